@@ -1,0 +1,23 @@
+"""Heavy sequence analyses as lazy Dask graphs, on all of a lab's GPUs, CPUs and ARM boards at once."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# The whole public API. Each name is imported on first use, because the scientific stack takes seconds to load.
+_HOME = {
+    "GpubioError": "errors",
+    "InputError": "errors",
+}
+__all__ = sorted(_HOME)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME:
+        raise AttributeError(f"module 'gpubio' has no attribute {name!r}")
+    return getattr(import_module(f"gpubio.{_HOME[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,81 @@
+"""The ``gpubio`` command. Each subcommand's module is imported only when that subcommand is used."""
+
+import logging
+import os
+import signal
+import sys
+from importlib import import_module
+
+import click
+
+import gpubio
+from gpubio.errors import GpubioError, UsageError
+
+# The module of gpubio.cli in which each command is a function of the same name.
+_COMMANDS = {
+    "hmmsearch": "search",
+    "hmmscan": "search",
+    "dnadist": "phylo",
+    "tree": "phylo",
+    "ingest": "stores",
+    "info": "stores",
+    "scheduler": "cluster",
+    "worker": "cluster",
+    "cluster": "cluster",
+    "doctor": "doctor",
+    "demo": "demo",
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"gpubio.cli.{_COMMANDS[cmd_name]}"), cmd_name)
+        return command
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        label = "warning: " if record.levelno >= logging.WARNING else ""
+        click.echo(f"gpubio: {label}{record.getMessage()}", err=True)
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(gpubio.__version__, prog_name="gpubio")
+def root() -> None:
+    """Heavy sequence analyses on all of a lab's GPUs, CPUs and ARM boards at once."""
+
+
+def run(arguments: list[str]) -> int:
+    """Run one command line and return its exit status: 1 for bad input, 2 for bad usage."""
+    handler = _Messages()
+    loggers = [logging.getLogger(name) for name in ("gpubio", "gpubio_kernels")]
+    for logger in loggers:
+        logger.addHandler(handler)
+        logger.setLevel(logging.INFO)
+    try:
+        return int(root.main(arguments, prog_name="gpubio", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        return error.exit_code
+    except click.Abort:
+        return 128 + signal.SIGINT
+    except GpubioError as error:
+        click.echo(f"gpubio: error: {error}", err=True)
+        return 2 if isinstance(error, UsageError) else 1
+    finally:
+        for logger in loggers:
+            logger.removeHandler(handler)
+            logger.setLevel(logging.NOTSET)
+
+
+def main() -> None:
+    # Dask owns the cores. BLAS threads of its own would compete with it, and starting them costs time.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A polite kill unwinds like Ctrl-C, so that partial outputs and temporary stores are removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,48 @@
+"""The options that every workload takes. Command modules import heavy packages only inside their functions."""
+
+import functools
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+_OPTIONS = [
+    click.option(
+        "--threads", "--cpu", type=click.IntRange(min=0), metavar="N", help="Threads to use.  [default: all cores]"
+    ),
+    click.option(
+        "--device",
+        type=click.Choice(["auto", "cpu", "gpu"]),
+        default="auto",
+        show_default=True,
+        help="What may compute. Results do not depend on it.",
+    ),
+    click.option("--scheduler", metavar="ADDRESS", help="Run on the cluster at this address."),
+    click.option("--workers", metavar="NAME,...", default="", help="Use only these workers of the cluster."),
+    click.option("-q", "--quiet", is_flag=True, help="Show only warnings and errors."),
+]
+
+
+def execution_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the shared options to a command, which receives them as one argument, `execution`."""
+
+    @functools.wraps(command)
+    def with_execution(
+        *, threads: int | None, device: Any, scheduler: str | None, workers: str, quiet: bool, **others: Any
+    ) -> Any:
+        from gpubio.cluster.execution import Execution
+        from gpubio.cluster.work import Placement
+
+        names = tuple(name.strip() for name in workers.split(",") if name.strip())
+        if names and not scheduler:
+            raise click.UsageError("--workers names workers of a cluster, so it needs --scheduler.")
+        if quiet:
+            for name in ("gpubio", "gpubio_kernels"):
+                logging.getLogger(name).setLevel(logging.WARNING)
+        threads = 1 if threads == 0 else threads  # HMMER's --cpu 0 means no extra threads
+        return command(execution=Execution(threads, scheduler, Placement(device, names), quiet), **others)
+
+    for option in reversed(_OPTIONS):
+        with_execution = option(with_execution)
+    return with_execution

@@ -1,0 +1,1 @@
+"""Executors, devices, the balancer and the dashboard page."""

@@ -1,0 +1,1 @@
+"""Text formats, Zarr stores and provenance."""

@@ -1,0 +1,1 @@
+"""Kernels for any CPU, compiled by Numba from explicit vector code."""

@@ -1,0 +1,142 @@
+"""Decorators that compile kernels, with a disk cache that notices edits to helpers in other files."""
+
+import functools
+import hashlib
+import inspect
+import logging
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import caching
+from numba.core.runtime import rtsys
+
+from gpubio_kernels.cpu.vector.host import VECTOR_BYTES
+
+log = logging.getLogger(__name__)
+_CPU = Path(__file__).parent
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile an entry point, to be called from Python. It releases the GIL and is cached on disk.
+
+    It cannot allocate: the caller passes outputs and scratch space, and no reference is ever counted.
+    """
+    return _cached(numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)(function))
+
+
+def allocating_kernel(function: Callable[..., Any]) -> Any:
+    """Like `kernel`, for code that creates arrays. It compiles and runs slower."""
+    return _cached(numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function))
+
+
+def routine(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call."""
+    return numba.njit(**_INNER)(function)
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """Like `routine`, but always inlined, so that vectors passed to it stay in registers."""
+    return numba.njit(**_INNER, forceinline=True)(function)
+
+
+_INNER = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+
+
+def _cached(dispatcher: Any) -> Any:
+    if _cache_root() is not None:
+        dispatcher._cache = _Cache(dispatcher.py_func)
+    return dispatcher
+
+
+def _candidate_roots() -> Iterator[Path]:
+    if chosen := os.environ.get("GPUBIO_CACHE_DIR"):
+        yield Path(chosen)
+    with suppress(RuntimeError):  # no home folder
+        yield Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpubio"
+    with suppress(OSError):  # no temporary folder
+        yield Path(tempfile.gettempdir()) / f"gpubio-{os.getuid()}"
+
+
+@functools.cache
+def _cache_root() -> Path | None:
+    """The first writable folder that is this user's own: cached files are code, and will be run."""
+    for root in _candidate_roots():
+        with suppress(OSError):
+            root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if root.stat().st_uid == os.getuid():
+                tempfile.TemporaryFile(dir=root).close()
+                return root
+    log.warning("no cache folder is writable, so kernels are compiled on every run. Set GPUBIO_CACHE_DIR.")
+    return None
+
+
+@functools.cache
+def _fingerprint(folder: Path) -> str:
+    """A hash of all that can change the code of a kernel in `folder`, besides the CPU model, which Numba tracks."""
+    digest = hashlib.sha256(f"{numba.__version__} {VECTOR_BYTES} {numba.config.BOUNDSCHECK}".encode())
+    for path in sorted({*folder.glob("*.py"), *_CPU.glob("*.py"), *_CPU.glob("vector/*.py")}):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+class _Locator(caching._CacheLocator):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._py_file = inspect.getfile(function)
+        self._folder = Path(self._py_file).parent
+        self._line = function.__code__.co_firstlineno
+
+    @classmethod
+    def from_function(cls, function: Callable[..., Any], _: str) -> "_Locator":
+        return cls(function)
+
+    def get_cache_path(self) -> str:
+        return f"{_cache_root()}/kernels/{self._folder.name}-{self.get_source_stamp()}"
+
+    def get_source_stamp(self) -> str:
+        return _fingerprint(self._folder)
+
+    def get_disambiguator(self) -> str:
+        return str(self._line)
+
+
+class _Implementation(caching.CompileResultCacheImpl):
+    _locator_classes = (_Locator,)
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        # Variants of one function get files of their own: two processes that add to one index can mix them up.
+        if function.__closure__:
+            variant = [cell.cell_contents for cell in function.__closure__]
+            self._filename_base += "".join(f"-{value}" for value in variant if isinstance(value, int))
+
+
+class _Cache(caching.FunctionCache):
+    _impl_class = _Implementation
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba would first import its whole compiler, which loading finished code does not need.
+        rtsys.initialize(context)
+        compiled = None
+        with suppress(Exception):  # a damaged cache file is only a miss
+            compiled = self._load_overload(signature, context)
+        if compiled is None:
+            _announce()
+        return compiled
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):  # a full disk costs the next run time, not this one its result
+            try:
+                self._save_overload(signature, compiled)
+            except Exception:  # the index is damaged
+                self.flush()
+                self._save_overload(signature, compiled)
+
+
+@functools.cache
+def _announce() -> None:
+    log.info("compiling kernels for this CPU; later runs reuse them")

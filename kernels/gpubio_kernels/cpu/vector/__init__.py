@@ -1,0 +1,70 @@
+"""Explicit vector instructions for Numba, from one source for AVX2, AVX-512 and NEON.
+
+The operations are generic LLVM vector code, and work only inside compiled functions. A vector may be wider than
+a register: LLVM then spreads it over several, which is how a kernel keeps a whole row of scores in registers.
+"""
+
+from gpubio_kernels.cpu.vector.arithmetic import (
+    add_saturating,
+    convert,
+    flush_denormals,
+    maximum,
+    minimum,
+    multiply_add,
+    reinterpret,
+    restore_float_mode,
+    subtract_saturating,
+    where,
+)
+from gpubio_kernels.cpu.vector.core import Pointer, Vec
+from gpubio_kernels.cpu.vector.host import REGISTERS, VECTOR_BYTES
+from gpubio_kernels.cpu.vector.lanes import (
+    any_lane,
+    fold_maximum,
+    greatest,
+    lane,
+    lane_bits,
+    least,
+    part,
+    push_register,
+    shift_down,
+    shift_up,
+    splat,
+    total,
+)
+from gpubio_kernels.cpu.vector.memory import aligned, aligned_empty, load, pointer, recast, store
+
+__all__ = [
+    "REGISTERS",
+    "VECTOR_BYTES",
+    "Pointer",
+    "Vec",
+    "add_saturating",
+    "aligned",
+    "aligned_empty",
+    "any_lane",
+    "convert",
+    "flush_denormals",
+    "fold_maximum",
+    "greatest",
+    "lane",
+    "lane_bits",
+    "least",
+    "load",
+    "maximum",
+    "minimum",
+    "multiply_add",
+    "part",
+    "pointer",
+    "push_register",
+    "recast",
+    "reinterpret",
+    "restore_float_mode",
+    "shift_down",
+    "shift_up",
+    "splat",
+    "store",
+    "subtract_saturating",
+    "total",
+    "where",
+]

@@ -1,0 +1,102 @@
+"""The vector module against NumPy. These tests need only NumPy, Numba and pytest, so they also run on ARM."""
+
+import numpy as np
+import pytest
+
+from gpubio_kernels.cpu import vector as v
+from gpubio_kernels.cpu.jit import kernel
+
+N = 32
+
+
+def random_lanes(dtype, seed):
+    rng = np.random.default_rng(seed)
+    if dtype == np.float32:
+        return rng.normal(size=N).astype(dtype)
+    return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, N, dtype=dtype, endpoint=True)
+
+
+@kernel
+def shared_operations(first, second, out, scalars):
+    a, b, rows = v.load(v.pointer(first), N), v.load(v.pointer(second), N), v.pointer(out)
+    v.store(rows, a + b)
+    v.store(rows + N, a * b - 3)
+    v.store(rows + 2 * N, v.maximum(a, b))
+    v.store(rows + 3 * N, v.minimum(a, 5))
+    v.store(rows + 4 * N, v.where(a > b, a, 7))
+    v.store(rows + 5 * N, v.shift_up(a, b, 3))
+    v.store(rows + 6 * N, v.shift_down(a, 9, 1))
+    v.store(rows + 7 * N, v.push_register(a, v.part(b, 4, 8)))
+    v.store(rows + 8 * N, v.splat(v.lane(a, 5), N))
+    v.store(rows + 9 * N, v.fold_maximum(a, 8))
+    scalars[0], scalars[1], scalars[2] = v.greatest(a), v.least(a), v.lane_bits(a <= b)
+    scalars[3], scalars[4] = v.any_lane(a != a), v.any_lane(a == v.lane(a, N - 1))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.float32])
+def test_operations_equal_numpy(dtype):
+    a, b = random_lanes(dtype, 1), random_lanes(dtype, 2)
+    out, scalars = np.zeros((10, N), dtype), np.zeros(5)
+
+    shared_operations(a, b, out, scalars)
+
+    expected = [a + b, a * b - 3, np.maximum(a, b), np.minimum(a, 5), np.where(a > b, a, 7), np.r_[b[-3:], a[:-3]]]
+    expected += [np.r_[a[1:], 9], np.r_[b[4:12], a[:-8]], np.full(N, a[5]), np.r_[a.reshape(4, 8).max(0), [0] * 24]]
+    np.testing.assert_array_equal(out, expected)
+    assert scalars.tolist() == [a.max(), a.min(), sum(1 << i for i in range(N) if a[i] <= b[i]), 0, 1]
+
+
+@kernel
+def integer_operations(first, second, out, floats):
+    a, b, rows = v.load(v.pointer(first), N), v.load(v.pointer(second), N), v.pointer(out)
+    v.store(rows, v.add_saturating(a, b))
+    v.store(rows + N, v.subtract_saturating(a, b))
+    v.store(rows + 2 * N, ((a >> 2) ^ (b << 1)) | (a & b))
+    v.store(v.recast(rows + 3 * N, np.uint32), v.reinterpret(a, np.uint32))
+    v.store(v.pointer(floats), v.convert(a, np.float32))
+    return v.total(v.convert(a, np.int32))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16])
+def test_integer_operations_respect_sign_and_range(dtype):
+    a, b = random_lanes(dtype, 3), random_lanes(dtype, 4)
+    out, floats, limits = np.zeros((4, N), dtype), np.zeros(N, np.float32), np.iinfo(dtype)
+
+    assert integer_operations(a, b, out, floats) == a.sum(dtype=int)
+
+    saturated = np.clip([a.astype(int) + b, a.astype(int) - b], limits.min, limits.max)
+    np.testing.assert_array_equal(out, [*saturated, ((a >> 2) ^ (b << 1)) | (a & b), a])
+    np.testing.assert_array_equal(floats, a)
+
+
+@kernel
+def fused(values):
+    a = v.load(v.pointer(values), 8)
+    return v.total(v.multiply_add(a, a, -1.0) / 2)
+
+
+def test_multiply_add_rounds_once():
+    value = np.float32(1 + 2**-12)
+    assert fused(np.full(8, value)) == 4 * (float(value) ** 2 - 1) != 4 * (value * value - 1)
+
+
+@kernel
+def halve_while_flushing(values):
+    mode = v.flush_denormals()
+    v.store(v.pointer(values), v.load(v.pointer(values), 8) * 0.5)
+    v.restore_float_mode(mode)
+
+
+def test_denormals_are_flushed_only_while_asked():
+    smallest = np.finfo(np.float32).tiny
+    values = np.full(8, smallest)
+    halve_while_flushing(values)
+    assert not values.any()
+    assert smallest * np.float32(0.5) > 0
+
+
+def test_aligned_copies_start_on_a_cache_line():
+    values = np.arange(30, dtype=np.int16).reshape(5, 6).T
+    copy = v.aligned(values)
+    assert copy.ctypes.data % 64 == 0
+    np.testing.assert_array_equal(copy, values, strict=True)
