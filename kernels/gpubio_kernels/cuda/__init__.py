@@ -1,0 +1,1 @@
+"""CUDA kernels and the device interface that launches them. Only `card` and `nvrtc` import CuPy."""

@@ -1,0 +1,40 @@
+"""Every kernel compiles with NVRTC for every supported card, with no warning and nothing spilled to local memory."""
+
+import importlib
+import pkgutil
+import re
+
+import pytest
+
+import gpubio_kernels.cuda
+from gpubio_kernels.cuda.kernel import SOURCES, Kernel, entry_points
+from tests.cuda.emulator import SHARED_MEMORY
+
+NEED_CUPY = ("gpubio_kernels.cuda.card", "gpubio_kernels.cuda.nvrtc")  # `make test` collects this file without it
+
+for module in pkgutil.walk_packages(gpubio_kernels.cuda.__path__, "gpubio_kernels.cuda."):
+    if module.name not in NEED_CUPY:
+        importlib.import_module(module.name)
+KERNELS = [kernel for kernel in Kernel.declared if SOURCES in kernel.path.parents]
+BUILDS = sorted({(str(kernel.path.relative_to(SOURCES)), kernel.macros) for kernel in KERNELS})
+
+
+def test_every_kernel_in_every_source_is_declared():
+    in_sources = {(path, name) for path in SOURCES.rglob("*.cu") for name in entry_points(path)}
+
+    assert in_sources == {(kernel.path, kernel.name) for kernel in KERNELS}
+
+
+@pytest.mark.parametrize("architecture", SHARED_MEMORY)
+@pytest.mark.parametrize(("source", "macros"), BUILDS, ids=[" ".join((source, *macros)) for source, macros in BUILDS])
+def test_kernels_compile_without_spills(source, macros, architecture):
+    from gpubio_kernels.cuda.nvrtc import compiled
+
+    image, report = compiled(SOURCES / source, macros, architecture)
+
+    assert image.startswith(b"\x7fELF")
+    assert "warning" not in report, report
+    # Unmangled names show that each is extern "C".
+    assert set(re.findall(r"Compiling entry function '(\w+)'", report)) == set(entry_points(SOURCES / source))
+    local = re.findall(r"(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes spill loads", report)
+    assert set(local) == {("0", "0", "0")}, report
