@@ -1,21 +1,249 @@
-"""Chooses, on the worker, the device that runs a task."""
+"""Chooses, on the worker, the device that runs a task. Without an NVIDIA driver it loads nothing and does nothing."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
 
+from dask.callbacks import Callback
+from dask.task_spec import Task
+from dask.typing import Key
+
+from gpubio.cluster.sharing import Gpu, Processor, Sharing
 from gpubio.errors import GpubioError
+from gpubio_kernels.cuda import driver
 
 if TYPE_CHECKING:
-    from gpubio.cluster.work import Work
+    from gpubio.cluster.work import DeviceChoice, Work
+    from gpubio_kernels.cuda.device import Device
+
+log = logging.getLogger(__name__)
+
+_PATIENCE = 0.5  # seconds that a thread waits to learn a GPU's speed before it uses its own core
 
 
 def gpu_names() -> list[str]:
     """The GPUs that this process can use."""
-    return []
+    return [found.name for found in _this_machine().usable()]
+
+
+def gpu_memory() -> int:
+    """Bytes that a task may use on the first GPU; 0 without one."""
+    return next((found.memory // 2 for found in _this_machine().usable()), 0)
+
+
+def dedicate(role: Literal["cpu", "gpu"]) -> None:
+    """Make this process a worker that never touches a GPU, or one whose tasks wait for the first visible GPU."""
+    global _machine
+    survey = driver.survey() if role == "gpu" else driver.Survey((), ("this worker uses only its CPU",))
+    _machine = Machine(survey.usable[:1], survey.problems, dedicated=True)
+
+
+def warm_gpu() -> None:
+    """Open this process's GPUs and load every kernel. One that fails is dropped, with a warning."""
+    _this_machine().warm()
+
+
+def announce(device: "DeviceChoice") -> None:
+    """Say what will compute a job in this process, or raise `GpubioError` if it needs a GPU and none is usable."""
+    if device == "cpu":
+        return
+    names = ", ".join(gpu_names())
+    if device == "gpu":
+        _this_machine().require_gpu()
+        log.info("computing on %s", names)
+    elif names:
+        log.info("computing on the CPU, joined by %s if the job is long enough to gain", names)
+    else:
+        log.info("computing on the CPU: %s", "; ".join(_this_machine().problems))
 
 
 def run_on_device(work: "Work", function: Callable[..., Any], *args: Any) -> Any:
     """Call ``function(device, *args)`` on a device that `work` allows. None stands for the CPU."""
-    if work.placement.device == "gpu":
-        raise GpubioError("no GPU is usable: this build has no GPU kernels.")
-    return function(None, *args)
+    if not work.gpu or work.placement.device == "cpu":
+        return function(None, *args)
+    return _this_machine().run(work, function, args)
+
+
+def _open_card(number: int) -> "Device":
+    from gpubio_kernels.cuda.startup import open_card
+
+    return open_card(number)
+
+
+class Machine:
+    """This process's GPUs, each opened when it first gets a task."""
+
+    def __init__(
+        self,
+        found: Sequence[driver.Found],
+        problems: Sequence[str] = (),
+        dedicated: bool = False,
+        open_card: Callable[[int], "Device"] = _open_card,
+    ) -> None:
+        self.problems = list(problems)
+        self._found = {Gpu(memory=each.memory): each for each in found}
+        self._dedicated, self._open_card = dedicated, open_card
+        self._devices: dict[Gpu, Device] = {}
+        self._sharing = Sharing(list(self._found))
+        self._changed = threading.Condition()
+        self._short_of_memory: set[str] = set()
+
+    def usable(self) -> list[driver.Found]:
+        return [found for gpu, found in self._found.items() if gpu.state != "failed"]
+
+    def require_gpu(self) -> None:
+        if not self.usable():
+            raise GpubioError(f"no GPU is usable: {'; '.join(self.problems)}")
+
+    def warm(self) -> None:
+        for gpu in self._found:
+            from gpubio_kernels.cuda.device import DeviceError, OutOfDeviceMemory
+            from gpubio_kernels.cuda.startup import all_kernels
+
+            try:
+                with (device := self._device(gpu)).stream():
+                    for kernel in all_kernels():
+                        device.load(kernel)
+            except (DeviceError, OutOfDeviceMemory) as error:
+                self._drop(gpu, error, warn=True)
+
+    def run(self, work: "Work", function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        while self.usable():
+            processor = self._acquire(work)
+            try:
+                if isinstance(processor, Gpu):
+                    if outcome := self._try_gpu(processor, work, function, args):
+                        return outcome[0]
+                    if processor.state != "failed":  # it is only short of memory
+                        break
+                elif self.usable():
+                    start = time.perf_counter()
+                    result = function(None, *args)
+                    with self._changed:
+                        processor.learn(work, time.perf_counter() - start)
+                    return result
+            finally:
+                with self._changed:
+                    processor.running.remove(work)
+                    self._changed.notify_all()
+        if work.placement.device == "gpu":
+            self.require_gpu()
+        return function(None, *args)
+
+    def expect(self, works: Sequence["Work"], sign: int, graphs: int = 0) -> None:
+        """Add to, or take from, the work that is known to be coming."""
+        with self._changed:
+            self._sharing.graphs += graphs
+            for work in works:
+                self._sharing.unstarted[work.kind] += sign * work.cost
+
+    def _acquire(self, work: "Work") -> Processor:
+        gpu_only = self._dedicated or work.placement.device == "gpu"
+        deadline = time.monotonic() + _PATIENCE
+        with self._changed:
+            self._sharing.waiting.append(work)
+            try:
+                while not (chosen := self._sharing.choose(work, gpu_only, patient=time.monotonic() < deadline)):
+                    self._changed.wait(_PATIENCE)
+            finally:
+                self._sharing.waiting.remove(work)
+            chosen.running.append(work)
+            if isinstance(chosen, Gpu) and chosen.state == "closed":
+                chosen.state = "opening"
+            return chosen
+
+    def _try_gpu(self, gpu: Gpu, work: "Work", function: Callable[..., Any], args: tuple[Any, ...]) -> list[Any]:
+        """The result in a list, which is empty if the task has to run elsewhere."""
+        from gpubio_kernels.cuda.device import DeviceError, OutOfDeviceMemory
+
+        try:
+            device = self._device(gpu)
+            start, waited = time.perf_counter(), device.seconds_waited()
+            with device.stream():
+                result = function(device, *args)
+        except OutOfDeviceMemory:
+            with self._changed:
+                if work.kind not in self._short_of_memory:
+                    self._short_of_memory.add(work.kind)
+                    name = self._found[gpu].name
+                    log.warning("%s ran out of memory, so the CPU takes %s tasks that do not fit", name, work.kind)
+            return []
+        except DeviceError as error:
+            self._drop(gpu, error, warn=work.placement.device != "gpu" or len(self.usable()) > 1)
+            return []
+        seconds = time.perf_counter() - start
+        with self._changed:
+            gpu.learn(work, seconds)
+            gpu.learn_waiting((device.seconds_waited() - waited) / seconds)
+        return [result]
+
+    def _device(self, gpu: Gpu) -> "Device":
+        if gpu not in self._devices:  # only one thread is let in before it is open
+            self._devices[gpu] = self._open_card(self._found[gpu].number)
+            log.debug("started %s", self._found[gpu].name)
+            with self._changed:
+                gpu.state = "open"
+                self._changed.notify_all()
+        return self._devices[gpu]
+
+    def _drop(self, gpu: Gpu, error: Exception, warn: bool) -> None:
+        with self._changed:
+            if gpu.state != "failed":
+                gpu.state = "failed"
+                self.problems.append(f"{self._found[gpu].name} failed: {error}")
+                if warn:
+                    log.warning("%s. Continuing without it.", self.problems[-1])
+
+
+_machine: Machine | None = None
+_surveying = threading.Lock()
+
+
+def _this_machine() -> Machine:
+    global _machine
+    with _surveying:
+        if _machine is None:
+            survey = driver.survey()
+            _machine = Machine(survey.usable, survey.problems)
+        return _machine
+
+
+class Backlog(Callback):
+    """Tells the machine how much work is left in the graphs that Dask's local schedulers are computing."""
+
+    def __init__(self) -> None:
+        self._graphs: dict[int, dict[Key, list[Work]]] = {}
+
+    def _start_state(self, graph: Mapping[Key, Any], state: dict[str, Any]) -> None:
+        works = {key: found for key in state["dependencies"] if (found := list(_gpu_works(graph.get(key))))}
+        if works:
+            self._graphs[id(state)] = works
+            _this_machine().expect([work for each in works.values() for work in each], +1, graphs=+1)
+
+    def _pretask(self, key: Key, _: Any, state: dict[str, Any]) -> None:
+        if works := self._graphs.get(id(state), {}).pop(key, None):
+            _this_machine().expect(works, -1)
+
+    def _finish(self, _: Any, state: dict[str, Any], failed: bool) -> None:
+        if (works := self._graphs.pop(id(state), None)) is not None:
+            _this_machine().expect([work for each in works.values() for work in each], -1, graphs=-1)
+
+
+def _gpu_works(node: Any) -> Iterator["Work"]:
+    """What a task may run on a GPU. Fusion nests tasks in others, and in dictionaries."""
+    from gpubio.cluster.work import run_work
+
+    if isinstance(node, Task) and node.func is run_work:
+        if node.args[0].gpu and node.args[0].placement.device != "cpu":
+            yield node.args[0]
+    elif isinstance(node, Task | dict):
+        for inner in node.args if isinstance(node, Task) else node.values():
+            if isinstance(inner, Task | dict):
+                yield from _gpu_works(inner)
+
+
+# A plain ``.compute()`` has no other hook, and this module is imported before any of our graphs exists.
+if driver.installed():
+    Backlog().register()

@@ -2,11 +2,14 @@
 
 import functools
 import os
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
-from tests.cuda.emulator import Emulator
+from gpubio.cluster import devices
+from gpubio_kernels.cuda.startup import open_card
+from tests.cuda.emulator import Emulator, machine_of
 
 ON_CARD = os.environ.get("GPUBIO_TEST_DEVICE") == "card"
 
@@ -18,11 +21,7 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.cuda)
 
 
-@functools.cache
-def _card():
-    from gpubio_kernels.cuda.card import Card
-
-    return Card(0)
+_card = functools.cache(lambda: open_card(0))
 
 
 def _in_stream(architecture):
@@ -42,3 +41,19 @@ def device():
 def every_device(request):
     """Like `device`, for code that differs by architecture: the emulator plays each generation in turn."""
     yield from _in_stream(request.param)
+
+
+@pytest.fixture
+def gpu(device, monkeypatch):
+    """`device`, as this process's GPU for whole workloads. Its `launches` counts kernels by name."""
+    launch, launches = device.launch, Counter()
+
+    def counted(kernel, *arguments, **options):
+        launches[kernel.name] += 1
+        launch(kernel, *arguments, **options)
+
+    monkeypatch.setattr(device, "launch", counted)
+    monkeypatch.setattr(device, "launches", launches, raising=False)
+    monkeypatch.setattr(devices, "_machine", machine_of(device))
+    with devices.Backlog():
+        yield device

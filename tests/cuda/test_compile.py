@@ -1,21 +1,14 @@
 """Every kernel compiles with NVRTC for every supported card, with no warning and nothing spilled to local memory."""
 
-import importlib
-import pkgutil
 import re
 
 import pytest
 
-import gpubio_kernels.cuda
-from gpubio_kernels.cuda.kernel import SOURCES, Kernel, entry_points
+from gpubio_kernels.cuda.kernel import SOURCES, entry_points
+from gpubio_kernels.cuda.startup import all_kernels
 from tests.cuda.emulator import SHARED_MEMORY
 
-NEED_CUPY = ("gpubio_kernels.cuda.card", "gpubio_kernels.cuda.nvrtc")  # `make test` collects this file without it
-
-for module in pkgutil.walk_packages(gpubio_kernels.cuda.__path__, "gpubio_kernels.cuda."):
-    if module.name not in NEED_CUPY:
-        importlib.import_module(module.name)
-KERNELS = [kernel for kernel in Kernel.declared if SOURCES in kernel.path.parents]
+KERNELS = all_kernels()
 BUILDS = sorted({(str(kernel.path.relative_to(SOURCES)), kernel.macros) for kernel in KERNELS})
 
 

@@ -95,11 +95,12 @@ class Card(Device):
     def _launch(
         self, kernel: Kernel, grid: Extent, block: Extent, values: list[DeviceArray | np.generic], shared: int
     ) -> None:
-        function = self._functions.get(kernel) or self._load(kernel)
+        function = self._functions.get(kernel) or self.load(kernel)
         arguments = tuple(np.uint64(value.address) if isinstance(value, DeviceArray) else value for value in values)
         function(grid, block, arguments, shared)
 
-    def _load(self, kernel: Kernel) -> Any:
+    @_translated()
+    def load(self, kernel: Kernel) -> Any:
         with self._loading:
             key = kernel.path, kernel.macros
             if key not in self._modules:

@@ -3,6 +3,7 @@
 import math
 import operator
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
@@ -72,6 +73,7 @@ class _Stream(threading.local):
 
     borrowed: list[Any] | None = None  # resident values that queued work may read; None outside `stream()`
     allocated = 0  # bytes, only ever growing
+    waited = 0.0  # seconds, only ever growing
     last_launch = ""
 
 
@@ -136,7 +138,7 @@ class Device(ABC):
     def download(self, array: DeviceArray) -> np.ndarray:
         self._require_stream()
         values = np.empty(array.shape, array.dtype)
-        with self._blaming_last_launch():
+        with self._waiting():
             if array.nbytes:
                 self._copy_down(values, array)
             self._wait()
@@ -144,7 +146,7 @@ class Device(ABC):
 
     def synchronize(self) -> None:
         self._require_stream()
-        with self._blaming_last_launch():
+        with self._waiting():
             self._wait()
 
     def resident(self, key: Hashable, build: Callable[[], T]) -> T:
@@ -178,6 +180,14 @@ class Device(ABC):
         self._require_stream()
         return self._free_memory() + self._resident_bytes
 
+    def seconds_waited(self) -> float:
+        """How long this thread has spent waiting for the device, in all."""
+        return self._current.waited
+
+    @abstractmethod
+    def load(self, kernel: Kernel) -> Any:
+        """Compile and load a kernel now, which its first launch would otherwise do."""
+
     def launch(self, kernel: Kernel, grid: Shape, block: Shape, *arguments: Any, shared: int = 0) -> None:
         """Queue a kernel, with `shared` bytes of dynamic shared memory a block. An empty grid does nothing.
 
@@ -196,7 +206,7 @@ class Device(ABC):
         values = [self._checked(kernel, *pair) for pair in zip(kernel.parameters, arguments, strict=True)]
         if math.prod(blocks):
             self._current.last_launch = str(kernel)
-            with self._blaming_last_launch():
+            with self._waiting():
                 self._launch(kernel, blocks, threads, values, int(shared))
 
     def matmul(self, a: DeviceArray, b: DeviceArray) -> DeviceArray:
@@ -227,12 +237,14 @@ class Device(ABC):
         return self._current.borrowed
 
     @contextmanager
-    def _blaming_last_launch(self) -> Iterator[None]:
-        # A fault inside a kernel is reported by whichever call next waits for the device.
+    def _waiting(self) -> Iterator[None]:
+        start = time.perf_counter()
         try:
             yield
-        except DeviceError as error:
+        except DeviceError as error:  # a fault inside a kernel is reported by whichever call comes next
             raise DeviceError(f"{error} (last kernel launched: {self._current.last_launch or 'none'})") from error
+        finally:
+            self._current.waited += time.perf_counter() - start
 
     @abstractmethod
     def _own_stream(self) -> AbstractContextManager[None]: ...

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from cupy.cuda import nvrtc
 
-from gpubio_kernels.cpu.jit import _cache_root as cache_root
+from gpubio_kernels.cache import cache_root
 from gpubio_kernels.cuda.device import DeviceError
 from gpubio_kernels.cuda.kernel import SOURCES, fingerprint
 

@@ -17,7 +17,9 @@ from pathlib import Path
 
 import numpy as np
 
+from gpubio.cluster.devices import Machine
 from gpubio_kernels.cuda.device import Device, DeviceArray, DeviceError, OutOfDeviceMemory, Specification
+from gpubio_kernels.cuda.driver import Found
 from gpubio_kernels.cuda.kernel import SOURCES, entry_points, fingerprint
 
 HERE = Path(__file__).parent
@@ -102,12 +104,15 @@ def _view(array):
 
 
 class Emulator(Device):
-    """A small imaginary card of a real architecture. `launches` lists the kernels that it has run."""
+    """A small imaginary card of a real architecture."""
 
     def __init__(self, architecture=90, memory=1 << 30):
         super().__init__(Specification("emulator", architecture, 2, memory, SHARED_MEMORY[architecture]))
-        self.launches = []
         self._sizes = {}
+
+    def load(self, kernel):
+        with _one_at_a_time:
+            return _library(kernel.path, kernel.macros, self.specification.architecture)
 
     def _own_stream(self):
         return nullcontext()
@@ -153,10 +158,16 @@ class Emulator(Device):
         table = (_Argument * len(arrays))(*arrays)
         place = ctypes.c_size_t()
         with _one_at_a_time:
-            library = _library(kernel.path, kernel.macros, self.specification.architecture)
+            library = self.load(kernel)
             entry = ctypes.cast(library[f"run_{kernel.name}"], ctypes.c_void_p)
             launch = _Launch(entry, pointers.ctypes.data, grid, block, shared, len(arrays), ctypes.addressof(table))
             failure = _runtime().emulate(ctypes.byref(launch), ctypes.byref(place))
-            self.launches.append(kernel.name)
         if failure:
             raise DeviceError(failure.decode() + _source_lines(library, place.value))
+
+
+def machine_of(*devices, **options):
+    """A `Machine` whose GPUs are these devices."""
+    specifications = [device.specification for device in devices]
+    found = [Found(i, each.name, each.architecture, each.memory) for i, each in enumerate(specifications)]
+    return Machine(found, open_card=devices.__getitem__, **options)

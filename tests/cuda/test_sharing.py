@@ -1,0 +1,199 @@
+"""CPU threads and GPUs in one process: the policy on a virtual clock, then real threads under Dask."""
+
+import heapq
+import itertools
+import threading
+
+import dask.array
+import dask.threaded
+import numpy as np
+import pytest
+
+from gpubio.cluster import devices
+from gpubio.cluster.sharing import Gpu, Sharing
+from gpubio.cluster.work import Placement, Work, work_task
+from gpubio.errors import GpubioError
+from gpubio_kernels.cuda.device import DeviceError
+from tests.cuda.emulator import Emulator, machine_of
+
+
+def simulate(costs, threads, gpu_speeds, host_seconds=0.0, state="open", gpu_only=False):
+    """The job's duration and its GPUs. A CPU thread does one unit of cost a second; a GPU serves tasks in turn."""
+    gpus = {Gpu(memory=1, state=state): speed for speed in gpu_speeds}
+    sharing = Sharing(list(gpus), graphs=1)
+    sharing.unstarted["kind"] = sum(costs)
+    pending, idle_at = [Work("kind", cost) for cost in costs], dict.fromkeys(gpus, 0.0)
+    now, events, order = 0.0, [], itertools.count()
+    while pending or events or sharing.waiting:
+        while pending and len(events) + len(sharing.waiting) < threads:
+            sharing.waiting.append(pending.pop())
+            sharing.unstarted["kind"] -= sharing.waiting[-1].cost
+        for work in sharing.waiting.copy():
+            if processor := sharing.choose(work, gpu_only):
+                sharing.waiting.remove(work)
+                processor.running.append(work)
+                start, end = now, now + work.cost
+                if processor in gpus:
+                    if processor.state == "closed":
+                        processor.state, start = "opening", now + 1
+                    end = idle_at[processor] = (
+                        max(start + host_seconds, idle_at[processor]) + work.cost / gpus[processor]
+                    )
+                heapq.heappush(events, (end, next(order), start, processor, work))
+        now, _, start, processor, work = heapq.heappop(events)
+        processor.learn(work, now - start)
+        if processor in gpus:
+            processor.state = "open"
+            processor.learn_waiting(1 - host_seconds / (now - start))
+        processor.running.remove(work)
+    return now, list(gpus)
+
+
+def uneven(count, seconds):
+    return (seconds * np.random.default_rng(count).uniform(0.5, 1.5, count)).tolist()
+
+
+@pytest.mark.parametrize(("threads", "gpu_speeds"), [(16, [80]), (16, [20]), (64, [80, 30]), (4, [3]), (8, [0.5])])
+def test_together_beats_either_alone_and_is_near_the_ideal(threads, gpu_speeds):
+    costs = uneven(3000, 1.0)
+
+    together, _ = simulate(costs, threads, gpu_speeds)
+
+    cpu_alone, gpus_alone = sum(costs) / threads, sum(costs) / sum(gpu_speeds)
+    ideal = sum(costs) / max(threads - 2 * len(gpu_speeds) + sum(gpu_speeds), threads)
+    assert together < 1.1 * ideal
+    assert together < min(gpus_alone, cpu_alone if min(gpu_speeds) > 2 else np.inf)
+
+
+@pytest.mark.parametrize("count", [5, 40, 150, 400, 1000])
+def test_a_slow_cpu_does_not_hold_up_the_end(count):
+    costs = uneven(count, 5.0)
+
+    together, _ = simulate(costs, 16, [1000])
+
+    # Before the CPU's speed is known, one task may be tried on it, and only in a job of 20 tasks or more.
+    assert together <= max(1.02 * sum(costs) / 1000, max(costs) + 0.1 if count > 20 else 0)
+
+
+def test_tasks_that_are_mostly_host_work_get_more_threads_to_feed_the_gpu():
+    costs = uneven(2000, 1.0)
+
+    duration, _ = simulate(costs, 16, [100], host_seconds=0.08, gpu_only=True)
+
+    assert duration < 1.15 * sum(costs) / 100
+
+
+@pytest.mark.parametrize(("seconds", "started"), [(0.02, False), (1.0, True)])
+def test_a_gpu_is_started_only_for_a_job_that_outlasts_its_start(seconds, started):
+    _, [gpu] = simulate(uneven(200, seconds), 8, [80], state="closed")
+
+    assert (gpu.state == "open") == started
+
+
+def test_running_tasks_fit_in_the_gpus_memory_together():
+    gpu = Gpu(memory=1000, state="open", running=[Work("kind", 1, memory=300)])
+
+    assert gpu.has_room(Work("kind", 1, memory=200))
+    assert not gpu.has_room(Work("kind", 1, memory=201))
+
+
+def compute(function, count, device="auto", cost=1.0):
+    work = Work("kind", cost, Placement(device), gpu=True)
+    graph = {("task", i): work_task(("task", i), work, function, i) for i in range(count)}
+    with devices.Backlog():
+        return list(dask.threaded.get(graph, list(graph), num_workers=6))
+
+
+@pytest.fixture
+def install(monkeypatch):
+    def installed(*gpus, **options):
+        monkeypatch.setattr(devices, "_machine", machine_of(*gpus, **options))
+        return devices._machine
+
+    return installed
+
+
+def test_the_cpu_and_every_gpu_take_part(install, monkeypatch):
+    monkeypatch.setattr("gpubio.cluster.sharing.START_SECONDS", 0)
+    install(first := Emulator(), second := Emulator())
+    seen, everyone = set(), threading.Event()
+
+    def task(device, number):
+        seen.add(device)
+        if len(seen) == 3:
+            everyone.set()
+        everyone.wait(0.02)
+        return number
+
+    assert compute(task, 200) == list(range(200))
+    assert seen == {None, first, second}
+
+
+@pytest.mark.parametrize(
+    ("device", "dedicated", "on_gpu"), [("gpu", False, True), ("auto", True, True), ("cpu", True, False)]
+)
+def test_a_choice_of_device_is_kept(install, device, dedicated, on_gpu):
+    install(gpu := Emulator(), dedicated=dedicated)
+
+    assert set(compute(lambda device, _: device, 50, device)) == {gpu if on_gpu else None}
+
+
+def test_tasks_that_do_not_fit_go_to_the_cpu_with_one_warning(install, caplog):
+    install(Emulator(memory=10_000))
+
+    def task(device, number):
+        return "cpu" if device is None else device.empty(20_000 if number % 2 else 1, np.uint8).nbytes
+
+    assert compute(task, 20, "gpu") == [1, "cpu"] * 10
+    assert caplog.messages == ["emulator ran out of memory, so the CPU takes kind tasks that do not fit"]
+
+
+def failing(device, number):
+    if device:
+        raise DeviceError("illegal address")
+    return number
+
+
+def test_after_a_fault_auto_warns_and_finishes_on_the_cpu(install, caplog):
+    install(Emulator(), dedicated=True)
+
+    assert compute(failing, 20) == list(range(20))
+    assert caplog.messages == ["emulator failed: illegal address. Continuing without it."]
+    assert devices.gpu_names() == []
+
+
+def test_after_a_fault_gpu_is_an_error(install):
+    install(Emulator())
+
+    with pytest.raises(GpubioError, match="no GPU is usable: emulator failed: illegal address"):
+        compute(failing, 20, "gpu")
+
+
+def test_the_backlog_sees_fused_tasks_and_is_empty_after_a_failure(install):
+    sharing, left = install(Emulator())._sharing, []
+
+    def task(device, number):
+        left.append(sharing.unstarted["kind"])
+        return np.array([1 / (len(left) - 3)])
+
+    work = Work("kind", 10, gpu=True)
+    graph = {("part", i): work_task(("part", i), work, task, i) for i in range(5)}
+    array = dask.array.Array(graph, "part", ((1,) * 5,), dtype=float)
+    with devices.Backlog(), pytest.raises(ZeroDivisionError):
+        (array[:4] + 1).compute(num_workers=1)
+
+    assert left == [30, 20, 10]
+    assert (sharing.unstarted["kind"], sharing.graphs, sharing.waiting, sharing.cpu.running) == (0, 0, [], [])
+
+
+def test_warming_loads_kernels_and_drops_a_gpu_that_cannot(install, caplog, monkeypatch):
+    install(good := Emulator(), bad := Emulator())
+    loaded = []
+    monkeypatch.setattr(good, "load", loaded.append)
+    monkeypatch.setattr(bad, "load", lambda kernel: failing(bad, kernel))
+
+    devices.warm_gpu()
+
+    assert "probe" in [kernel.name for kernel in loaded]
+    assert devices.gpu_names() == ["emulator"]
+    assert "illegal address" in caplog.text
