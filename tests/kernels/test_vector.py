@@ -7,6 +7,7 @@ from gpubio_kernels.cpu import vector as v
 from gpubio_kernels.cpu.jit import kernel
 
 N = 32
+BACKWARDS = np.arange(N)[::-1].copy()
 
 
 def random_lanes(dtype, seed):
@@ -26,9 +27,9 @@ def shared_operations(first, second, out, scalars):
     v.store(rows + 4 * N, v.where(a > b, a, 7))
     v.store(rows + 5 * N, v.shift_up(a, b, 3))
     v.store(rows + 6 * N, v.shift_down(a, 9, 1))
-    v.store(rows + 7 * N, v.push_register(a, v.part(b, 4, 8)))
+    v.store(rows + 7 * N, v.gather(v.pointer(first), v.load(v.pointer(BACKWARDS), N)))
     v.store(rows + 8 * N, v.splat(v.lane(a, 5), N))
-    v.store(rows + 9 * N, v.fold_maximum(a, 8))
+    v.store(rows + 9 * N, v.part(a, 4, 8))
     scalars[0], scalars[1], scalars[2] = v.greatest(a), v.least(a), v.lane_bits(a <= b)
     scalars[3], scalars[4] = v.any_lane(a != a), v.any_lane(a == v.lane(a, N - 1))
 
@@ -41,7 +42,7 @@ def test_operations_equal_numpy(dtype):
     shared_operations(a, b, out, scalars)
 
     expected = [a + b, a * b - 3, np.maximum(a, b), np.minimum(a, 5), np.where(a > b, a, 7), np.r_[b[-3:], a[:-3]]]
-    expected += [np.r_[a[1:], 9], np.r_[b[4:12], a[:-8]], np.full(N, a[5]), np.r_[a.reshape(4, 8).max(0), [0] * 24]]
+    expected += [np.r_[a[1:], 9], a[::-1], np.full(N, a[5]), np.r_[a[4:12], [0] * 24]]
     np.testing.assert_array_equal(out, expected)
     assert scalars.tolist() == [a.max(), a.min(), sum(1 << i for i in range(N) if a[i] <= b[i]), 0, 1]
 

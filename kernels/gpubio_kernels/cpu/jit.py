@@ -4,9 +4,7 @@ import functools
 import hashlib
 import inspect
 import logging
-import os
-import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -15,6 +13,7 @@ import numba
 from numba.core import caching
 from numba.core.runtime import rtsys
 
+from gpubio_kernels.cache import cache_root
 from gpubio_kernels.cpu.vector.host import VECTOR_BYTES
 
 log = logging.getLogger(__name__)
@@ -48,31 +47,9 @@ _INNER = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper"
 
 
 def _cached(dispatcher: Any) -> Any:
-    if _cache_root() is not None:
+    if cache_root() is not None:
         dispatcher._cache = _Cache(dispatcher.py_func)
     return dispatcher
-
-
-def _candidate_roots() -> Iterator[Path]:
-    if chosen := os.environ.get("GPUBIO_CACHE_DIR"):
-        yield Path(chosen)
-    with suppress(RuntimeError):  # no home folder
-        yield Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpubio"
-    with suppress(OSError):  # no temporary folder
-        yield Path(tempfile.gettempdir()) / f"gpubio-{os.getuid()}"
-
-
-@functools.cache
-def _cache_root() -> Path | None:
-    """The first writable folder that is this user's own: cached files are code, and will be run."""
-    for root in _candidate_roots():
-        with suppress(OSError):
-            root.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if root.stat().st_uid == os.getuid():
-                tempfile.TemporaryFile(dir=root).close()
-                return root
-    log.warning("no cache folder is writable, so kernels are compiled on every run. Set GPUBIO_CACHE_DIR.")
-    return None
 
 
 @functools.cache
@@ -95,7 +72,7 @@ class _Locator(caching._CacheLocator):
         return cls(function)
 
     def get_cache_path(self) -> str:
-        return f"{_cache_root()}/kernels/{self._folder.name}-{self.get_source_stamp()}"
+        return f"{cache_root()}/kernels/{self._folder.name}-{self.get_source_stamp()}"
 
     def get_source_stamp(self) -> str:
         return _fingerprint(self._folder)

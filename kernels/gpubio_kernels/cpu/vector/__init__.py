@@ -1,7 +1,7 @@
 """Explicit vector instructions for Numba, from one source for AVX2, AVX-512 and NEON.
 
 The operations are generic LLVM vector code, and work only inside compiled functions. A vector may be wider than
-a register: LLVM then spreads it over several, which is how a kernel keeps a whole row of scores in registers.
+a register: LLVM then spreads it over several. `rows` and `quads` hold operations for two special layouts.
 """
 
 from gpubio_kernels.cpu.vector.arithmetic import (
@@ -20,19 +20,18 @@ from gpubio_kernels.cpu.vector.core import Pointer, Vec
 from gpubio_kernels.cpu.vector.host import REGISTERS, VECTOR_BYTES
 from gpubio_kernels.cpu.vector.lanes import (
     any_lane,
-    fold_maximum,
     greatest,
     lane,
     lane_bits,
     least,
+    lowest_bit,
     part,
-    push_register,
     shift_down,
     shift_up,
     splat,
     total,
 )
-from gpubio_kernels.cpu.vector.memory import aligned, aligned_empty, load, pointer, recast, store
+from gpubio_kernels.cpu.vector.memory import aligned, aligned_empty, gather, load, pointer, recast, store
 
 __all__ = [
     "REGISTERS",
@@ -45,18 +44,18 @@ __all__ = [
     "any_lane",
     "convert",
     "flush_denormals",
-    "fold_maximum",
+    "gather",
     "greatest",
     "lane",
     "lane_bits",
     "least",
     "load",
+    "lowest_bit",
     "maximum",
     "minimum",
     "multiply_add",
     "part",
     "pointer",
-    "push_register",
     "recast",
     "reinterpret",
     "restore_float_mode",

@@ -110,6 +110,10 @@ def emit_minimum(builder: Any, vector: Vector, a: Any, b: Any) -> Any:
     return call_lanewise(builder, f"{sign_letter(vector)}min", a, b)
 
 
+def emit_add_saturating(builder: Any, vector: Vector, a: Any, b: Any) -> Any:
+    return call_lanewise(builder, f"{sign_letter(vector)}add.sat", a, b)
+
+
 @operation
 def maximum(_: Any, a: Any, b: Any) -> Any:
     """The greater of each pair of lanes; `b` where either is NaN."""
@@ -125,7 +129,7 @@ def minimum(_: Any, a: Any, b: Any) -> Any:
 @operation
 def add_saturating(_: Any, a: Any, b: Any) -> Any:
     """Integer sums that stop at the ends of the lane type's range."""
-    return lanewise(lambda builder, vector, *args: call_lanewise(builder, f"{sign_letter(vector)}add.sat", *args), a, b)
+    return lanewise(emit_add_saturating, a, b)
 
 
 @operation

@@ -30,7 +30,9 @@ class _VectorModel(models.PrimitiveModel):
 
 
 def constant(argument: Any) -> int:
-    """The value of an argument that must be an integer known at compile time."""
+    """The value of an argument that must be an integer known at compile time. A vector stands for its lane count."""
+    if isinstance(argument, Vector):
+        return argument.count
     if not isinstance(argument, types.IntegerLiteral):
         from numba.core.errors import RequireLiteralValue
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import types
+from numba.extending import lower_builtin, type_callable
 
 from gpubio_kernels.cpu.vector.arithmetic import Emitter, emit_maximum, emit_minimum
 from gpubio_kernels.cpu.vector.core import (
@@ -17,6 +18,16 @@ from gpubio_kernels.cpu.vector.core import (
     pick,
     sign_letter,
 )
+
+
+@type_callable(len)
+def _type_len(_: Any) -> Any:
+    return lambda vector: types.intp if isinstance(vector, Vector) else None
+
+
+@lower_builtin(len, Vector)
+def _lane_count(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return context.get_constant(types.intp, signature.args[0].count)
 
 
 @operation
@@ -62,40 +73,15 @@ def shift_down(_: Any, vector: Any, above: Any, count: Any) -> Any:
     return vector(vector, above, count), emit
 
 
-@operation
-def push_register(_: Any, block: Any, register: Any) -> Any:
-    """Treat a wide vector as a row of registers: put `register` first, and drop the last."""
-    lanes = [*range(block.count, block.count + register.count), *range(block.count - register.count)]
-
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        widened = pick(builder, args[1], args[1], [index % register.count for index in range(block.count)])
-        return pick(builder, args[0], widened, lanes)
-
-    return block(block, register), emit
-
-
-def _fold(builder: Any, emit: Emitter, vector: Vector, value: Any, width: int) -> Any:
-    """Combine the `width`-lane parts of `value` pairwise, in a fixed order."""
-    parts = [pick(builder, value, value, range(start, start + width)) for start in range(0, value.type.count, width)]
-    while len(parts) > 1:
-        parts = [*parts[2:], emit(builder, vector, parts[0], parts[1])]
-    return parts[0]
-
-
-@operation
-def fold_maximum(_: Any, block: Any, count: Any) -> Any:
-    """The lane-by-lane maximum of a wide vector's `count`-lane registers."""
-    result = Vector(block.dtype, constant(count))
-    return result(block, count), lambda _, builder, __, args: _fold(builder, emit_maximum, block, args[0], result.count)
-
-
 def _reduction(vector: Vector, integer_name: str, emit_float: Emitter) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         value = args[0]
         if not is_float(vector):
             return call(builder, f"llvm.vector.reduce.{integer_name}.{mangled(value.type)}", value.type.element, value)
         while value.type.count > 1:
-            value = _fold(builder, emit_float, vector, value, value.type.count // 2)
+            half = value.type.count // 2
+            low, high = (pick(builder, value, value, range(start, start + half)) for start in (0, half))
+            value = emit_float(builder, vector, low, high)
         return builder.extract_element(value, ir.IntType(32)(0))
 
     return vector.dtype(vector), emit
@@ -133,3 +119,9 @@ def lane_bits(_: Any, mask: Any) -> Any:
         return builder.zext(builder.bitcast(args[0], ir.IntType(mask.count)), ir.IntType(64))
 
     return types.uint64(mask), emit
+
+
+@operation
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The position of the lowest set bit of a non-zero `lane_bits`."""
+    return types.int64(types.uint64), lambda _, builder, __, args: builder.cttz(args[0], ir.IntType(1)(1))

@@ -5,6 +5,7 @@ import operator
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba.core import types
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
@@ -88,3 +89,18 @@ def store(_: Any, address: Any, vector: Any) -> Any:
         builder.store(args[1], builder.bitcast(args[0], args[1].type.as_pointer()), align=1)
 
     return types.void(address, vector), emit
+
+
+@operation
+def gather(_: Any, address: Any, indices: Any) -> Any:
+    """``address[index]`` for each lane's index, by plain loads: gather instructions are slow on many CPUs."""
+    vector = Vector(address.dtype, indices.count)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        result = context.get_value_type(vector)(ir.Undefined)
+        for lane in map(ir.IntType(32), range(vector.count)):
+            element = builder.load(builder.gep(args[0], [builder.extract_element(args[1], lane)]))
+            result = builder.insert_element(result, element, lane)
+        return result
+
+    return vector(address, indices), emit

@@ -1,0 +1,1 @@
+"""Profile-HMM search: hmmsearch and hmmscan."""
