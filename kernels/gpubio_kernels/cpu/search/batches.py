@@ -50,7 +50,7 @@ def tables(profiles: ProfileSet) -> Tables:
 
 
 def by_size(layout: Tables, jobs: Jobs) -> Iterator[tuple[NDArray[np.intp], Lanes, int, int]]:
-    """Split jobs that need whole matrices. Yields which jobs, their lanes, and the most rows and vectors of a matrix."""
+    """Split jobs that need whole matrices. Yields the jobs, their lanes, and a matrix's most rows and vectors."""
     rows, vectors = jobs[:, LENGTH] + 2, np.diff(layout.first)[jobs[:, PROFILE]]
     large = rows * vectors * 4 > _LARGE_CELLS
     if len(chosen := np.flatnonzero(~large)):

@@ -97,11 +97,12 @@ def _choose_exit(matrix: Matrix, state: int, row: int) -> Any:
         at = (row * matrix.vectors + q) * matrix.width
         matches = v.convert(v.load(matrix.cells + 2 * at, 4) * share, np.float64)
         deletes = v.convert(v.load(matrix.deletes + at, 4) * share, np.float64)
-        if left >= (weight := v.total(matches + deletes)):
+        weight = v.total(matches + deletes)
+        if left >= weight:
             left -= weight
             continue
         for index in range(8):
-            left -= v.lane(matches if index < 4 else deletes, index & 3)
+            left -= v.lane(matches, index) if index < 4 else v.lane(deletes, index - 4)
             if left < 0:
                 return _MATCH + (_DELETE - _MATCH) * (index >> 2), q, index & 3
     return np.int64(_MATCH), np.int64(0), np.int64(0)
