@@ -1,8 +1,10 @@
 """Runs a graph for the command line: on this machine's threads, or on a cluster."""
 
+import getpass
 import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +13,8 @@ import dask.system
 from dask.callbacks import Callback
 from dask.typing import Key
 
-from gpubio.cluster.work import Placement, run_work
+from gpubio.cluster import devices
+from gpubio.cluster.work import Placement, find_work
 
 
 @dataclass(frozen=True)
@@ -26,17 +29,55 @@ class Execution:
     @contextmanager
     def active(self, label: str) -> Iterator[None]:
         """Within the block, ``.compute()`` runs as these options say, with a progress bar named `label`."""
-        with dask.config.set(scheduler="threads", num_workers=self.threads or dask.system.CPU_COUNT):
-            if self.quiet or not os.isatty(2):
-                yield
+        visible = not self.quiet and os.isatty(2)
+        with ExitStack() as stack:
+            stack.enter_context(dask.config.set(num_workers=self.threads or dask.system.CPU_COUNT))
+            if self.scheduler:
+                stack.enter_context(self._on_cluster(self.scheduler, label, visible))
             else:
-                with _Progress(label):
-                    yield
+                devices.announce(self.placement.device)
+                stack.enter_context(dask.config.set(scheduler="threads"))
+                if visible:
+                    stack.enter_context(_Progress(label))
+            yield
+
+    @contextmanager
+    def _on_cluster(self, scheduler: str, label: str, visible: bool) -> Iterator[None]:
+        from gpubio.cluster.connection import session
+
+        def get(graph: Any, keys: Any, **_: Any) -> Any:
+            with _bar(label, 1.0, visible) as bar:
+                return cluster.get(graph, keys, lambda job: bar.update(job["progress"] - bar.n))
+
+        with session(scheduler, _signed(label)) as cluster:
+            threads = cluster.check(self.placement)
+            with dask.config.set({"scheduler": get, "gpubio.cluster-threads": threads}):
+                yield
 
 
 def parallelism() -> int:
     """How many tasks would run at once if a graph were computed now. Plans cut their work at least this fine."""
+    if threads := dask.config.get("gpubio.cluster-threads", None):
+        return int(threads)
+    if "distributed" in sys.modules and dask.config.get("scheduler", None) in ("dask.distributed", "distributed"):
+        with suppress(ValueError):  # it has been closed
+            client = sys.modules["distributed"].get_client()
+            if not client.asynchronous and (threads := sum(client.nthreads().values())):
+                return int(threads)
     return int(dask.config.get("num_workers", None) or dask.system.CPU_COUNT)
+
+
+def _signed(label: str) -> str:
+    with suppress(KeyError, OSError):  # a user without a name
+        return f"{label} ({getpass.getuser()})"
+    return label
+
+
+def _bar(label: str, total: float, visible: bool = True) -> Any:
+    from tqdm import tqdm
+
+    shape = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+    return tqdm(desc=label, total=total, bar_format=shape, leave=False, disable=not (visible and total))
 
 
 class _Progress(Callback):
@@ -46,12 +87,8 @@ class _Progress(Callback):
         self._label = label
 
     def _start(self, graph: dict[Key, Any]) -> None:
-        from tqdm import tqdm
-
-        self._costs = {key: task.args[0].cost for key, task in graph.items() if getattr(task, "func", 0) is run_work}
-        shape = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
-        total = sum(self._costs.values())
-        self._bar = tqdm(desc=self._label, total=total, bar_format=shape, leave=False, disable=not total)
+        self._costs = {key: work.cost for key, task in graph.items() if (work := find_work(task))}
+        self._bar = _bar(self._label, sum(self._costs.values()))
 
     def _posttask(self, key: Key, *_: Any) -> None:
         self._bar.update(self._costs.get(key, 0))

@@ -1,0 +1,345 @@
+"""The rules.
+
+- A worker whose speed at a kind of task is unknown is tried with the cheapest ones.
+- The fastest workers take the largest tasks, and always have the next one waiting.
+- Any other worker takes only what it will finish well before the job would end without it.
+- Among kinds, a worker prefers the one at which it is the largest part of the cluster's speed.
+- Among jobs, it serves the one that it has served least.
+- A worker that a job has nothing left for takes over a task that it would finish clearly sooner.
+"""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from gpubio.cluster.policy.jobs import Job, Pool, Ticket
+from gpubio.cluster.policy.workers import LATENCY, Speed, Worker
+
+_PEER = 0.75  # a thread with this share of the best speed counts as one of the fastest
+_LEADER = 1 / 3  # and with this share, it is still good for light tasks
+_SAFE, _LAST_CHANCE = 0.5, 0.9  # shares of the time left that a slower worker may spend on a large, and a small task
+_LEAD = 0.15  # seconds of work to keep in front of a thread
+_MAX_QUEUE = 16  # tasks a thread
+_RETRY_AFTER = 30.0  # seconds after which a worker that is too slow to be given anything is tried again
+_MOVE_GAIN = 0.03  # seconds that a move must save
+_SURVEY_INTERVAL = 0.02  # seconds for which a list of late tasks is reused
+
+Move = tuple[Ticket, Worker]
+
+
+@dataclass
+class _Outlook:
+    """The cluster as one pool sees it at one moment."""
+
+    measured: list[tuple[Worker, Speed]]
+    total: float  # cost per second
+    best: float  # of one thread
+    backlog: float  # cost that these workers could have done in the time that their queues will take
+    soonest: dict[Ticket, float] = field(default_factory=dict)
+
+
+class _Wait(Exception):
+    """The worker should leave its queue to run dry, so that it can start a job's longest task at once."""
+
+
+class Policy:
+    """The caller reports events, then asks `decide` for moves. Times are seconds on any one clock."""
+
+    def __init__(self) -> None:
+        self.workers: dict[Worker, None] = {}
+        self.jobs: dict[Job, None] = {}
+        self._to_visit: dict[Worker, None] = {}
+        self._outlooks: dict[Pool, _Outlook] = {}
+        self._late: dict[Job, tuple[float, list[Ticket]]] = {}
+        self._new_work = False
+
+    def add_worker(self, worker: Worker, now: float) -> None:
+        worker.replan(now)
+        self.workers[worker] = self._to_visit[worker] = None
+        self._admit_all()
+
+    def remove_worker(self, worker: Worker, now: float) -> list[Ticket]:
+        """Forget a worker. Returns its tasks, which are parked again."""
+        orphans = list(worker.queue)
+        for ticket in orphans:
+            self.withdraw(ticket, now)
+            self.offer(ticket)
+        del self.workers[worker]
+        self._to_visit.pop(worker, None)
+        self._admit_all()
+        return orphans
+
+    def add_job(self, job: Job) -> None:
+        """Start serving a job, whose pools must all exist by now."""
+        self.jobs[job] = None
+        for other in self.jobs:
+            other.served.clear()
+        for pool in job.pools.values():
+            self._admit(pool)
+        self.choose_leaders(job)
+        self._new_work = True
+
+    def remove_job(self, job: Job) -> None:
+        self.jobs.pop(job, None)
+        self._late.pop(job, None)
+
+    def offer(self, ticket: Ticket) -> None:
+        """The task could run now."""
+        ticket.pool.credit(ticket, None)
+        if not ticket.parked and ticket.worker is None:
+            self._new_work |= not ticket.pool.parked
+            ticket.pool.park(ticket)
+
+    def withdraw(self, ticket: Ticket, now: float) -> None:
+        """The task has ended, is not wanted, or has lost an input."""
+        if ticket.parked:
+            ticket.pool.unpark(ticket)
+        elif worker := ticket.worker:
+            del ticket.pool.job.assigned[ticket]
+            worker.remove(ticket, now)
+            self._to_visit[worker] = None
+
+    def finished(self, ticket: Ticket, worker: Worker, busy: float, transfer: float, now: float) -> None:
+        """The task held a thread of `worker` for `busy` seconds, and its link for `transfer` seconds."""
+        speed = worker.learn(ticket.pool)
+        speed.record(ticket.cost, busy, transfer, now)
+        ticket.pool.credit(ticket, worker.name)
+        self.withdraw(ticket, now)
+        if speed.samples == 1:
+            self.choose_leaders(ticket.pool.job)
+
+    def review(self, now: float) -> None:
+        """Look at every worker again in the next `decide`. To be called several times a second."""
+        for worker in self.workers:
+            worker.replan(now)
+        for job in self.jobs:
+            self.choose_leaders(job)
+        self._to_visit = dict(self.workers)
+
+    def decide(self, now: float) -> list[Move]:
+        """Tasks and the workers that should now run them. A task that another worker had is to be taken from it."""
+        if self._new_work:
+            self._to_visit.update((worker, None) for worker in self.workers if worker.free_at[0] < now + _LEAD)
+        waiting = [worker for worker in self._to_visit if worker.available]
+        self._to_visit, self._new_work = {}, False
+        self._outlooks.clear()
+        if len(waiting) > 1:
+            waiting = self._fastest_first(waiting)
+        moves: list[Move] = []
+        while waiting:  # in turns, so that no worker queues a task that another could start at once
+            hungry, waiting = waiting, []
+            for worker in hungry:
+                if ticket := self._next_for(worker, now):
+                    self._assign(ticket, worker, now)
+                    moves.append((ticket, worker))
+                    waiting.append(worker)
+        return moves
+
+    def total_speed(self, pool: Pool) -> float:
+        """Cost per second of all the measured workers that may run the pool's tasks."""
+        return self._survey(pool, 0.0).total
+
+    def time_left(self, job: Job) -> float | None:
+        """Seconds that the job's heavy tasks still need, or None while there is no speed to go by."""
+        seconds = 0.0
+        for pool in job.pools.values():
+            if pool.done < pool.size:
+                if not (total := self.total_speed(pool)):
+                    return None
+                seconds += (pool.total_cost - pool.done_cost) / total
+        mine = {worker for pool in job.pools.values() for worker in pool.workers}
+        rivals = [other for other in self.jobs if other is not job and other.parked and mine & other.served.keys()]
+        return seconds * (1 + len(rivals))
+
+    def choose_leaders(self, job: Job) -> None:
+        """Name the workers for the job's merges and shared reads: fast ones, but no GPU that has a CPU beside it."""
+        allowed = {worker: None for pool in job.pools.values() for worker in pool.workers if worker.available}
+        fast: dict[Worker, None] = {}
+        for pool in job.pools.values():
+            outlook = self._survey(pool, 0.0)
+            fast.update((worker, None) for worker, speed in outlook.measured if speed.rate >= _LEADER * outlook.best)
+        if not fast and allowed:
+            fast = {self._fastest_first(allowed)[0]: None}
+        names = {name for pool in job.pools.values() for name in pool.sort.workers}
+        beside = {w.machine: w for w in self.workers if not w.gpu and w.available and (not names or w.machine in names)}
+        beside.pop("", None)
+        job.leaders = list({beside.get(worker.machine, worker) if worker.gpu else worker: None for worker in fast})
+
+    def _admit_all(self) -> None:
+        for job in self.jobs:
+            for pool in job.pools.values():
+                self._admit(pool)
+            self.choose_leaders(job)
+
+    def _admit(self, pool: Pool) -> None:
+        sort = pool.sort
+        named = [worker for worker in self.workers if sort.allows(worker.name, worker.machine)]
+        if sort.device == "gpu":
+            named = [worker for worker in named if worker.gpu or not sort.gpu]
+        # A GPU's threads are kept for the GPU wherever its machine has a CPU worker too.
+        with_cpu = {worker.machine for worker in named if worker.machine and not worker.gpu}
+        pool.workers = {w: None for w in named if not w.gpu or w.lane(sort)[1] or w.machine not in with_cpu}
+
+    def _fastest_first(self, workers: Iterable[Worker]) -> list[Worker]:
+        """A worker that is not measured yet is taken to keep its promise as well as any other has."""
+        pools = [pool for job in self.jobs for pool in job.pools.values()]
+        rates = {w: max((s.rate for pool in pools if (s := w.speed(pool))), default=0.0) for w in self.workers}
+        kept = max((rate / worker.promise for worker, rate in rates.items()), default=0.0) or 1.0
+        return sorted(workers, key=lambda worker: rates[worker] or 0.99 * kept * worker.promise, reverse=True)
+
+    def _survey(self, pool: Pool, now: float) -> _Outlook:
+        measured = []
+        total = best = backlog = 0.0
+        on_cpu, on_gpu = (pool.sort.kind, False), (pool.sort.kind, pool.sort.gpu and pool.sort.device != "cpu")
+        for worker in pool.workers:
+            if worker.available and (speed := worker.speeds.get(on_gpu if worker.gpu else on_cpu)):
+                measured.append((worker, speed))
+                rate = speed.rate * worker.threads
+                total += rate
+                if speed.rate > best:
+                    best = speed.rate
+                if worker.busy_until > now:
+                    backlog += rate * (worker.busy_until - now)
+        return _Outlook(measured, total, best, backlog)
+
+    def _outlook(self, pool: Pool, now: float) -> _Outlook:
+        if pool not in self._outlooks:
+            self._outlooks[pool] = self._survey(pool, now)
+        return self._outlooks[pool]
+
+    def _horizon(self, job: Job, now: float) -> float:
+        """Seconds until the job's ready tasks would be done, were they spread perfectly."""
+        parked = queued = 0.0
+        for pool in job.pools.values():
+            if pool.parked and (outlook := self._outlook(pool, now)).total:
+                parked += pool.parked_cost / outlook.total
+                queued = max(queued, outlook.backlog / outlook.total)
+        return parked + queued
+
+    def _next_for(self, worker: Worker, now: float) -> Ticket | None:
+        queued = len(worker.queue) + len(worker.lost_threads) - worker.threads
+        hungry = worker.free_at[0] < now + _LEAD
+        if queued >= (_MAX_QUEUE * worker.threads if hungry else math.ceil(worker.threads / 4)):
+            return None
+        for job in sorted(self.jobs, key=lambda job: job.served.get(worker, 0.0)):
+            try:
+                for pool in self._pools_for(worker, job, now):
+                    if ticket := self._pick(worker, pool, now):
+                        return ticket
+            except _Wait:
+                return None
+            if hungry and (ticket := self._rescue(worker, job, now)):
+                return ticket
+        return None
+
+    def _pools_for(self, worker: Worker, job: Job, now: float) -> list[Pool]:
+        def share(pool: Pool) -> float:
+            speed = worker.speed(pool)
+            return speed.rate / self._outlook(pool, now).total if speed else math.inf
+
+        pools = [pool for pool in job.pools.values() if pool.parked and worker in pool.workers]
+        return sorted(pools, key=share, reverse=True) if len(pools) > 1 else pools
+
+    def _pick(self, worker: Worker, pool: Pool, now: float) -> Ticket | None:
+        tickets = [ticket for ticket in pool.candidates() if worker.has_room(ticket)]
+        if not tickets:
+            return None
+        if (speed := worker.speed(pool)) is None:
+            return tickets[-1] if worker.has_idle_thread() or self._is_between_tasks(worker, pool) else None
+
+        outlook, horizon = self._outlook(pool, now), self._horizon(pool.job, now)
+        if speed.rate >= _PEER * outlook.best:
+            largest = tickets[0]
+            finish = worker.would_finish(largest, speed, now)
+            if finish - now <= horizon or self._is_soonest(finish, largest, outlook, now):
+                return largest
+            if worker.has_idle_thread() and speed.rate == outlook.best:
+                return largest
+            if largest.cost / speed.rate > horizon / 2 and not worker.has_idle_thread():
+                raise _Wait
+        for ticket in tickets:
+            if worker.would_finish(ticket, speed, now) - now <= _SAFE * horizon:
+                return ticket
+        smallest = tickets[-1]
+        finish = worker.would_finish(smallest, speed, now)
+        if finish - now <= _LAST_CHANCE * horizon or self._is_soonest(finish, smallest, outlook, now):
+            return smallest
+        if not worker.has_idle_thread():
+            return None
+        limit = max(other.capacity(pool) for other, its in outlook.measured if its.rate == outlook.best)
+        for ticket in tickets:  # those that are too large for the fastest
+            if ticket.memory > limit and self._is_soonest(
+                worker.would_finish(ticket, speed, now), ticket, outlook, now
+            ):
+                return ticket
+        # A bad measurement must not shut a worker out for good. If it is slow indeed, the task will be taken back.
+        stale = now - speed.updated > _RETRY_AFTER
+        if stale and not worker.queue and not worker.lost_threads and horizon > 4 * smallest.cost / outlook.best:
+            del worker.speeds[worker.lane(pool.sort)]
+            self._outlooks.clear()
+            return smallest
+        return None
+
+    @staticmethod
+    def _is_between_tasks(worker: Worker, pool: Pool) -> bool:
+        """Whether a worker that other work keeps busy should queue a first task of this pool."""
+        return all(worker.speed(ticket.pool) for ticket in worker.queue) and not worker.lost_threads
+
+    @staticmethod
+    def _is_soonest(finish: float, ticket: Ticket, outlook: _Outlook, now: float) -> bool:
+        if ticket not in outlook.soonest:
+            able = ((w, speed) for w, speed in outlook.measured if ticket.memory <= w.capacity(ticket.pool))
+            outlook.soonest[ticket] = min(worker.would_finish(ticket, speed, now) for worker, speed in able)
+        return finish - now <= 1.02 * (outlook.soonest[ticket] - now)
+
+    def _rescue(self, worker: Worker, job: Job, now: float) -> Ticket | None:
+        """A task of another worker that this one would finish clearly sooner."""
+        for ticket in self._latest(job, now):
+            holder = ticket.worker
+            if holder is None or holder is worker or worker not in ticket.pool.workers or not worker.has_room(ticket):
+                continue
+            if (speed := worker.speed(ticket.pool)) is None:
+                if ticket.started is None and worker.has_idle_thread():
+                    return ticket
+                continue
+            mine, theirs = worker.would_finish(ticket, speed, now) - now, ticket.finish - now
+            if ticket.started is not None:
+                seconds = ticket.cost / speed.rate
+                if holder.speed(ticket.pool) is None:  # taken to be as fast as this one, until it is late
+                    theirs = 3 * (now - ticket.started - seconds)
+                mine += (1.25 * 3**ticket.restarts - 1) * seconds  # a restart loses work, so it must be worth more
+            elif holder.speed(ticket.pool) is None:
+                theirs = math.inf if worker.has_idle_thread() else 0.0
+            if mine + _MOVE_GAIN < theirs:
+                return ticket
+        return None
+
+    def _latest(self, job: Job, now: float) -> Iterator[Ticket]:
+        surveyed, tickets = self._late.get(job, (-math.inf, []))
+        if now - surveyed > _SURVEY_INTERVAL:
+            tickets = sorted(job.assigned, key=lambda ticket: ticket.finish, reverse=True)
+            self._late[job] = now, tickets
+        for place, ticket in enumerate(tickets):
+            if place >= 64 or (ticket.worker and ticket.finish < now + _MOVE_GAIN):
+                return
+            yield ticket
+
+    def _assign(self, ticket: Ticket, worker: Worker, now: float) -> None:
+        if (holder := ticket.worker) and ticket.started is not None:
+            elapsed = max(now - ticket.started, LATENCY)
+            speed = holder.speed(ticket.pool)
+            if speed is None or elapsed > ticket.cost / speed.rate:
+                holder.learn(ticket.pool).cap(ticket.cost / (2 * elapsed), now)
+            holder.lost_threads.append(max(ticket.finish, now + elapsed))  # a running task cannot be stopped
+            ticket.restarts += 1
+            self._outlooks.clear()
+        self.withdraw(ticket, now)
+        worker.add(ticket, now)
+        job = ticket.pool.job
+        job.assigned[ticket] = None
+        speed = worker.speed(ticket.pool)
+        seconds = ticket.cost / speed.rate if speed else LATENCY
+        job.served[worker] = job.served.get(worker, 0.0) + seconds
+        if outlook := self._outlooks.get(ticket.pool):
+            outlook.soonest.clear()
+            outlook.backlog += ticket.cost if speed else 0.0
