@@ -1,0 +1,1 @@
+"""DNA distances and trees."""

@@ -1,0 +1,195 @@
+"""A tree as flat arrays, and what can be done with one. Nothing here recurses, so depth is no limit."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpubio.errors import InputError
+from gpubio.io.newick import format_newick, parse_newick
+from gpubio.io.output import open_output
+from gpubio.io.source import PathLike, Source, decode
+
+if TYPE_CHECKING:
+    from Bio.Phylo import BaseTree
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tree:
+    """A tree whose nodes are numbered: the leaves first, each parent after its children, and the root last.
+
+    Attributes
+    ----------
+    names
+        Of the leaves.
+    parents
+        Each node's parent, and -1 for the root.
+    lengths, support
+        Of the branch above each node: its length, and the percentage of bootstrap trees with it. NaN if not known.
+    rooted
+        Whether the root means anything. Neighbour joining's does not.
+    replicates
+        How many bootstrap trees the support comes from.
+    """
+
+    names: tuple[str, ...]
+    parents: NDArray[np.int64]
+    lengths: NDArray[np.float64]
+    support: NDArray[np.float64]
+    rooted: bool = False
+    replicates: int = 0
+
+    def __repr__(self) -> str:
+        return f"<gpubio.Tree: {len(self.names):,} leaves, {'rooted' if self.rooted else 'unrooted'}>"
+
+    def children(self) -> list[list[int]]:
+        """Each node's children."""
+        return _children(self.parents.tolist())
+
+    def to_newick(self) -> str:
+        """Names are quoted where they need it, and support is the label of an inner node."""
+        inner = ["" if math.isnan(value) else f"{value:.4g}" for value in self.support[len(self.names) :].tolist()]
+        return format_newick(self.children(), [*self.names, *inner], self.lengths.tolist())
+
+    def write(self, path: PathLike) -> None:
+        """Write a Newick file."""
+        with open_output(path) as stream:
+            stream.write(f"{self.to_newick()}\n".encode())
+
+    @classmethod
+    def from_newick(cls, text: str) -> "Tree":
+        """Labels of inner nodes become support if they are numbers, and are dropped if not."""
+        return _from_newick(text, "the given tree")
+
+    @classmethod
+    def read(cls, path: PathLike) -> "Tree":
+        """Read a Newick file that holds one tree."""
+        with Source(path) as source:
+            return _from_newick(decode(b"".join(source.blocks())), source.name)
+
+    def to_biopython(self) -> "BaseTree.Tree":
+        from Bio.Phylo import Newick
+
+        clades: list[Any] = []
+        for node, children in enumerate(self.children()):
+            length, support = (None if math.isnan(x) else float(x) for x in (self.lengths[node], self.support[node]))
+            name = None if children else self.names[node]
+            clades.append(Newick.Clade(length, name, [clades[child] for child in children], support))
+        return Newick.Tree(clades[-1], rooted=self.rooted)
+
+    @classmethod
+    def from_biopython(cls, tree: "BaseTree.Tree") -> "Tree":
+        clades, parents, todo = list[Any](), [], [(tree.root, -1)]
+        while todo:
+            clade, parent = todo.pop()
+            todo += [(child, len(clades)) for child in reversed(clade.clades)]
+            clades.append(clade)
+            parents.append(parent)
+        lengths, support = (
+            [_number(getattr(clade, name, None)) for clade in clades] for name in ("branch_length", "confidence")
+        )
+        names = [clade.name or "" for clade in clades]
+        return _renumbered(parents, names, lengths, support, bool(getattr(tree, "rooted", True)), "the given tree")
+
+    def without_negative_branches(self) -> "Tree":
+        """Set each negative branch to zero, and shorten a lone sibling by as much, which keeps their distance."""
+        lengths = self.lengths.copy()
+        for pair in self.children():
+            if len(pair) == 2 and lengths[pair].min() < 0:
+                lengths[pair] = np.where(lengths[pair] < 0, 0, lengths[pair].sum())
+        return replace(self, lengths=np.maximum(lengths, 0))
+
+    def rooted_at_midpoint(self) -> "Tree":
+        """Root the tree halfway along its longest path between two leaves. Support stays with its branch."""
+        if np.isnan(self.lengths[:-1]).any():
+            raise InputError("midpoint rooting needs a length on every branch.")
+        if len(self.names) == 1:
+            return replace(self, rooted=True)
+        parents, lengths, support = self.parents.tolist(), self.lengths.tolist(), self.support.tolist()
+        node, height = _midpoint(parents, lengths, len(self.names))
+        old_root, root, above = len(parents) - 1, len(parents), parents[node]
+
+        # Put the new root on the node's branch, and turn round each branch from there to the old root.
+        incoming = (root, lengths[node] - height, support[node])
+        parents[node], lengths[node] = root, height
+        while above >= 0:
+            following, outgoing = parents[above], (above, lengths[above], support[above])
+            parents[above], lengths[above], support[above] = incoming
+            above, incoming = following, outgoing
+        parents, lengths, support = [*parents, -1], [*lengths, 0.0], [*support, math.nan]
+        if parents.count(old_root) == 1:  # it now lies along a branch
+            child = parents.index(old_root)
+            parents[child], parents[old_root] = parents[old_root], -1
+            lengths[child] += lengths[old_root]
+            if math.isnan(support[child]) and child >= len(self.names):
+                support[child] = support[old_root]
+        tree = _renumbered(parents, self.names, lengths, support, True, "the tree", root)
+        return replace(tree, replicates=self.replicates)
+
+
+def _children(parents: Sequence[int]) -> list[list[int]]:
+    children: list[list[int]] = [[] for _ in parents]
+    for node, parent in enumerate(parents):
+        if parent >= 0:
+            children[parent].append(node)
+    return children
+
+
+def _midpoint(parents: list[int], lengths: list[float], leaves: int) -> tuple[int, float]:
+    """The node on whose branch the midpoint lies, and the midpoint's height above it."""
+    deepest = [(0.0, node) if node < leaves else (-math.inf, -1) for node in range(len(parents))]
+    longest, start, top = -math.inf, 0, 0
+    for node, parent in enumerate(parents[:-1]):
+        reach = (deepest[node][0] + lengths[node], deepest[node][1])
+        if reach[0] + deepest[parent][0] > longest:
+            longest, start, top = reach[0] + deepest[parent][0], max(reach, deepest[parent])[1], parent
+        deepest[parent] = max(reach, deepest[parent])
+    node, left = start, longest / 2
+    while left > lengths[node] and parents[node] != top:
+        node, left = parents[node], left - lengths[node]
+    return node, min(left, lengths[node])
+
+
+def _number(label: Any) -> float:
+    try:
+        return float(label)
+    except (TypeError, ValueError):
+        return math.nan
+
+
+def _from_newick(text: str, source: str) -> Tree:
+    parents, labels, lengths = parse_newick(text, source)
+    inner = set(parents)
+    support = [_number(label) if node in inner else math.nan for node, label in enumerate(labels)]
+    return _renumbered(parents, labels, lengths, support, parents.count(0) <= 2, source)
+
+
+def _renumbered(
+    parents: list[int],
+    names: Sequence[str],
+    lengths: list[float],
+    support: list[float],
+    rooted: bool,
+    source: str,
+    root: int = 0,
+) -> Tree:
+    """The tree under `root`, from nodes in any order. Leaves keep their order."""
+    children, order, todo = _children(parents), [], [root]
+    while todo:
+        order.append(todo.pop())
+        todo += children[order[-1]]
+    leaves = sorted(node for node in order if not children[node])
+    for name, uses in Counter(names[leaf] for leaf in leaves).most_common(1):
+        if uses > 1:
+            raise InputError(f'{source}: {uses:,} leaves are named "{name}".')
+    order = [*leaves, *(node for node in reversed(order) if children[node])]
+    number = {node: index for index, node in enumerate(order)}
+    new_parents = np.array([number.get(parents[node], -1) for node in order], np.int64)
+    new_lengths = np.append(np.array(lengths, float)[order[:-1]], 0)
+    return Tree(
+        tuple(names[leaf] for leaf in leaves), new_parents, new_lengths, np.array(support, float)[order], rooted
+    )

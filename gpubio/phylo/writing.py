@@ -1,0 +1,225 @@
+"""Computes distances straight to a file or a store, in bounded memory."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from gpubio.cluster.work import DeviceChoice
+from gpubio.errors import InputError, UsageError
+from gpubio.io import distance_store, matrix_text
+from gpubio.io.distance_store import DIMENSIONS, DISTANCES
+from gpubio.io.matrix_text import SEPARATORS, table_cell
+from gpubio.io.output import check_outputs, format_suffix, open_output
+from gpubio.io.phylip import NAME_WIDTH
+from gpubio.io.source import PathLike
+from gpubio.io.store import check_replaceable, publish
+from gpubio.phylo import pairs
+from gpubio.phylo.checkpoint import checkpoint
+from gpubio.phylo.distances import tiling_of
+from gpubio.phylo.models import DistanceModel, as_model
+from gpubio.phylo.tiles import Tile, Tiling, compute_tile, count_undefined, describe_undefined
+from gpubio_kernels.cpu.phylo.numbers import MAX_DECIMALS, format_numbers
+from gpubio_kernels.cpu.phylo.transpose import transposed
+
+log = logging.getLogger(__name__)
+_LINES_AT_ONCE = 1 << 16
+
+
+@dataclass(frozen=True)
+class Output:
+    """Where distances go, and in what form."""
+
+    path: PathLike
+    format: str  # phylip, lower, tsv, csv or zarr
+    max_distance: float | None
+    decimals: int
+    strict_names: bool
+
+    @classmethod
+    def of(
+        cls,
+        path: PathLike,
+        model: DistanceModel,
+        rectangular: bool,
+        format: str | None,
+        max_distance: float | None,
+        decimals: int | None,
+        strict_names: bool,
+    ) -> "Output":
+        """Settle the defaults, and refuse what cannot be written, before any work."""
+        tabular = rectangular or max_distance is not None
+        by_suffix = {".tsv": "tsv", ".csv": "csv", ".zarr": "zarr", ".phy": "phylip"}
+        format = format or by_suffix.get(format_suffix(path), "tsv" if tabular else "phylip")
+        allowed = ["tsv", "csv", *["zarr"] * (max_distance is None), *["phylip", "lower"] * (not tabular)]
+        if format not in allowed:
+            raise UsageError(f"{path}: this output can be {', '.join(allowed)}, but not {format}.")
+        if max_distance is not None:
+            pairs.check_limit(model, max_distance)
+        if decimals is None:
+            decimals = 0 if model.name in ("snp", "overlap") else 6
+        if not 0 <= decimals <= MAX_DECIMALS:
+            raise UsageError(f"decimals must be from 0 to {MAX_DECIMALS}, not {decimals}.")
+        if strict_names and format not in ("phylip", "lower"):
+            raise UsageError("strict names apply only to PHYLIP output.")
+        if format == "zarr":
+            if os.fspath(path) == "-":
+                raise UsageError("a store cannot be written to standard output.")
+            check_replaceable(path)
+        return cls(path, format, max_distance, decimals, strict_names)
+
+    @property
+    def names_path(self) -> str | None:
+        """Where the full names go, if strict ones are written."""
+        return f"{os.fspath(self.path)}.names.tsv" if self.strict_names and os.fspath(self.path) != "-" else None
+
+
+def write_distances(
+    alignment: Any,
+    path: PathLike,
+    *,
+    model: str | DistanceModel = "f84",
+    against: Any = None,
+    max_distance: float | None = None,
+    format: str | None = None,
+    decimals: int | None = None,
+    strict_names: bool = False,
+    device: DeviceChoice = "auto",
+    workers: Sequence[str] | None = None,
+) -> None:
+    """Compute distances and write them, a tile at a time. If the run is killed, the same call resumes it.
+
+    Parameters
+    ----------
+    alignment, model, against, device, workers
+        As for `distance`.
+    path, format
+        The format is ``"phylip"``, ``"lower"`` (PHYLIP's triangle), ``"tsv"``, ``"csv"`` or ``"zarr"``. By default
+        it follows the path's suffix.
+    max_distance
+        Write only the pairs that are this close, one to a line.
+    decimals
+        In text: by default 6, or none for counts.
+    strict_names
+        Cut names to ten distinct characters for PHYLIP's programs, and list the full ones in ``PATH.names.tsv``.
+    """
+    output = Output.of(path, as_model(model), against is not None, format, max_distance, decimals, strict_names)
+    check_outputs([path, output.names_path], [x for x in (alignment, against) if isinstance(x, str | os.PathLike)])
+    write_data_sets([tiling_of(alignment, against, model, device, workers)], output)
+
+
+def write_data_sets(tilings: Iterable[Tiling], output: Output) -> None:
+    """Write each data set's matrix in turn. Only PHYLIP's formats can hold more than one."""
+    tilings = iter(tilings)
+    first = next(tilings)
+    if output.format in ("phylip", "lower"):
+        undefined, fate = _write_phylip(chain([first], tilings), output), "written as -1"
+    elif next(tilings, None) is not None:
+        raise InputError("there are several data sets, and only PHYLIP output holds more than one. Use --data-set.")
+    elif output.max_distance is not None:
+        undefined, fate = _write_pairs(first, output, output.max_distance), "left out"
+    else:
+        undefined = _write_store(first, output) if output.format == "zarr" else _write_table(first, output)
+        fate = "written as " + " and ".join(
+            word for word, count in zip(("inf", "nan"), undefined, strict=True) if count
+        )
+    if any(undefined):
+        log.warning(f"{describe_undefined(*undefined)}: {fate}.")
+
+
+def _chunk_shape(tiling: Tiling) -> tuple[int, int]:
+    return tiling.size(0, 0), tiling.size(1, 0)
+
+
+def _save_tile(data: Path, i: int, j: int, tile: Tile, shape: tuple[int, int], symmetric: bool) -> tuple[int, int]:
+    distance_store.write_chunk(data, i, j, shape, tile)
+    if symmetric and i != j:
+        distance_store.write_chunk(data, j, i, shape, transposed(tile))
+    return count_undefined(tile, symmetric and i == j)
+
+
+def _complete_matrix(saved: Any, tiling: Tiling) -> list[int]:
+    def compute(i: int, j: int) -> Any:
+        return tiling.task("tile", i, j, compute_tile)
+
+    return list(saved.complete(compute, _save_tile, _chunk_shape(tiling), tiling.symmetric))
+
+
+def _write_store(tiling: Tiling, output: Output) -> list[int]:
+    with checkpoint(output.path, tiling, "matrix") as saved:
+        undefined = _complete_matrix(saved, tiling)
+        summary = {"rows": tiling.shape[0], "columns": tiling.shape[1], "model": tiling.model.name}
+        summary |= {"saturated_pairs": undefined[0], "pairs_without_overlap": undefined[1]}
+        sources = [tiling.rows._source, tiling.columns._source][: 1 if tiling.symmetric else 2]
+        stamp = DISTANCES.stamp(summary, sources, model=tiling.model.name, **tiling.model.options())
+        distance_store.write_metadata(saved.data, tiling.rows.names, tiling.columns.names, _chunk_shape(tiling), stamp)
+        publish(saved.data, output.path)
+    return undefined
+
+
+def _saved_rows(data: Path, tiling: Tiling, lower: bool = False) -> Iterator[Tile]:
+    for i in range(tiling.grid[0]):
+        needed = range(i + 1 if lower else tiling.grid[1])
+        band = [distance_store.read_chunk(data, i, j, _chunk_shape(tiling), tiling.shape) for j in needed]
+        yield from (np.concatenate(pieces) for pieces in zip(*band, strict=True))
+        del band
+
+
+def _write_table(tiling: Tiling, output: Output) -> list[int]:
+    with checkpoint(output.path, tiling, "matrix") as saved:
+        undefined, names = _complete_matrix(saved, tiling), (tiling.rows.names, tiling.columns.names)
+        with open_output(output.path) as stream:
+            rows, separator = _saved_rows(saved.data, tiling), SEPARATORS[f".{output.format}"]
+            matrix_text.write_table(stream, *names, rows, output.decimals, separator)
+    return undefined
+
+
+def _write_phylip(tilings: Iterable[Tiling], output: Output) -> list[int]:
+    undefined, lower, full_names = np.zeros(2, int), output.format == "lower", dict[str, str]()
+    with open_output(output.path) as stream:
+        for tiling in tilings:
+            names = matrix_text.phylip_names(tiling.rows.names, output.strict_names)
+            full_names |= zip(names, tiling.rows.names, strict=True)
+            with checkpoint(output.path, tiling, "matrix") as saved:
+                undefined += _complete_matrix(saved, tiling)
+                matrix_text.write_phylip(stream, names, _saved_rows(saved.data, tiling, lower), output.decimals, lower)
+        if output.names_path:
+            with open_output(output.names_path) as listing:
+                listing.writelines(b"%s\t%s\n" % (x.encode(), table_cell(y, b"\t")) for x, y in full_names.items())
+    if any(len(name.encode()) > NAME_WIDTH for name in full_names):
+        log.info("names over ten characters are written whole. For PHYLIP's own programs, use --strict-names.")
+    return list(undefined)
+
+
+def _save_pairs(data: Path, i: int, j: int, found: pairs.Found) -> tuple[int, int]:
+    distance_store.write_whole(data / f"{i}.{j}", found.pairs.tobytes())
+    return found.undefined
+
+
+def _write_pairs(tiling: Tiling, output: Output, limit: float) -> list[int]:
+    separator = SEPARATORS[f".{output.format}"]
+    rows = [table_cell(name, separator) + separator for name in tiling.rows.names]
+    columns = [table_cell(name, separator) for name in tiling.columns.names]
+    with checkpoint(output.path, tiling, "pairs", limit) as saved:
+        undefined = saved.complete(lambda i, j: pairs.pairs_task(tiling, i, j, limit), _save_pairs)
+        with open_output(output.path) as stream:
+            stream.write(separator.join(name.encode() for name in (*DIMENSIONS, "distance")) + b"\n")
+            for i in range(tiling.grid[0]):
+                band = range(i if tiling.symmetric else 0, tiling.grid[1])
+                found = pairs.in_order([np.fromfile(saved.data / f"{i}.{j}", pairs.PAIR) for j in band])
+                for start in range(0, len(found), _LINES_AT_ONCE):
+                    _write_lines(stream, found[start : start + _LINES_AT_ONCE], rows, columns, separator, output)
+    return undefined
+
+
+def _write_lines(
+    stream: IO[bytes], found: Any, rows: list[bytes], columns: list[bytes], separator: bytes, output: Output
+) -> None:
+    numbers = format_numbers(found["distance"], b" ", output.decimals).split()
+    lines = zip(found["a"].tolist(), found["b"].tolist(), numbers, strict=True)
+    stream.write(b"".join([b"%s%s%s%s\n" % (rows[a], columns[b], separator, number) for a, b, number in lines]))
