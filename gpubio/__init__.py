@@ -9,6 +9,23 @@ __version__ = "0.1.0"
 _HOME = {
     "GpubioError": "errors",
     "InputError": "errors",
+    "UsageError": "errors",
+    "read_profiles": "io.profiles",
+    "read_sequences": "io.sequences",
+    "hmmscan": "search.api",
+    "hmmsearch": "search.api",
+    "alignment": "phylo.alignments",
+    "read_alignments": "phylo.alignments",
+    "Alignment": "phylo.alignments",
+    "DistanceModel": "phylo.models",
+    "distance": "phylo.distances",
+    "read_distances": "phylo.distances",
+    "close_pairs": "phylo.pairs",
+    "write_distances": "phylo.writing",
+    "tree": "phylo.inference",
+    "Tree": "phylo.trees",
+    "connect": "cluster.connection",
+    "map_chunks": "cluster.chunks",
 }
 __all__ = sorted(_HOME)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpubio.errors import InputError
-from gpubio.io.source import Source, decode
+from gpubio.io.source import Source, as_text, decode
 
 _KNOWN_STARTS = {b"HMMER": "a profile file", b"@": "FASTQ", b"LOCUS": "GenBank", b"ID ": "EMBL or UniProt text"}
 
@@ -25,38 +25,32 @@ def split_header(header: bytes) -> tuple[str, str]:
     return decode(name), decode(description.rstrip())
 
 
-def read_fasta(source: Source) -> Iterator[Record]:
-    """Yield each record in turn, holding only one block of the file and one record in memory."""
-    line, in_preamble = 0, True
-    for text in _split_records(source):
-        if in_preamble:
-            _check_preamble(source, text)
-            in_preamble = False
-        else:
-            header, _, body = text.partition(b"\n")
-            yield Record(header, body, line)
+def read_fasta(source: Source, first: bytes | None = None) -> Iterator[Record]:
+    """Yield each record in turn, holding only one block of the file and one record in memory.
+
+    `first` is the block that the caller has already read, if any.
+    """
+    first = source.read() if first is None else first
+    _check_start(source, as_text(first[:4096]))
+    line, started = 1, False
+    for text in source.split(b"\n>", first):
+        if not started:
+            started = True
+            _check_start(source, text)
+            if not text.strip():
+                line += text.count(b"\n") + 1
+                continue
+            blank, _, text = text.partition(b">")
+            line += blank.count(b"\n")
+        header, _, body = text.partition(b"\n")
+        yield Record(header, body, line)
         line += text.count(b"\n") + 1
 
 
-def _split_records(source: Source) -> Iterator[bytes]:
-    """The text between record marks. The first piece is what precedes the first mark, after one line end."""
-    started: list[bytes] = []
-    held, first = b"\n", True
-    for block in source.blocks():
-        *whole, rest = (held + block).split(b"\n>")
-        if whole:
-            whole[0], started, first = b"".join([*started, whole[0]]), [], False
-            yield from whole
-        elif first:
-            _check_preamble(source, b"".join([*started, rest]))
-        held = b"\n" if rest.endswith(b"\n") else b""
-        started.append(rest.removesuffix(held))
-    yield b"".join(started)
-
-
-def _check_preamble(source: Source, text: bytes) -> None:
-    if found := text.lstrip():
-        line = text.count(b"\n", 0, len(text) - len(found))
+def _check_start(source: Source, text: bytes) -> None:
+    found = text.lstrip()
+    if found and not found.startswith(b">"):
+        line = text.count(b"\n", 0, len(text) - len(found)) + 1
         guess = next(
             (f" It looks like {kind}." for start, kind in _KNOWN_STARTS.items() if found.startswith(start)), ""
         )

@@ -16,6 +16,7 @@ from gpubio.errors import InputError
 
 PathLike = str | os.PathLike[str]
 BLOCK_BYTES = 1 << 22
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 class _Hashing(io.RawIOBase):
@@ -77,7 +78,7 @@ class Source:
         `first` is the block that the caller has already taken with `read`, if any.
         """
         block = self.read() if first is None else first
-        wide = block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        wide = block.startswith(_UTF16_MARKS)
         decoder = codecs.getincrementaldecoder("utf-16")("replace") if wide else None
         block, after_return = block.removeprefix(codecs.BOM_UTF8), False
         while block:
@@ -89,17 +90,35 @@ class Source:
             yield block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
             block = self.read()
 
-    def lines(self) -> Iterator[bytes]:
-        """The text's lines, without their line ends."""
+    def split(self, mark: bytes, first: bytes | None = None) -> Iterator[bytes]:
+        """The text cut at each `mark`, as `bytes.split` would cut it, one piece at a time."""
         started: list[bytes] = []
-        for block in self.blocks():
-            *whole, rest = block.split(b"\n")
+        held = b""  # the end of a block, which may be the start of a mark
+        for block in self.blocks(first):
+            *whole, rest = (held + block).split(mark)
             if whole:
                 whole[0], started = b"".join([*started, whole[0]]), []
                 yield from whole
-            started.append(rest)
-        if last := b"".join(started):
-            yield last
+            safe = max(len(rest) - len(mark) + 1, 0)
+            held = rest[safe:]
+            started.append(rest[:safe])
+        yield b"".join([*started, held])
+
+    def lines(self) -> Iterator[bytes]:
+        """The text's lines, without their line ends."""
+        pieces = self.split(b"\n")
+        line = next(pieces)
+        for following in pieces:
+            yield line
+            line = following
+        if line:
+            yield line
+
+
+def as_text(start: bytes) -> bytes:
+    """The start of a file as `Source.blocks` would give it, to tell its format by."""
+    text = start.decode("utf-16", "replace").encode() if start.startswith(_UTF16_MARKS) else start
+    return text.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
 def decode(text: bytes) -> str:

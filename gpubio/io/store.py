@@ -3,9 +3,13 @@
 A store's root attributes hold one entry, ``gpubio``. It is written last, so it also marks the store as complete.
 """
 
+import atexit
+import functools
 import json
 import os
 import shutil
+import tempfile
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -104,3 +108,34 @@ def create_store(path: PathLike) -> Iterator["zarr.Group"]:
             publish(partial, path)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+def temporary_store() -> str:
+    """A path for a store that is removed when this process ends. Graphs may outlive any object that could own it."""
+    folder = tempfile.mkdtemp(prefix="gpubio-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return f"{folder}/store.zarr"
+
+
+@contextmanager
+def reading_store(path: PathLike) -> Iterator["zarr.Group"]:
+    """Open a store. Whatever goes wrong in the block is reported as damage to it."""
+    import zarr
+
+    try:
+        yield zarr.open_group(os.fspath(path), mode="r")
+    except InputError:
+        raise
+    except Exception as error:  # each codec has exception classes of its own
+        raise InputError(f"{path}: the store is damaged: {error}. Ingest it again.") from error
+
+
+def checksum(*parts: Any) -> int:
+    """A CRC-32 of buffers. Zarr reads a lost chunk as zeros, so stores check what they read."""
+    return functools.reduce(lambda value, part: zlib.crc32(part, value), parts, 0)
+
+
+def verify(expected: int, what: str, *parts: Any) -> None:
+    """Within `reading_store`, refuse buffers that are not the ones written."""
+    if checksum(*parts) != expected:
+        raise ValueError(f"the checksum of {what} is wrong")

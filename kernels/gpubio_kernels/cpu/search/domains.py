@@ -30,13 +30,6 @@ from gpubio_kernels.search.scores import Floats
 _RESIDUES_AT_ONCE = 1 << 19  # each takes about 50 bytes
 
 
-def can_align(profiles: ProfileSet) -> NDArray[np.bool_]:
-    """Which profiles `find_hits` can take: those with no impossible transition inside, as hmmbuild makes them."""
-    possible = profiles.transitions > 0
-    possible[1:4, profiles.starts[:-1]] = possible[4:, profiles.starts[1:] - 1] = True
-    return np.logical_and.reduceat(possible.all(axis=0), profiles.starts[:-1])
-
-
 def pass_forward(
     profiles: ProfileSet, sequences: Sequences, pairs: Pairs, filters: FilterSettings, work: MatrixWork
 ) -> Iterator[tuple[Pairs, Jobs, Floats, Any]]:
@@ -61,7 +54,10 @@ def find_hits(
     settings: DomainSettings,
     work: MatrixWork,
 ) -> Iterator[Hits]:
-    """Run Forward on these pairs, and all the rest of HMMER's pipeline on those that pass it."""
+    """Run Forward on these pairs, and all the rest of HMMER's pipeline on those that pass it.
+
+    For a profile that is not `regular`, an alignment may take a step that the profile forbids.
+    """
     for passed, jobs, forward, rows in pass_forward(profiles, sequences, pairs, filters, work):
         decodings, null2 = work.decode(jobs, rows), np.zeros(row_count(jobs), np.float32)
         regions = find_regions(jobs, decodings)

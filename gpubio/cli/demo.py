@@ -1,0 +1,31 @@
+"""``gpubio demo``: a real search that needs no input files."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from gpubio.cli.options import execution_options
+
+if TYPE_CHECKING:
+    from gpubio.cluster.execution import Execution
+
+
+@click.command()
+@execution_options
+def demo(execution: "Execution") -> None:
+    """Search real profiles against a bacterial proteome, and show the hits."""
+    from gpubio.io.profiles import read_profiles
+    from gpubio.io.sequences import read_sequences
+    from gpubio.search import examples
+    from gpubio.search.api import plan_search
+    from gpubio.search.options import Options
+
+    profiles, proteins = read_profiles(examples.profiles()), read_sequences(examples.PROTEOME)
+    with execution.active("demo"):
+        hits = plan_search("hmmsearch", profiles, proteins, Options(E=0.01), execution.placement).hits.compute()
+    click.echo(
+        f"{len(profiles)} profiles against {len(proteins):,} proteins: {len(hits)} hits with E-values up to 0.01\n"
+    )
+    formats = {"evalue": "{:.2g}".format, "score": "{:.1f}".format}
+    click.echo(hits[["profile", "sequence", "evalue", "score", "domains"]].to_string(index=False, formatters=formats))
+    click.echo("\nNow with your own files: gpubio hmmsearch PROFILES.hmm PROTEINS.faa --domtblout hits.txt")

@@ -1,0 +1,73 @@
+"""``gpubio ingest`` and ``gpubio info``: make and inspect stores."""
+
+import json
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.argument("file")
+@click.argument("store")
+@click.option(
+    "--kind",
+    type=click.Choice(["sequences", "profiles", "alignment"]),
+    help="What FILE holds.  [default: profiles if it looks so, and otherwise sequences]",
+)
+def ingest(file: str, store: str, kind: str | None) -> None:
+    """Read FILE once into a Zarr STORE, which every command takes in its place."""
+    import gpubio
+    from gpubio.io.output import check_outputs
+    from gpubio.io.store import check_replaceable
+
+    check_outputs([store], [file])
+    check_replaceable(store)
+    kind = kind or _guess_kind(file)
+    if kind == "alignment":
+        from gpubio.phylo.alignments import ingest_alignment
+
+        ingest_alignment(file, store)
+    else:
+        (gpubio.read_profiles if kind == "profiles" else gpubio.read_sequences)(file, store=store)
+    click.echo(_describe(store), err=True)
+
+
+@click.command()
+@click.argument("store")
+@click.option("--json", "as_json", is_flag=True, help="Print it as JSON.")
+def info(store: str, as_json: bool) -> None:
+    """Show what a store holds, its format version, and where it came from."""
+    from gpubio.io.store import read_stamp
+
+    click.echo(json.dumps(read_stamp(store), indent=2) if as_json else _describe(store))
+
+
+def _guess_kind(file: str) -> str:
+    from gpubio.io.hmmfile import looks_like_profiles
+    from gpubio.io.source import Source
+
+    if file == "-" or not Path(file).is_file():  # a pipe can be read only once
+        return "sequences"
+    with Source(file) as source:
+        return "profiles" if looks_like_profiles(source.read(65536)) else "sequences"
+
+
+def _describe(store: str) -> str:
+    from gpubio.io.store import read_stamp
+
+    stamp = read_stamp(store)
+    provenance = stamp["provenance"]
+    facts = [("kind", stamp["kind"]), ("format version", stamp["format_version"]), *stamp["summary"].items()]
+    facts += [
+        *provenance["parameters"].items(),
+        ("made by", provenance["software"]),
+        ("created", provenance["created"]),
+    ]
+    facts += [("source", " ".join(source.values())) for source in provenance["sources"]]
+    shown = [
+        (name.replace("_", " "), f"{value:,}" if type(value) is int else value)
+        for name, value in facts
+        if value is not None
+    ]
+    width = max(len(name) for name, _ in shown)
+    return "\n".join(f"{name:{width}}  {value}" for name, value in shown)

@@ -1,0 +1,169 @@
+"""Splits a profile file into records and reads their headers. pyhmmer parses the rest, later and in parallel."""
+
+import io
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from gpubio.errors import InputError
+from gpubio.io.source import Source, as_text, decode
+
+if TYPE_CHECKING:
+    from pyhmmer.plan7 import HMM
+
+_BINARY_MAGIC = b"\xed\xed\xe8"
+_FIELD = re.compile(rb"^(NAME|ACC|DESC|LENG|ALPH|GA|TC|NC|STATS)[ \t]+(\S.*)$", re.MULTILINE)
+_BLANK_OR_COMMENT = re.compile(rb"(?:[ \t]*(?:#.*)?\n)*[ \t]*")
+_ALPHABETS = {"amino": "protein", "dna": "DNA", "rna": "RNA"}
+_CUTOFFS = {"ga": "gathering", "tc": "trusted", "nc": "noise"}
+
+
+class ProfileHeader(NamedTuple):
+    name: str
+    accession: str
+    description: str
+    length: int
+    alphabet: str
+    cutoffs: dict[str, list[float]]  # "ga", "tc" or "nc": bits for a sequence, and for a domain
+    line: int  # where its text starts, or 0
+
+    def place(self, source: str) -> str:
+        return f'{source}{f", line {self.line:,}" if self.line else ""}: profile "{self.name}"'
+
+
+ProfileRecord = tuple[ProfileHeader, bytes]
+
+
+def looks_like_profiles(start: bytes) -> bool:
+    return start[1:4] == _BINARY_MAGIC or _content(as_text(start[:65536]))[1].startswith(b"HMMER")
+
+
+def read_records(source: Source, first: bytes | None = None) -> Iterator[ProfileRecord]:
+    """Each profile of a HMMER3 or HMMER2 text file, in any mix of versions, or of a pressed ``.h3m`` file."""
+    first = source.read() if first is None else first
+    if first[1:4] == _BINARY_MAGIC:
+        yield from _binary_records(source, first)
+        return
+    _check_start(source.name, 1, as_text(first[:65536]))
+    line, pieces = 1, source.split(b"\n//", first)
+    text = next(pieces)
+    for following in pieces:
+        _check_start(source.name, line, text)
+        skipped, record = _content(text)
+        yield _text_record(source.name, line + skipped, record + b"\n//\n")
+        line, text = line + text.count(b"\n") + 1, following
+    skipped, rest = _content(text + b"\n")
+    if rest:
+        _check_start(source.name, line, text)
+        raise InputError.at(source.name, line + skipped, 'this profile has no closing "//". Is the file truncated?')
+
+
+def parse(record: bytes, place: str) -> "HMM":
+    from pyhmmer.plan7 import HMMFile
+
+    try:
+        with HMMFile(io.BytesIO(record)) as file:
+            return next(file)
+    except (ValueError, EOFError, RuntimeError, StopIteration) as error:
+        raise InputError(f"{place} cannot be read. {error}") from error
+
+
+def record_of(hmm: "HMM", source: str, line: int = 0) -> ProfileRecord:
+    """A parsed profile as a binary record."""
+    cutoffs = {key: list(pair) for key, name in _CUTOFFS.items() if (pair := getattr(hmm.cutoffs, name))}
+    names = (hmm.name or "", hmm.accession or "", hmm.description or "")
+    header = ProfileHeader(*names, hmm.M, _ALPHABETS.get(hmm.alphabet.type.lower(), ""), cutoffs, line)
+    _check_usable(source, header, calibrated=hmm.evalue_parameters.f_lambda is not None)
+    stream = io.BytesIO()
+    hmm.write(stream, binary=True)
+    return header, stream.getvalue()
+
+
+def _content(text: bytes) -> tuple[int, bytes]:
+    """How many blank and comment lines the text starts with, and the text after them."""
+    end = _BLANK_OR_COMMENT.match(text).end()  # type: ignore[union-attr]
+    return text.count(b"\n", 0, end), text[end:]
+
+
+def _check_start(source: str, line: int, text: bytes) -> None:
+    skipped, found = _content(text)
+    if found and not found.startswith((b"HMMER3/", b"HMMER2.0", b"#")):
+        shown = decode(found[:40].partition(b"\n")[0])
+        hint = " It looks like FASTA: the profiles come first, then the sequences." if found.startswith(b">") else ""
+        raise InputError.at(
+            source, line + skipped, f'expected a profile starting with "HMMER3/", found {shown!r}.{hint}'
+        )
+
+
+def _check_usable(source: str, header: ProfileHeader, calibrated: bool) -> None:
+    if not header.alphabet:
+        raise InputError(f"{header.place(source)} is not over amino acids, DNA or RNA.")
+    if not calibrated:
+        raise InputError(
+            f"{header.place(source)} has no STATS lines, so E-values cannot be computed. Rebuild it with hmmbuild."
+        )
+
+
+def _text_record(source: str, line: int, record: bytes) -> ProfileRecord:
+    if not record.startswith(b"HMMER3/"):  # HMMER2 profiles are calibrated as they are read, which is done only once
+        return record_of(parse(record, f"{source}, line {line:,}: the profile"), source, line)
+    fields = {key.decode(): decode(value) for key, value in _FIELD.findall(record, 0, record.find(b"\nHMM "))}
+    word = {key: value.split()[0] for key, value in fields.items()}
+    try:
+        alphabet = _ALPHABETS.get(word["ALPH"].lower(), "")
+        cutoffs = {key: _cutoff(fields[key.upper()], alphabet) for key in _CUTOFFS if key.upper() in fields}
+        length, description = int(word["LENG"]), fields.get("DESC", "").rstrip()
+        header = ProfileHeader(word["NAME"], word.get("ACC", ""), description, length, alphabet, cutoffs, line)
+    except KeyError as error:
+        raise InputError.at(source, line, f"this profile has no {error.args[0]} line.") from error
+    except ValueError as error:
+        raise InputError.at(source, line, f"this profile's header has a bad number: {error}.") from error
+    if not 0 < 3 * length < len(record):
+        raise InputError(f"{header.place(source)} cannot have {length:,} nodes, as its LENG line says.")
+    _check_usable(source, header, calibrated="STATS" in fields)
+    return header, record
+
+
+def _cutoff(text: str, alphabet: str) -> list[float]:
+    words = text.replace(";", " ").split()
+    sequence, domain = words[:2] if alphabet == "protein" else words[:1] * 2
+    return [float(sequence), float(domain)]
+
+
+class _Rest(io.RawIOBase):
+    """A source as a file, with the block that was already read put back."""
+
+    def __init__(self, source: Source, first: bytes) -> None:
+        self._source, self._first = source, io.BytesIO(first)
+        self.error: InputError | None = None  # pyhmmer would take an exception for the end of the file
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            data = self._first.read(len(buffer)) or self._source.read(len(buffer))
+        except InputError as error:
+            data, self.error = b"", error
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _binary_records(source: Source, first: bytes) -> Iterator[ProfileRecord]:
+    from pyhmmer.plan7 import HMMFile
+
+    stream, count = _Rest(source, first), 0
+    with HMMFile(io.BufferedReader(stream)) as file:
+        while True:
+            try:
+                hmm = file.read()
+            except (ValueError, EOFError, RuntimeError) as error:
+                raise stream.error or InputError(
+                    f"{source.name}: profile {count + 1:,} cannot be read. {error}"
+                ) from error
+            if hmm is None:
+                break
+            count += 1
+            yield record_of(hmm, source.name)
+    if stream.error:
+        raise stream.error

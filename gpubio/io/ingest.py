@@ -1,0 +1,96 @@
+"""Cleans sequence records, and gathers them into windows of chunks, in bounded memory."""
+
+import logging
+import re
+import string
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from gpubio.alphabet import DNA
+from gpubio.errors import InputError
+from gpubio.io.chunks import Chunk, by_length
+from gpubio.io.fasta import Record, split_header
+
+log = logging.getLogger(__name__)
+
+# Sequences are sorted by length within a window of the input, which is all that is ever held.
+WINDOW_BYTES = 48 << 20
+_RECORD_BYTES = 120  # what Python needs for a record, besides its text
+_LAYOUT = (string.whitespace + string.digits).encode()
+_LETTERS, _GAPS = (string.ascii_letters + "*").encode(), b"-._~"
+_NUCLEOTIDES = bytes(letter for letter in _LETTERS if DNA.codes[letter] < len(DNA.symbols))
+_UNKNOWN = re.compile(b"[^%s]" % re.escape(_LETTERS + _GAPS + _LAYOUT))
+_SAMPLE = 1 << 20
+
+
+class Ingest:
+    """One pass over the records of an input called `name`. Its `summary` is complete after the last window."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._gapped: tuple[int, str] = (0, "")
+        self._letters = np.zeros(256, np.int64)
+        self._protein_evidence: str | None = None
+        self._counts = {"sequences": 0, "residues": 0, "longest": 0}
+
+    def windows(self, records: Iterable[Record]) -> Iterator[list[Chunk]]:
+        residues: list[bytes] = []
+        headers: list[bytes] = []
+        held = 0
+        for record in records:
+            if held >= WINDOW_BYTES:
+                yield self._chunks(residues, headers)
+                held = 0
+            letters = record.body.translate(None, _LAYOUT)
+            if not letters.isalpha() or self._protein_evidence is None or not record.header.strip():
+                letters = self._inspect(record, letters)
+            residues.append(letters)
+            headers.append(record.header)
+            held += len(letters) + len(record.header) + _RECORD_BYTES
+        if residues:
+            yield self._chunks(residues, headers)
+        if count := self._gapped[0]:
+            others = f" and {count - 1:,} more" if count > 1 else ""
+            log.warning("%s: gap characters were dropped from %s%s.", self._name, self._gapped[1], others)
+
+    def summary(self) -> dict[str, Any]:
+        """The counts, and the alphabet: ``nucleotide``, ``protein``, or ``unknown`` if the letters could be either."""
+        bases = [sum(self._letters[list(group)]) for group in (b"Aa", b"Cc", b"Gg", b"TtUu", b"Nn")]
+        if all(bases[:4]) and sum(bases) >= max(0.9 * self._letters.sum(), 20):
+            alphabet = "nucleotide"
+        else:
+            alphabet = "protein" if self._protein_evidence else "unknown"
+        return {**self._counts, "alphabet": alphabet, "first_non_nucleotide": self._protein_evidence}
+
+    def _place(self, record: Record, position: int) -> str:
+        name = f'"{split_header(record.header)[0]}"'
+        return f"{name} (line {record.line_of(position):,})" if record.line else name
+
+    def _inspect(self, record: Record, letters: bytes) -> bytes:
+        if not record.header.strip():
+            raise InputError.at(self._name, record.line, 'this record has no name after its ">".')
+        if strange := letters.translate(None, _LETTERS):
+            if unknown := _UNKNOWN.search(record.body):
+                shown = record.body[unknown.start() :][:4].decode(errors="replace")[0]
+                raise InputError(
+                    f"{self._name}: {self._place(record, unknown.start())} has {shown!r}, which is not a residue."
+                )
+            letters = letters.translate(None, _GAPS)
+            self._gapped = (self._gapped[0] + 1, self._gapped[1] or self._place(record, record.body.index(strange[0])))
+        if self._protein_evidence is None and (other := letters.translate(None, _NUCLEOTIDES)):
+            self._protein_evidence = f"{self._place(record, record.body.index(other[0]))} has {chr(other[0])!r}"
+        return letters
+
+    def _chunks(self, residues: list[bytes], headers: list[bytes]) -> list[Chunk]:
+        chunks = list(by_length(residues, headers, self._counts["sequences"]))
+        residues.clear()
+        headers.clear()
+        for chunk in chunks:
+            self._counts["sequences"] += len(chunk)
+            self._counts["residues"] += len(chunk.residues)
+            self._counts["longest"] = max(self._counts["longest"], int(chunk.lengths.max()))
+            sample = np.frombuffer(chunk.residues[: _SAMPLE // len(chunks)], np.uint8)
+            self._letters += np.bincount(sample, minlength=256)
+        return chunks

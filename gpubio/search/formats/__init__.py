@@ -1,0 +1,1 @@
+"""The outputs of a search: HMMER's text formats, and data frames."""

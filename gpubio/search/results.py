@@ -1,0 +1,121 @@
+"""A search before and after it is computed."""
+
+from contextlib import ExitStack
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from dask.typing import Key
+
+from gpubio.cluster.lazy import Lazy
+from gpubio.errors import UsageError
+from gpubio.io.output import open_output, reporting_write_errors
+from gpubio.io.source import PathLike
+from gpubio.search.formats import frames, report, stockholm, tabular
+from gpubio.search.formats.common import Style
+from gpubio.search.found import Found
+from gpubio.search.ranking import Inputs, rank
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_TEXT_FORMATS = {
+    "report": report.report,
+    "tblout": tabular.hit_table,
+    "domtblout": tabular.domain_table,
+    "pfamtblout": tabular.pfam_table,
+    "stockholm": stockholm.stockholm,
+}
+
+
+class SearchResults:
+    """The outcome of a search: `hits` and `domains` as data frames, and HMMER's files through `write`."""
+
+    def __init__(self, found: Found, inputs: Inputs) -> None:
+        self._ranking = rank(found, inputs)
+
+    def __repr__(self) -> str:
+        hits, domains = (int(rows["reported"].sum()) for rows in (self._ranking.hits, self._ranking.domains))
+        return f"<SearchResults: {hits:,} hits, {domains:,} domains>"
+
+    @cached_property
+    def hits(self) -> "pd.DataFrame":
+        """A row for each reported pair of profile and sequence, by query, best first."""
+        return frames.hit_frame(self._ranking)
+
+    @cached_property
+    def domains(self) -> "pd.DataFrame":
+        """A row for each reported domain, in the order of `hits`, and then along the sequence."""
+        return frames.domain_frame(self._ranking, self._ranking.inputs.options.alignments)
+
+    def write(self, path: PathLike, format: str) -> None:
+        """Write one output; ``"-"`` is standard output.
+
+        `format` is one of HMMER's: ``"report"``, ``"tblout"``, ``"domtblout"``, ``"pfamtblout"``, or
+        ``"stockholm"`` for its ``-A``. Or it is ``"hits"`` or ``"domains"``, for that table as Parquet or CSV if the
+        suffix says so, and otherwise as TSV.
+        """
+        inputs, known = self._ranking.inputs, [*_TEXT_FORMATS, "hits", "domains"]
+        if format not in known:
+            raise UsageError(f"format must be one of {', '.join(known)}, not {format!r}.")
+        if format == "stockholm" and (inputs.scans or not inputs.options.alignments):
+            raise UsageError("only hmmsearch with alignments=True can write a Stockholm alignment.")
+        frames.check_format(path)
+        self._write_all({format: path}, Style(alignments=inputs.options.alignments), inputs.options.alignments)
+
+    def _write_all(self, paths: dict[str, PathLike], style: Style, aligned_columns: bool) -> None:
+        """None of the files appears unless all could be written."""
+        with ExitStack() as files:
+            for format, path in paths.items():
+                stream = files.enter_context(open_output(path))
+                with reporting_write_errors(path):
+                    if format in _TEXT_FORMATS:
+                        stream.writelines(
+                            text.encode(errors="surrogateescape")
+                            for text in _TEXT_FORMATS[format](self._ranking, style)
+                        )
+                    else:
+                        frame = self.hits if format == "hits" else frames.domain_frame(self._ranking, aligned_columns)
+                        frames.write_frame(frame, path, stream)
+                    stream.flush()
+
+
+class Table(Lazy["pd.DataFrame"]):
+    """A table whose rows are not computed yet. ``compute()`` gives a pandas data frame."""
+
+    def __init__(self, graph: Any, key: Key, columns: tuple[str, ...]) -> None:
+        super().__init__(graph, key)
+        self.columns = columns
+
+    def __repr__(self) -> str:
+        return f"<Table, not computed: {', '.join(self.columns)}>"
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """Compute the table."""
+        return self.compute()
+
+
+class Search(Lazy[SearchResults]):
+    """A search that has not run yet. ``compute()`` gives `SearchResults`.
+
+    Computing `hits` and `domains` one after the other searches twice; compute the search itself to get both.
+    """
+
+    def __init__(self, graph: Any, key: Key, inputs: Inputs) -> None:
+        super().__init__(graph, key)
+        self._inputs = inputs
+
+    def __repr__(self) -> str:
+        inputs = self._inputs
+        return f"<Search, not computed: {inputs.mode} of {len(inputs.profiles):,} profiles and {inputs.sequence_count:,} sequences>"
+
+    @property
+    def hits(self) -> Table:
+        """A row for each reported pair of profile and sequence."""
+        return Table(*self._then("hit-table", getattr, "hits"), frames.HIT_COLUMNS)
+
+    @property
+    def domains(self) -> Table:
+        """A row for each reported domain."""
+        return Table(
+            *self._then("domain-table", getattr, "domains"), frames.domain_columns(self._inputs.options.alignments)
+        )
