@@ -12,11 +12,11 @@ from tests.cuda.emulator import Emulator
 FAULTY = Kernel(Path(__file__).with_name("faulty.cu"), "faulty")
 
 
-def run(fault):
+def run(fault, blocks=1):
     emulator = Emulator()
     with emulator.stream():
         out = emulator.empty(64, np.int32)
-        emulator.launch(FAULTY, 1, 64, fault, emulator.upload(np.arange(64, dtype=np.int32)), out, shared=256)
+        emulator.launch(FAULTY, blocks, 64, fault, emulator.upload(np.arange(64, dtype=np.int32)), out, shared=256)
         return emulator.download(out)
 
 
@@ -35,6 +35,7 @@ def run(fault):
         (10, "deadlock"),
         (11, "lane outside its mask"),
         (12, "write of 4 bytes at byte 256 of out"),
+        (13, "race on out"),
     ],
 )
 def test_a_mistake_fails_the_launch_and_the_next_one_works(fault, complaint):
@@ -42,3 +43,8 @@ def test_a_mistake_fails_the_launch_and_the_next_one_works(fault, complaint):
         run(fault)
 
     np.testing.assert_array_equal(run(0), np.arange(64)[::-1])
+
+
+def test_blocks_that_write_the_same_place_race():
+    with pytest.raises(DeviceError, match="race on out"):
+        run(0, blocks=2)

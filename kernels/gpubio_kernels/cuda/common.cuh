@@ -21,7 +21,6 @@ constexpr u32 ALL_LANES = 0xffffffffu;
     type *const name = reinterpret_cast<type *>(dynamic_shared_base)
 // One PTX instruction on 32-bit registers.
 #define PTX2(instruction, d, a, b) asm(instruction " %0, %1, %2;" : "=r"(d) : "r"(a), "r"(b))
-#define PTX3(instruction, d, a, b, c) asm(instruction " %0, %1, %2, %3;" : "=r"(d) : "r"(a), "r"(b), "r"(c))
 #endif
 
 __device__ __forceinline__ int lane_id() { return threadIdx.x % WARP; }

@@ -124,9 +124,13 @@ class Device(ABC):
 
     def zeros(self, shape: Shape, dtype: DTypeLike) -> DeviceArray:
         array = self.empty(shape, dtype)
+        self.clear(array)
+        return array
+
+    def clear(self, array: DeviceArray) -> None:
+        self._require_stream()
         if array.nbytes:
             self._clear(array)
-        return array
 
     def upload(self, values: np.ndarray) -> DeviceArray:
         """Copy an array of any layout to the device. The original may change as soon as this returns."""

@@ -9,6 +9,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 SOURCES = Path(__file__).parent
+FLUSH_DENORMALS = "-DFLUSH_DENORMALS=1"
 
 _TYPES = {
     **{f"{kind}{8 * size}": np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)},
@@ -32,6 +33,8 @@ class Kernel:
 
     Declare kernels when their module is imported, one for each set of macros that can be launched:
     the tests compile everything in `declared` for every supported card.
+
+    Floats round exactly as the source says. The macro ``FLUSH_DENORMALS=1`` also makes subnormal floats zero.
     """
 
     declared: ClassVar[list["Kernel"]] = []

@@ -14,11 +14,10 @@ from cupy.cuda import nvrtc
 
 from gpubio_kernels.cache import cache_root
 from gpubio_kernels.cuda.device import DeviceError
-from gpubio_kernels.cuda.kernel import SOURCES, fingerprint
+from gpubio_kernels.cuda.kernel import FLUSH_DENORMALS, SOURCES, fingerprint
 
 log = logging.getLogger(__name__)
 
-# Without contraction, and with denormals kept, float arithmetic rounds exactly as the source says.
 _OPTIONS = ("--std=c++17", "--fmad=false", "--ptxas-options=-v")
 
 
@@ -53,9 +52,10 @@ def _compile(path: Path, macros: tuple[str, ...], architecture: int) -> Binary:
         raise DeviceError(f"NVRTC {nvrtc.getVersion()[0]} cannot compile for sm_{architecture}")
     native = architecture in known
     target = f"sm_{architecture}" if native else f"compute_{max(known)}"
+    options = [*_OPTIONS, f"--gpu-architecture={target}", f"--ftz={str(FLUSH_DENORMALS in macros).lower()}"]
     program = nvrtc.createProgram(path.read_text(), path.name, [], [])
     try:
-        nvrtc.compileProgram(program, [*_OPTIONS, f"--gpu-architecture={target}", f"-I{SOURCES}", *macros])
+        nvrtc.compileProgram(program, [*options, f"-I{SOURCES}", *macros])
         return Binary(nvrtc.getCUBIN(program) if native else nvrtc.getPTX(program), nvrtc.getProgramLog(program))
     except nvrtc.NVRTCError as error:
         raise DeviceError(f"{path.name} did not compile for {target}:\n{nvrtc.getProgramLog(program)}") from error

@@ -1,7 +1,7 @@
 """A test fixture that runs unmodified CUDA sources on the host, behind the device interface. It is not a GPU.
 
-Beyond computing, it fails a launch on an access out of bounds, misaligned or to a const array, on a race or an
-unwritten read in shared memory, and on a barrier or warp operation that some threads miss. New arrays hold garbage.
+Beyond computing, it fails a launch on an access out of bounds, misaligned or to a const array, on a race, on a read
+of unwritten shared memory, and on a barrier or warp operation that some threads miss. New arrays hold garbage.
 """
 
 import ctypes
@@ -20,7 +20,7 @@ import numpy as np
 from gpubio.cluster.devices import Machine
 from gpubio_kernels.cuda.device import Device, DeviceArray, DeviceError, OutOfDeviceMemory, Specification
 from gpubio_kernels.cuda.driver import Found
-from gpubio_kernels.cuda.kernel import SOURCES, entry_points, fingerprint
+from gpubio_kernels.cuda.kernel import FLUSH_DENORMALS, SOURCES, entry_points, fingerprint
 
 HERE = Path(__file__).parent
 BUILD = HERE.parents[2] / "build" / "emulator"
@@ -161,7 +161,7 @@ class Emulator(Device):
             library = self.load(kernel)
             entry = ctypes.cast(library[f"run_{kernel.name}"], ctypes.c_void_p)
             launch = _Launch(entry, pointers.ctypes.data, grid, block, shared, len(arrays), ctypes.addressof(table))
-            failure = _runtime().emulate(ctypes.byref(launch), ctypes.byref(place))
+            failure = _runtime().emulate(ctypes.byref(launch), FLUSH_DENORMALS in kernel.macros, ctypes.byref(place))
         if failure:
             raise DeviceError(failure.decode() + _source_lines(library, place.value))
 

@@ -9,6 +9,7 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <ucontext.h>
@@ -34,13 +35,23 @@ namespace {
 constexpr int MAX_THREADS = 1024;
 constexpr size_t STACK_BYTES = 128 << 10, GUARD_BYTES = 4096;
 
+#if defined(__x86_64__)
+constexpr unsigned FLUSH_TO_ZERO = 0x8040;
+constexpr auto get_float_mode = [] { return __builtin_ia32_stmxcsr(); };
+constexpr auto set_float_mode = [](unsigned mode) { __builtin_ia32_ldmxcsr(mode); };
+#else
+constexpr unsigned FLUSH_TO_ZERO = 1 << 24;
+constexpr auto get_float_mode = [] { return __builtin_aarch64_get_fpcr(); };
+constexpr auto set_float_mode = [](unsigned mode) { __builtin_aarch64_set_fpcr(mode); };
+#endif
+
 struct Fibre { jmp_buf context; bool created; uint3 index; Collective kind; unsigned mask; int source; int64_t value; };
 struct Warp { unsigned live, runnable, arrived; uint32_t syncs; };
 
-// The latest access of one kind to a word of shared memory. Thread -1 is several of `warp`; warp -1 is several warps.
+// The latest access of one kind to a word. Thread -1 is several of `warp`; warp -1 is several warps.
 struct Access { uint32_t barrier, sync; int16_t thread, warp; uint8_t bytes; };
-struct Word { Access write, read; uint32_t written_in_block; };
-struct Shared { uintptr_t start; size_t size; std::vector<Word> words; };
+struct Word { Access write, read; };
+struct Memory { uintptr_t start; size_t size; Word *words; const char *name; };  // no words if const; no name if shared
 
 Fibre fibres[MAX_THREADS];
 Warp warps[MAX_THREADS / 32];
@@ -48,10 +59,10 @@ char *stacks;
 jmp_buf host;
 const Launch *launch;
 int running, thread_count, warp_count, live_threads, at_barrier, barrier_votes, barrier_result;
-uint32_t barriers, blocks;  // only ever growing, so that records of earlier blocks are stale
-bool descending;            // lanes take turns in alternate directions, which exposes missing barriers
+uint32_t barriers, block_start;  // barriers passed in this launch, a block's start counting as one
+bool descending;  // lanes take turns in alternate directions, which exposes missing barriers
 alignas(16) char dynamic_memory[256 << 10];
-Shared dynamic, statics;
+std::vector<Memory> memories;
 uintptr_t constants_start, constants_end;
 char message[512];
 const void *culprit;
@@ -107,25 +118,29 @@ void run_fibre() {
     }
 }
 
-bool races(const Access &earlier, unsigned bytes) {
-    if (earlier.barrier != barriers || !(earlier.bytes & bytes) || earlier.thread == running) return false;
+bool races(const Memory &memory, const Access &earlier, unsigned bytes) {
+    if (!(earlier.bytes & bytes)) return false;
+    if (earlier.barrier < block_start) return memory.name;  // blocks are never ordered, but share only arrays
+    if (earlier.barrier != barriers || earlier.thread == running) return false;
     return earlier.warp != running / 32 || earlier.sync == warps[running / 32].syncs;
 }
 
-void check_shared(Shared &memory, size_t offset, size_t size, bool write) {
-    for (size_t at = offset, end = offset + size; at < end; at = (at | 3) + 1) {
+void record(const Memory &memory, uintptr_t address, size_t size, bool write) {
+    for (size_t at = address - memory.start, end = at + size; at < end; at = (at | 3) + 1) {
         Word &word = memory.words[at / 4];
         uint8_t bytes = ((1u << std::min<size_t>(end - at, 4)) - 1) << at % 4 & 15;
-        if (races(word.write, bytes) || (write && races(word.read, bytes)))
-            fail("race on shared memory at byte %zu: no barrier since another thread's access", at);
+        if (races(memory, word.write, bytes) || (write && races(memory, word.read, bytes)))
+            fail("race on %s at byte %zu: no barrier since another thread's access",
+                 memory.name ? memory.name : "shared memory", at);
         Access now = {barriers, warps[running / 32].syncs, int16_t(running), int16_t(running / 32), bytes};
         if (write) {
             word.write = now;
-            word.written_in_block = blocks;
             continue;
         }
-        if (word.written_in_block != blocks) fail("read of shared memory at byte %zu, which nothing wrote", at);
-        if (races(word.read, bytes)) {
+        if (!memory.name && word.write.barrier < block_start)
+            fail("read of shared memory at byte %zu, which nothing wrote", at);
+        if (races(memory, word.read, bytes)) {
+            if (word.read.barrier < block_start) continue;
             now.thread = -1;
             if (word.read.warp != now.warp) now.warp = -1;
         }
@@ -137,18 +152,20 @@ inline bool within(uintptr_t address, size_t size, uintptr_t start, size_t lengt
     return address - start < length && address - start + size <= length;
 }
 
-void check_global(uintptr_t address, size_t size, bool write) {
-    const Argument *nearest = nullptr;
-    for (size_t i = 0; i < launch->argument_count; i++) {
-        const Argument &array = launch->arguments[i];
-        if (within(address, size, array.start, array.size) && (array.writable || !write)) return;
-        if (address - array.start + 256 < array.size + 512) nearest = &array;
+// An atomic operation needs leave to write, but like a read it races only with plain writes.
+void check_memory(uintptr_t address, size_t size, bool write, bool atomic = false) {
+    for (const Memory &memory : memories) {
+        if (!within(address, size, memory.start, memory.size) || (write && !memory.words)) continue;
+        if (memory.words) record(memory, address, size, write && !atomic);
+        return;
     }
     if (!write && within(address, size, constants_start, constants_end - constants_start)) return;
     const char *verb = write ? "write" : "read";
-    if (!nearest) fail("out of bounds: %s of %zu bytes outside every array and the shared memory", verb, size);
-    fail("out of bounds: %s of %zu bytes at byte %td of %s%s, which has %zu", verb, size,
-         ptrdiff_t(address - nearest->start), nearest->writable ? "" : "const ", nearest->name, nearest->size);
+    for (const Memory &array : memories)
+        if (array.name && address - array.start + 256 < array.size + 512)
+            fail("out of bounds: %s of %zu bytes at byte %td of %s%s, which has %zu", verb, size,
+                 ptrdiff_t(address - array.start), array.words ? "" : "const ", array.name, array.size);
+    fail("out of bounds: %s of %zu bytes outside every array and the shared memory", verb, size);
 }
 
 inline void check(const void *pointer, size_t size, bool write, const void *caller) {
@@ -156,28 +173,31 @@ inline void check(const void *pointer, size_t size, bool write, const void *call
     if (within(address, size, uintptr_t(stacks) + running * STACK_BYTES, STACK_BYTES)) return;
     if (within(address, size, uintptr_t(&indices), sizeof indices)) return;
     culprit = caller;
-    if (within(address, size, dynamic.start, dynamic.size)) check_shared(dynamic, address - dynamic.start, size, write);
-    else if (within(address, size, statics.start, statics.size))
-        check_shared(statics, address - statics.start, size, write);
-    else check_global(address, size, write);
+    check_memory(address, size, write);
+}
+
+void add_memory(uintptr_t start, size_t size, bool writable, const char *name) {
+    memories.push_back({start, size, writable ? (Word *)calloc(size / 4 + 1, sizeof(Word)) : nullptr, name});
 }
 
 // `__shared__` variables are the kernel library's zero-filled data, and the rest of it holds constants.
 int find_segments(dl_phdr_info *library, size_t, void *base) {
     if (library->dlpi_addr != uintptr_t(base)) return 0;
     constants_start = library->dlpi_addr;
+    uintptr_t end = 0;
     for (int i = 0; i < library->dlpi_phnum; i++) {
         const ElfW(Phdr) &segment = library->dlpi_phdr[i];
         if (segment.p_type != PT_LOAD) continue;
-        constants_end = statics.start = (library->dlpi_addr + segment.p_vaddr + segment.p_filesz) & ~uintptr_t(3);
-        statics.size = library->dlpi_addr + segment.p_vaddr + segment.p_memsz - statics.start;
+        constants_end = (library->dlpi_addr + segment.p_vaddr + segment.p_filesz) & ~uintptr_t(3);
+        end = library->dlpi_addr + segment.p_vaddr + segment.p_memsz;
     }
+    add_memory(constants_end, end - constants_end, true, nullptr);
     return 1;
 }
 
 void run_block() {
-    blocks++, barriers++;
-    descending = blocks % 2;
+    block_start = ++barriers;
+    descending = !descending;
     live_threads = thread_count;
     at_barrier = barrier_votes = 0;
     for (int warp = 0; warp < warp_count; warp++) {
@@ -242,21 +262,35 @@ int sync_block(int predicate) {
     return barrier_result;
 }
 
+unsigned half_arithmetic(unsigned a, unsigned b, char operation, bool saturate) {
+    // Scaling by a power of two lines a half's exponent up with a float's, denormals included.
+    auto widen = [](unsigned half) {
+        if ((half & 0x7c00) == 0x7c00) fail("the emulator has no infinite or NaN halves");
+        return __builtin_bit_cast(float, (half & 0x8000) << 16 | (half & 0x7fff) << 13) * 0x1p112f;
+    };
+    unsigned result = 0;
+    for (int shift = 0; shift < 32; shift += 16) {
+        float x = widen(a >> shift), y = widen(b >> shift);
+        float exact = operation == '+' ? x + y : operation == '-' ? x - y : std::max(x, y);
+        if (saturate) exact = exact > 0 ? std::min(exact, 1.0f) : 0;
+        unsigned bits = __builtin_bit_cast(unsigned, exact * 0x1p-112f);
+        unsigned nearest_even = ((bits & 0x7fffffff) + 0xfff + (bits >> 13 & 1)) >> 13;
+        result |= ((bits >> 16 & 0x8000) | std::min(nearest_even, 0x7c00u)) << shift;
+    }
+    return result;
+}
+
 void *dynamic_shared() { return dynamic_memory; }
 
 void before_atomic(const void *pointer, size_t size) {
     yield(running / 32 + 1);
     culprit = __builtin_return_address(0);
-    uintptr_t address = uintptr_t(pointer);
-    if (address % size) fail("misaligned atomic operation");
-    for (Shared *memory : {&dynamic, &statics})
-        if (within(address, size, memory->start, memory->size))
-            return check_shared(*memory, address - memory->start, size, false);  // atomics do not race each other
-    check_global(address, size, true);
+    if (uintptr_t(pointer) % size) fail("misaligned atomic operation");
+    check_memory(uintptr_t(pointer), size, true, true);
 }
 
 // Returns null, or what went wrong; `place` is then the offset of the culprit in the kernel's library.
-extern "C" const char *emulate(const Launch *requested, size_t *place) {
+extern "C" const char *emulate(const Launch *requested, int flush_denormals, size_t *place) {
     if (!stacks) {
         stacks = (char *)mmap(0, MAX_THREADS * STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         for (int thread = 0; thread < MAX_THREADS; thread++) mprotect(stacks + thread * STACK_BYTES, GUARD_BYTES, 0);
@@ -265,8 +299,10 @@ extern "C" const char *emulate(const Launch *requested, size_t *place) {
     Dl_info library;
     dladdr((void *)launch->entry, &library);
     dl_iterate_phdr(find_segments, library.dli_fbase);
-    dynamic.start = uintptr_t(dynamic_memory), dynamic.size = launch->dynamic_bytes;
-    for (Shared *memory : {&dynamic, &statics}) memory->words.resize(memory->size / 4 + 1);
+    add_memory(uintptr_t(dynamic_memory), launch->dynamic_bytes, true, nullptr);
+    for (const Argument *array = launch->arguments; array < launch->arguments + launch->argument_count; array++)
+        add_memory(array->start, array->size, array->writable, array->name);
+    barriers = 0;
 
     const uint3 size = indices.block_size = launch->block, grid = indices.grid_size = launch->grid;
     thread_count = size.x * size.y * size.z;
@@ -275,11 +311,16 @@ extern "C" const char *emulate(const Launch *requested, size_t *place) {
         fibres[i].index = {i % size.x, i / size.x % size.y, i / size.x / size.y};
     message[0] = 0;
     culprit = nullptr;
+    const auto float_mode = get_float_mode();
+    if (flush_denormals) set_float_mode(float_mode | FLUSH_TO_ZERO);
     // Last block first: a card promises no order.
     for (uint64_t i = uint64_t(grid.x) * grid.y * grid.z; i-- && !message[0];) {
         indices.block = {unsigned(i % grid.x), unsigned(i / grid.x % grid.y), unsigned(i / grid.x / grid.y)};
         run_block();
     }
+    set_float_mode(float_mode);
+    for (Memory &memory : memories) free(memory.words);
+    memories.clear();
     *place = (const char *)culprit - (const char *)library.dli_fbase - 1;
     return message[0] ? message : nullptr;
 }

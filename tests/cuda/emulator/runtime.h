@@ -16,6 +16,7 @@ enum Collective { SHUFFLE, BALLOT, SUM, MAXIMUM, MINIMUM, SYNC_WARP };
 int64_t collective(Collective kind, unsigned mask, int64_t value, int source);
 int sync_block(int predicate);  // returns how many threads gave a true predicate
 void *dynamic_shared();
+unsigned half_arithmetic(unsigned a, unsigned b, char operation, bool saturate);  // on both halves: +, - or m
 void before_atomic(const void *address, size_t size);  // checks the address, and lets other warps run
 [[noreturn]] void fail(const char *format, ...);
 

@@ -1,0 +1,1 @@
+"""Profile search on a GPU."""
