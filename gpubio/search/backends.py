@@ -1,21 +1,34 @@
 """Which kernels run on which device. None stands for the CPU."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from gpubio_kernels.search.arrays import Candidates, FilterSettings, ProfileSet, Sequences
 from gpubio_kernels.search.matrices import MatrixWork
 
-GPU_FILTERS = False
-GPU_MATRICES = False
+if TYPE_CHECKING:
+    from gpubio_kernels.cuda.device import Device
+
+GPU_FILTERS = True
+GPU_MATRICES = True
 
 
-def filter_pairs(device: Any, profiles: ProfileSet, sequences: Sequences, settings: FilterSettings) -> Candidates:
-    from gpubio_kernels.cpu.search import filters
+def filter_pairs(
+    device: "Device | None", profiles: ProfileSet, sequences: Sequences, settings: FilterSettings
+) -> Candidates:
+    if device is None:
+        from gpubio_kernels.cpu.search.filters import filter_pairs as on_cpu
 
-    return filters.filter_pairs(profiles, sequences, settings)
+        return on_cpu(profiles, sequences, settings)
+    from gpubio_kernels.cuda.search.filters import filter_pairs as on_gpu
+
+    return on_gpu(device, profiles, sequences, settings)
 
 
-def matrix_work(device: Any, profiles: ProfileSet, sequences: Sequences) -> MatrixWork:
-    from gpubio_kernels.cpu.search.matrices import CpuMatrixWork
+def matrix_work(device: "Device | None", profiles: ProfileSet, sequences: Sequences) -> MatrixWork:
+    if device is None:
+        from gpubio_kernels.cpu.search.matrices import CpuMatrixWork
 
-    return CpuMatrixWork(profiles, sequences)
+        return CpuMatrixWork(profiles, sequences)
+    from gpubio_kernels.cuda.search.matrices import GpuMatrixWork
+
+    return GpuMatrixWork(device, profiles, sequences)
