@@ -3,11 +3,11 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal
 
 from dask.callbacks import Callback
-from dask.task_spec import Task
 from dask.typing import Key
 
 from gpubio.cluster.sharing import Gpu, Processor, Sharing
@@ -38,6 +38,18 @@ def dedicate(role: Literal["cpu", "gpu"]) -> None:
     global _machine
     survey = driver.survey() if role == "gpu" else driver.Survey((), ("this worker uses only its CPU",))
     _machine = Machine(survey.usable[:1], survey.problems, dedicated=True)
+
+
+@contextmanager
+def using(machine: "Machine") -> Iterator[None]:
+    """Within the block, this process's tasks see the GPUs of `machine` in place of its own."""
+    global _machine
+    before, _machine = _machine, machine
+    _backlog.register()
+    try:
+        yield
+    finally:
+        _machine = before
 
 
 def warm_gpu() -> None:
@@ -132,7 +144,7 @@ class Machine:
             self.require_gpu()
         return function(None, *args)
 
-    def expect(self, works: Sequence["Work"], sign: int, graphs: int = 0) -> None:
+    def expect(self, works: Iterable["Work"], sign: int, graphs: int = 0) -> None:
         """Add to, or take from, the work that is known to be coming."""
         with self._changed:
             self._sharing.graphs += graphs
@@ -210,40 +222,30 @@ def _this_machine() -> Machine:
         return _machine
 
 
-class Backlog(Callback):
+class _Backlog(Callback):
     """Tells the machine how much work is left in the graphs that Dask's local schedulers are computing."""
 
     def __init__(self) -> None:
-        self._graphs: dict[int, dict[Key, list[Work]]] = {}
+        self._graphs: dict[int, dict[Key, Work]] = {}
 
     def _start_state(self, graph: Mapping[Key, Any], state: dict[str, Any]) -> None:
-        works = {key: found for key in state["dependencies"] if (found := list(_gpu_works(graph.get(key))))}
-        if works:
+        from gpubio.cluster.work import find_work
+
+        found = ((key, find_work(graph.get(key))) for key in state["dependencies"])
+        if works := {key: work for key, work in found if work and work.gpu and work.placement.device != "cpu"}:
             self._graphs[id(state)] = works
-            _this_machine().expect([work for each in works.values() for work in each], +1, graphs=+1)
+            _this_machine().expect(works.values(), +1, graphs=+1)
 
     def _pretask(self, key: Key, _: Any, state: dict[str, Any]) -> None:
-        if works := self._graphs.get(id(state), {}).pop(key, None):
-            _this_machine().expect(works, -1)
+        if work := self._graphs.get(id(state), {}).pop(key, None):
+            _this_machine().expect([work], -1)
 
     def _finish(self, _: Any, state: dict[str, Any], failed: bool) -> None:
         if (works := self._graphs.pop(id(state), None)) is not None:
-            _this_machine().expect([work for each in works.values() for work in each], -1, graphs=-1)
+            _this_machine().expect(works.values(), -1, graphs=-1)
 
 
-def _gpu_works(node: Any) -> Iterator["Work"]:
-    """What a task may run on a GPU. Fusion nests tasks in others, and in dictionaries."""
-    from gpubio.cluster.work import run_work
-
-    if isinstance(node, Task) and node.func is run_work:
-        if node.args[0].gpu and node.args[0].placement.device != "cpu":
-            yield node.args[0]
-    elif isinstance(node, Task | dict):
-        for inner in node.args if isinstance(node, Task) else node.values():
-            if isinstance(inner, Task | dict):
-                yield from _gpu_works(inner)
-
-
+_backlog = _Backlog()
 # A plain ``.compute()`` has no other hook, and this module is imported before any of our graphs exists.
 if driver.installed():
-    Backlog().register()
+    _backlog.register()

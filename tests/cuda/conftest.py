@@ -54,6 +54,5 @@ def gpu(device, monkeypatch):
 
     monkeypatch.setattr(device, "launch", counted)
     monkeypatch.setattr(device, "launches", launches, raising=False)
-    monkeypatch.setattr(devices, "_machine", machine_of(device))
-    with devices.Backlog():
+    with devices.using(machine_of(device)):
         yield device

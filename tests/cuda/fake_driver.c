@@ -1,4 +1,4 @@
-// Stands in for libcuda.so.1 when GPUs are being found. Macros say what it has: STATUS, VERSION and CAPABILITIES.
+// Stands in for libcuda.so.1. Macros say what it has: STATUS, VERSION and CAPABILITIES.
 #include <stdio.h>
 
 static const int capabilities[] = {CAPABILITIES};
@@ -14,3 +14,15 @@ int cuDeviceGetAttribute(int *value, int attribute, int device) {
     *value = attribute == 75 ? capabilities[device] / 10 : capabilities[device] % 10;
     return attribute != 75 && attribute != 76;
 }
+
+// What CuPy needs besides. mock_cuda.py sets each `on_` pointer; all arguments fit a word.
+typedef size_t word;
+#define FORWARDED(name)                                                                                     \
+    int (*on_##name)();                                                                                     \
+    int name(word a, word b, word c, word d, word e, word f, word g, word h, word i, word j) {              \
+        return on_##name ? on_##name(a, b, c, d, e, f, g, h, i, j) : 1;                                     \
+    }
+FORWARDED(cuModuleLoadData) FORWARDED(cuModuleGetFunction) FORWARDED(cuLaunchKernel)
+FORWARDED(cuFuncGetAttribute) FORWARDED(cuFuncSetAttribute)
+int cuModuleUnload(word module) { return 0; }
+int cuGetErrorName(int status, const char **text) { return *text = "CUDA_ERROR", 0; }

@@ -1,18 +1,15 @@
 """Real profiles and proteins from pyhmmer's wheel, and relatives of them, small enough for the emulator."""
 
 import functools
-from pathlib import Path
 
 import numpy as np
-import pyhmmer
 from pyhmmer import easel, plan7
 
 from gpubio.alphabet import DNA, PROTEIN
+from gpubio.search.examples import DATA, PROTEOME
 from gpubio.search.tables import profile_set
 from gpubio_kernels.search.arrays import Sequences
 
-DATA = Path(pyhmmer.__file__).parent / "tests" / "data"
-PROTEOME = DATA / "seqs" / "938293.PRJEB85.HG003687.faa"
 AMINO = easel.Alphabet.amino()
 
 

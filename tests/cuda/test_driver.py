@@ -1,12 +1,16 @@
 """What a process makes of the driver that it finds, and what it tells the user."""
 
 import os
+import platform
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from tests.cuda.conftest import ON_CARD
+
+HERE = Path(__file__).parent
 SCRIPT = """
 import logging, sys
 from gpubio.cluster import devices
@@ -23,20 +27,23 @@ except GpubioError as error:
 """
 
 
+def beside_fake_driver(folder, capabilities="90", version=13000, status=0, **environment):
+    """The environment of a process that finds a stand-in for the driver."""
+    macros = [f"-DCAPABILITIES={capabilities}", f"-DVERSION={version}", f"-DSTATUS={status}"]
+    subprocess.run(
+        ["gcc", "-shared", "-fPIC", *macros, HERE / "fake_driver.c", "-o", folder / "libcuda.so.1"], check=True
+    )
+    inherited = {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"}
+    return {**inherited, "LD_LIBRARY_PATH": f"{folder}:{os.environ.get('LD_LIBRARY_PATH', folder)}", **environment}
+
+
 @pytest.fixture
 def process(tmp_path):
     """Runs SCRIPT beside a stand-in driver, and returns its lines."""
 
-    def run(capabilities="90", version=13000, status=0, before="", **environment):
-        macros = [f"-DCAPABILITIES={capabilities}", f"-DVERSION={version}", f"-DSTATUS={status}"]
-        source = Path(__file__).with_name("fake_driver.c")
-        subprocess.run(["gcc", "-shared", "-fPIC", *macros, source, "-o", tmp_path / "libcuda.so.1"], check=True)
-        inherited = {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"}
-        environment = {**inherited, "LD_LIBRARY_PATH": str(tmp_path), **environment}
+    def run(before="", **setting):
         command = [sys.executable, "-c", SCRIPT.format(before=before)]
-        return subprocess.run(
-            command, env=environment, text=True, stdout=subprocess.PIPE, check=True
-        ).stdout.splitlines()
+        return subprocess.check_output(command, env=beside_fake_driver(tmp_path, **setting), text=True).splitlines()
 
     return run
 
@@ -63,7 +70,7 @@ def test_without_a_usable_gpu_auto_and_gpu_both_say_why(process, setting, reason
 
 
 def test_gpus_are_listed_without_cupy_and_one_that_cupy_cannot_open_is_reported(process):
-    lines = process("61,90")
+    lines = process(capabilities="61,90")
 
     assert lines[0] == "computing on the CPU, joined by Card 1 if the job is long enough to gain"
     assert lines[1] == f"['Card 1'] {40 << 30} False"
@@ -73,4 +80,21 @@ def test_gpus_are_listed_without_cupy_and_one_that_cupy_cannot_open_is_reported(
 
 
 def test_a_gpu_worker_keeps_only_the_first_card(process):
-    assert process("90,86", before="devices.dedicate('gpu')")[1].startswith("['Card 0']")
+    assert process(capabilities="90,86", before="devices.dedicate('gpu')")[1].startswith("['Card 0']")
+
+
+@pytest.mark.skipif(ON_CARD or platform.machine() != "x86_64", reason="the mock is for x86-64 machines with no card")
+def test_the_cupy_backend_works_over_a_mock_of_cuda(tmp_path):
+    tests = [HERE / "test_device.py", f"{HERE}/test_search.py::test_the_python_api_uses_the_gpu"]
+    options = ["-q", "-m", "cuda", "-p", "tests.cuda.mock_cuda", "-k", "not matrix_product"]  # that needs cuBLAS
+    environment = beside_fake_driver(tmp_path, GPUBIO_TEST_DEVICE="card")
+
+    run = subprocess.run(
+        [sys.executable, "-m", "pytest", *options, *tests],
+        env=environment,
+        cwd=HERE.parents[1],
+        text=True,
+        capture_output=True,
+    )
+
+    assert run.returncode == 0, run.stdout + run.stderr

@@ -3,6 +3,7 @@
 import heapq
 import itertools
 import threading
+from contextlib import ExitStack
 
 import dask.array
 import dask.threaded
@@ -100,17 +101,17 @@ def test_running_tasks_fit_in_the_gpus_memory_together():
 def compute(function, count, device="auto", cost=1.0):
     work = Work("kind", cost, Placement(device), gpu=True)
     graph = {("task", i): work_task(("task", i), work, function, i) for i in range(count)}
-    with devices.Backlog():
-        return list(dask.threaded.get(graph, list(graph), num_workers=6))
+    return list(dask.threaded.get(graph, list(graph), num_workers=6))
 
 
 @pytest.fixture
-def install(monkeypatch):
+def install():
     def installed(*gpus, **options):
-        monkeypatch.setattr(devices, "_machine", machine_of(*gpus, **options))
-        return devices._machine
+        stack.enter_context(devices.using(machine := machine_of(*gpus, **options)))
+        return machine
 
-    return installed
+    with ExitStack() as stack:
+        yield installed
 
 
 def test_the_cpu_and_every_gpu_take_part(install, monkeypatch):
@@ -179,7 +180,7 @@ def test_the_backlog_sees_fused_tasks_and_is_empty_after_a_failure(install):
     work = Work("kind", 10, gpu=True)
     graph = {("part", i): work_task(("part", i), work, task, i) for i in range(5)}
     array = dask.array.Array(graph, "part", ((1,) * 5,), dtype=float)
-    with devices.Backlog(), pytest.raises(ZeroDivisionError):
+    with pytest.raises(ZeroDivisionError):
         (array[:4] + 1).compute(num_workers=1)
 
     assert left == [30, 20, 10]

@@ -117,8 +117,11 @@ class Card(Device):
 
     @_translated()
     def _matmul(self, a: DeviceArray, b: DeviceArray, product: DeviceArray) -> None:
-        with cupy.cuda.using_allocator(self._pool.malloc):
-            cupy.dot(_as_cupy(a), _as_cupy(b).T, out=_as_cupy(product))
+        try:
+            with cupy.cuda.using_allocator(self._pool.malloc):
+                cupy.dot(_as_cupy(a), _as_cupy(b).T, out=_as_cupy(product))
+        except (ImportError, RuntimeError) as error:  # cuBLAS is loaded only now
+            raise DeviceError(f"cuBLAS failed: {error}") from error
 
 
 def _stream() -> int:

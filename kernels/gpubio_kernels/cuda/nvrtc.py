@@ -53,6 +53,8 @@ def _compile(path: Path, macros: tuple[str, ...], architecture: int) -> Binary:
     native = architecture in known
     target = f"sm_{architecture}" if native else f"compute_{max(known)}"
     options = [*_OPTIONS, f"--gpu-architecture={target}", f"--ftz={str(FLUSH_DENORMALS in macros).lower()}"]
+    if nvrtc.getVersion() >= (12, 9):  # beside a driver it has a cache of its own, whose hits come with no report
+        options.append("--no-cache")
     program = nvrtc.createProgram(path.read_text(), path.name, [], [])
     try:
         nvrtc.compileProgram(program, [*options, f"-I{SOURCES}", *macros])
