@@ -81,7 +81,7 @@ def read_matrices(source: SniffedSource) -> Iterator[Matrix]:
     if not is_matrix(first):
         raise InputError(f"{source.name}: expected a matrix in PHYLIP, TSV or CSV, found {decode(first[:40])!r}.")
     if not first.strip().isdigit():
-        yield _read_table(lines, source.name, b"\t" if b"\t" in first else b",")
+        yield _read_table(lines, source.name, b"\t" if b"\t" in first and first[:1] != b"," else b",")
         return
     for line, header in lines:
         if not re.fullmatch(rb"0*[1-9]\d{0,8}", header.strip()):

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from gpubio.errors import InputError, UsageError
 from gpubio.io import dna
-from gpubio.phylo.formulas import BASES, formula_of, mean_one_rates
+from gpubio.phylo.formulas import BASES, PARTIAL_CODES, formula_of, mean_one_rates
 from gpubio.phylo.models import DistanceModel
 from gpubio_kernels.cpu.phylo.layout import STATE, UNKNOWN, Formula, Sites
 
@@ -43,7 +43,7 @@ class Columns:
             raise UsageError(f"the weights sum to {self.weights.sum():,}, but must sum to between 1 and 2**31 - 1.")
 
         self.differences_per_sequence = float((sequences - commonest).sum() / sequences)
-        self.ambiguous_sites = int(np.count_nonzero(sum(census[code] for code in range(1, _N) if code not in BASES)))
+        self.ambiguous_sites = int(np.count_nonzero(sum(census[code] for code in PARTIAL_CODES)))
 
     def comparison(self) -> tuple[NDArray[np.uint8], NDArray[np.int32]]:
         """The packed reference, and each site's number among those that vary."""

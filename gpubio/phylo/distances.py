@@ -10,7 +10,7 @@ import numpy as np
 from dask.task_spec import Task
 from dask.typing import Key
 
-from gpubio.cluster.work import DeviceChoice, Placement, file_task
+from gpubio.cluster.work import DeviceChoice, file_task
 from gpubio.errors import InputError
 from gpubio.io import distance_store
 from gpubio.io.alignment_text import SniffedSource
@@ -20,7 +20,7 @@ from gpubio.io.source import PathLike
 from gpubio.io.store import is_store
 from gpubio.phylo import alignments
 from gpubio.phylo.models import DistanceModel, as_model
-from gpubio.phylo.tiles import Tile, Tiling, compute_tile, digest
+from gpubio.phylo.tiles import Tile, Tiling, compute_tile, digest, placement_of
 from gpubio_kernels.cpu.phylo.transpose import transposed
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 def tiling_of(
     alignment: Any, against: Any, model: str | DistanceModel, device: DeviceChoice, workers: Sequence[str] | None
 ) -> Tiling:
-    model, placement = as_model(model), Placement(device, workers or ())
+    model, placement = as_model(model), placement_of(device, workers)
     rows, columns = alignments.alignment(alignment), None if against is None else alignments.alignment(against)
     return Tiling(rows, columns, model, placement)
 

@@ -12,10 +12,12 @@ from gpubio_kernels.cpu.phylo.layout import COUNT, LIKELIHOOD, LOGARITHMS, LOGDE
 
 log = logging.getLogger(__name__)
 BASES = [1, 2, 4, 8]  # the codes of A, C, G and T
+PARTIAL_CODES = [code for code in range(1, 15) if code not in BASES]
 _MEMBERS = (np.arange(16)[:, None] & BASES > 0).astype(float)  # (code, base)
 _MEMBERS[0] = 1
 _SAME_RING = np.tile(np.eye(2), (2, 2))  # both purines, or both pyrimidines
 _RAREST = 1e-6  # stands in for a frequency of zero
+_EVEN_TTRATIO = 0.5000001  # dnadist's for Jukes-Cantor. Near saturation, the last digit moves a distance by 1e-5.
 
 # Which tally each pair of bases adds to.
 _SAME_OR_NOT = 1 - np.eye(4, dtype=np.uint8)
@@ -46,12 +48,12 @@ def formula_of(model: DistanceModel, letters: NDArray[Any], rates: NDArray[np.fl
     if model.name == "kimura":
         formula = _likelihood(model, _TRANSITIONS, np.full(4, 0.25), model.ttratio or 2, rates, warn)
         return formula._replace(plain_steps=formula.steps + (len(rates) == 1))
-    formula = _likelihood(model, _SAME_OR_NOT, np.full(4, 0.25), 0.5, rates, warn)
+    formula = _likelihood(model, _TRANSITIONS, np.full(4, 0.25), _EVEN_TTRATIO, rates, warn)
     if len(rates) > 1:
         return formula
-    return formula._replace(
-        coefficients=np.array([[0, 4 / 3 / (1 - (model.invariant or 0))]]), factors=np.array([0.75])
-    )
+    form = LIKELIHOOD if letters[PARTIAL_CODES].any() else LOGARITHMS
+    coefficients = np.array([[0, 4 / 3, 4 / 3]]) / (1 - (model.invariant or 0))
+    return formula._replace(form=form, coefficients=coefficients, factors=np.array([0.75]))
 
 
 def _shares(amounts: Any) -> NDArray[np.float64]:
@@ -103,8 +105,6 @@ def _likelihood(
     same_ring = np.einsum("xa,ab,yb->xy", amounts, _SAME_RING / ring, amounts) / unrelated
     free = 1 - invariant
     by_letters = [free + invariant * unchanged, free * (same_ring - 1), free * (unchanged - same_ring), unchanged == 0]
-    if slow == 1:  # the two decays are one, so more pairs of letters are alike
-        by_letters[1:3] = [np.zeros((16, 16)), free * (unchanged - 1)]
     classes, terms = _classify(np.stack(by_letters, axis=-1), kinds)
 
     # The share of differing sites is about scale * t - bend * t**2, where the rates have a mean square of `spread`.

@@ -25,7 +25,7 @@ from gpubio.phylo.alignments import Alignment
 from gpubio.phylo.distances import read_task, store_token
 from gpubio.phylo.joining import Recipe, announce, build_tree, finish_tree, replicate_branches
 from gpubio.phylo.models import DistanceModel, as_model
-from gpubio.phylo.tiles import Tiling, compute_tile, digest
+from gpubio.phylo.tiles import Tiling, compute_tile, digest, placement_of
 from gpubio.phylo.trees import Tree
 
 _BATCHES_PER_THREAD = 8
@@ -93,7 +93,7 @@ def tree(
             raise InputError(f"{source}: the file holds several data sets. Read them with gpubio.read_alignments.")
     else:
         data = _matrix_of(source) if _is_matrix(source) else alignments.alignment(source)
-    planned = plan_tree(data, None if model is None else as_model(model), recipe, Placement(device, workers or ()))
+    planned = plan_tree(data, None if model is None else as_model(model), recipe, placement_of(device, workers))
     return Lazy(*planned._then("tree", announce))
 
 

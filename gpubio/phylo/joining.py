@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from gpubio.errors import GpubioError, InputError, UsageError
 from gpubio.phylo.columns import Columns
-from gpubio.phylo.tiles import compute_tile, describe_undefined
+from gpubio.phylo.tiles import compute_tile, pairs_of
 from gpubio.phylo.trees import Tree
 from gpubio_kernels.cpu.phylo.joining import join, triangle_size
 from gpubio_kernels.cpu.phylo.layout import Differences
@@ -76,11 +76,11 @@ def _check(triangle: NDArray[np.float64], names: Sequence[str], replacement: flo
     replaced = ""
     if not triangle.max() < np.inf:
         faulty = ~np.isfinite(triangle)
-        replaced = describe_undefined(int(np.isinf(triangle).sum()), int(np.isnan(triangle).sum()))
+        replaced = f"{pairs_of(int(faulty.sum()))} with no distance, first {first_pair(faulty)}"
         if replacement is None:
             raise _Undefined(
-                f"a tree needs every distance, but there is none for {replaced}, the first being {first_pair(faulty)}. "
-                "Remove those sequences, use a model such as p, or give a value with --replace-undefined."
+                f"no tree can be built from {replaced}. Such pairs are too far apart for the model, or share no site. "
+                "Remove the sequences, use a model such as p, or give a value with --replace-undefined."
             )
         triangle[faulty] = replacement
     if triangle.min() < 0:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 import gpubio
 from gpubio.cluster.execution import parallelism
-from gpubio.cluster.work import Placement, Work, file_task, work_task
+from gpubio.cluster.work import DeviceChoice, Placement, Work, file_task, work_task
 from gpubio.errors import InputError
 from gpubio.phylo.alignments import MAX_CHUNK_ROWS, Alignment, Chunk, chunk_rows, load_chunk
 from gpubio.phylo.columns import Columns, Scheme
@@ -27,6 +27,10 @@ Tile = NDArray[np.float32]
 _LARGEST_EDGE = 2048
 _BLOCK_BYTES = 1 << 27  # of a block's differences and tables, beyond which tiles get smaller
 _TILES_PER_THREAD = 6
+
+
+def placement_of(device: DeviceChoice, workers: Any) -> Placement:
+    return Placement(device, workers or ())
 
 
 def digest(*parts: Any) -> str:
@@ -145,4 +149,8 @@ def count_undefined(tile: Tile, diagonal: bool) -> tuple[int, int]:
 
 def describe_undefined(saturated: int, disjoint: int) -> str:
     kinds = [(saturated, "too far apart for the model"), (disjoint, "with no site to compare")]
-    return " and ".join(f"{count:,} pair{'s' * (count != 1)} {kind}" for count, kind in kinds if count)
+    return " and ".join(f"{pairs_of(count)} {kind}" for count, kind in kinds if count)
+
+
+def pairs_of(count: int) -> str:
+    return "1 pair" if count == 1 else f"{count:,} pairs"

@@ -59,7 +59,7 @@ def distances(sequences: Sequence[str], model: str, **options: Any) -> NDArray[n
         elif model in ("f84", "kimura") or (
             model == "jukes-cantor" and (options.get("rates") or set(sequences[i] + sequences[j]) & set(_PARTIAL))
         ):
-            ttratio = 0.5 if model == "jukes-cantor" else options.get("ttratio", 2)
+            ttratio = 0.5000001 if model == "jukes-cantor" else options.get("ttratio", 2)
             matrix[i, j] = _most_likely(sites, frequencies, ttratio, options.get("gamma"), options.get("invariant", 0))
         else:
             matrix[i, j] = _by_formula(sites, model, frequencies, options.get("gamma"), options.get("invariant", 0))

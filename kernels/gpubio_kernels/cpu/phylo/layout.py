@@ -77,6 +77,20 @@ class Formula(NamedTuple):
     def tallies(self) -> int:
         return int(self.coefficients.shape[1])
 
+    def targets(self) -> NDArray[np.uint8]:
+        """The tally that each pair of states adds to, or one past the last if it is not counted."""
+        targets = np.full((UNKNOWN + 1, UNKNOWN + 1), self.tallies, np.uint8)
+        targets[:UNKNOWN, :UNKNOWN] = np.where(self.kinds == self.tallies - 1, self.tallies, self.kinds)
+        return targets
+
+    def products(self) -> NDArray[np.int64]:
+        """What kernels count, as (tally, row's state, column's state), in order and closed by a tally of -1.
+
+        Here the last tally is the compared sites, and the state UNKNOWN stands for any base.
+        """
+        counted = sorted((kind, a, b) for (a, b), kind in np.ndenumerate(self.kinds) if kind < self.tallies - 1)
+        return np.array([*counted, (self.tallies - 1, UNKNOWN, UNKNOWN), (-1, 0, 0)], np.int64)
+
 
 Arrays = TypeVar("Arrays", Differences, Sites, Formula)
 

@@ -41,13 +41,7 @@ class Counter:
         empty_site = int(np.diff(self._segments).max())
         self._lists = _list_changes(rows, sites, self._segments, empty_site)
 
-        # The tallies that a pair of states adds to. The rest's place holds the compared sites, and the next is spare.
-        self._targets = np.full((2, _STATES, _STATES), rest + 1, np.uint8)
-        self._targets[0, :4, :4] = np.where(formula.kinds == rest, rest + 1, formula.kinds)
-        self._targets[1, :4, :4] = rest
-        products = [(kind, a, b) for (a, b), kind in np.ndenumerate(formula.kinds) if kind != rest]
-        self._products = np.array([*sorted(products), (rest, UNKNOWN, UNKNOWN), (-1, 0, 0)], np.int64)
-
+        self._targets, self._products = formula.targets(), formula.products()
         self._planes = v.aligned_empty((_STATES, empty_site + 1, _LANES), np.uint16)
         self._planes[:, empty_site] = 0
         self._base = v.aligned_empty((self._categories, rest + 2, STRIP), np.int32)
@@ -136,7 +130,7 @@ def _fill_planes(
 ) -> None:
     """The strip's planes for sites `low` to `high`, and in `base` its tallies against the reference there."""
     reference, weights, categories = v.pointer(sites.reference), v.pointer(sites.weights), v.pointer(sites.categories)
-    stride, compared = planes.shape[1] * _LANES, targets[1, 0, 0]
+    stride, compared = planes.shape[1] * _LANES, base.shape[1] - 2
     for state in range(_STATES):
         for site in range(low, high):
             usual = STATE[reference[site]]
@@ -146,7 +140,7 @@ def _fill_planes(
         for tally in range(base.shape[1]):
             constant = 0
             for state in range(4 if low == 0 else 0):
-                if tally == targets[0, state, state] or tally == compared:
+                if tally == targets[state, state] or tally == compared:
                     constant += sites.totals[category, state]
             for lane in range(STRIP):
                 base[category, tally, lane] = constant
@@ -160,8 +154,8 @@ def _fill_planes(
             words[np.int64(own) * stride + (site - low) * _LANES] ^= bit
             words[np.int64(usual) * stride + (site - low) * _LANES] ^= bit
             category = categories[site]
-            base[category, targets[0, usual, own], lane] += weight
-            base[category, targets[0, usual, usual], lane] -= weight
+            base[category, targets[usual, own], lane] += weight
+            base[category, targets[usual, usual], lane] -= weight
             base[category, compared, lane] -= weight * ((own == UNKNOWN) & (usual != UNKNOWN))
         cursors[lane] = index
 

@@ -1,0 +1,219 @@
+"""Joining, support, rooting and Newick."""
+
+import io
+from collections import Counter
+
+import numpy as np
+import pytest
+from Bio import Phylo
+from hypothesis import given
+from hypothesis import strategies as st
+
+import gpubio
+from gpubio.phylo.joining import resample
+from gpubio_kernels.cpu.phylo import joining
+from gpubio_kernels.reference import phylo as reference
+from tests.phylo.samples import branches, fasta, matrix, related
+
+
+def random_matrix(taxa, kind, seed):
+    rng = np.random.default_rng(seed)
+    if kind == "points":
+        points = rng.normal(size=(taxa, 4))
+        return np.linalg.norm(points[:, None] - points, axis=-1)
+    upper = np.triu(rng.integers(0, 4, (taxa, taxa)) if kind == "ties" else rng.lognormal(0, 2, (taxa, taxa)), 1)
+    return (upper + upper.T).astype(float)
+
+
+def expected_branches(values, method):
+    names, expected = frozenset(map(str, range(len(values)))), {}
+    for leaves, length in reference.branches(values, method == "upgma").items():
+        side = frozenset(map(str, leaves))
+        expected[names - side if method == "nj" and "0" in side else side] = length
+    return expected
+
+
+@pytest.mark.parametrize("taxa", [3, 4, 5, 16, 17, 70])
+@pytest.mark.parametrize(
+    ("method", "kind"),
+    [("nj", "points"), ("nj", "not metric"), ("nj", "ties"), ("upgma", "points"), ("upgma", "not metric")],
+)
+def test_joining_equals_the_search_of_every_pair(method, kind, taxa):
+    for seed in range(3):
+        values = random_matrix(taxa, kind, seed)
+        found = branches(gpubio.tree(values, method=method).compute())
+        assert found == pytest.approx(expected_branches(values, method), abs=1e-9)
+
+
+def test_pausing_for_interrupts_does_not_change_the_tree(monkeypatch):
+    values = random_matrix(60, "points", 0)
+    expected = gpubio.tree(values).compute().to_newick()
+    monkeypatch.setattr(joining, "_ELEMENTS_PER_CALL", 100)
+    assert gpubio.tree(values).compute().to_newick() == expected
+
+
+def path_lengths(tree):
+    between = np.zeros((len(tree.parents), len(tree.parents)))
+    for node in reversed(range(len(tree.parents) - 1)):
+        between[node, node + 1 :] = between[node + 1 :, node] = (
+            between[tree.parents[node], node + 1 :] + tree.lengths[node]
+        )
+    return between
+
+
+def random_tree(leaves, seed):
+    rng, texts = np.random.default_rng(seed), [str(leaf) for leaf in range(leaves)]
+    while len(texts) > 2 + seed % 2:
+        a, b = (texts.pop(rng.integers(len(texts))) for _ in range(2))
+        texts.append(f"({a}:{rng.uniform(0.01, 1)},{b}:{rng.uniform(0.01, 1)}){rng.integers(100)}")
+    return gpubio.Tree.from_newick(f"({','.join(f'{text}:{rng.uniform(0.01, 1)}' for text in texts)});")
+
+
+def test_neighbour_joining_recovers_a_large_tree_from_its_path_lengths():
+    truth = random_tree(700, 1)
+    order = np.argsort([int(name) for name in truth.names])
+    found = gpubio.tree(path_lengths(truth)[np.ix_(order, order)]).compute()
+    assert branches(found) == pytest.approx(branches(truth), abs=1e-9)
+
+
+@pytest.mark.parametrize("method", ["nj", "upgma"])
+def test_one_two_and_identical_sequences(method):
+    def newick(sequences, **options):
+        return gpubio.tree(sequences, model="snp", method=method, bootstrap=2, **options).compute().to_newick()
+
+    assert newick({"a": "ACGT"}) == newick({"a": "ACGT"}, midpoint=True) == "a;"
+    assert newick({"a": "ACGT", "b": "ACGA"}) == newick({"a": "ACGT", "b": "ACGA"}, midpoint=True) == "(a:0.5,b:0.5);"
+    same = gpubio.tree(dict.fromkeys("abcde", "ACGT"), method=method, bootstrap=5).compute()
+    assert not same.lengths.any()
+    assert not same.support[5:-1].any()  # their order of joining is no evidence
+
+
+def test_every_source_gives_one_tree(tmp_path):
+    sequences = related(600, 200, change=0.02)
+    distances = gpubio.distance(sequences)
+    gpubio.write_distances(sequences, tmp_path / "d.zarr")
+    expected = gpubio.tree(sequences).compute().to_newick()
+    sources = [distances, distances.distance.chunk(250), distances.compute(), distances.distance.to_pandas()]
+    for source in (*sources, tmp_path / "d.zarr", gpubio.read_distances(tmp_path / "d.zarr")):
+        assert gpubio.tree(source).compute().to_newick() == expected
+
+
+def support_by_branch(tree):
+    lengths = np.nan_to_num(tree.support, nan=-1)
+    return branches(gpubio.Tree(tree.names, tree.parents, lengths, tree.support, tree.rooted))
+
+
+@pytest.mark.parametrize("method", ["nj", "upgma"])
+def test_support_counts_the_trees_of_resampled_alignments(method):
+    sequences, seen = related(12, 150), Counter()
+    for replicate in range(20):
+        weights = resample(np.ones(150, int), 7, replicate)
+        drawn = {name: "".join(np.repeat(list(letters), weights)) for name, letters in sequences.items()}
+        seen.update(branches(gpubio.tree(drawn, method=method).compute()).keys())
+
+    found = support_by_branch(gpubio.tree(sequences, method=method, bootstrap=20, seed=7).compute())
+
+    inner = {branch: support for branch, support in found.items() if support >= 0}
+    assert inner == {branch: 5 * seen[branch] for branch in inner}
+    assert len(inner) == (9 if method == "nj" else 10)
+    assert len(set(inner.values())) > 2
+
+
+def test_resampling_draws_only_weighted_sites_and_keeps_their_total():
+    weights = np.array([0, 1, 5, 0, 2])
+    draws = np.array([resample(weights, 1, replicate) for replicate in range(400)])
+    assert set(draws.sum(axis=1)) == {8}
+    np.testing.assert_allclose(draws.mean(axis=0), weights, rtol=0.15)
+
+
+def test_support_depends_on_the_seed_and_not_on_threads(cli, tmp_path):
+    command = ("tree", fasta(tmp_path / "in.fa", related(15, 120)), "--bootstrap", 30)
+    assert cli(*command, "--threads", 1).out == cli(*command, "--threads", 3).out != cli(*command, "--seed", 2).out
+
+
+def test_undefined_distances_never_reach_a_tree_silently(cli, tmp_path):
+    sequences = {"a": "ACGTAC--", "b": "ACGTACGT", "c": "ACGAACGT", "d": "------GT"}
+    refused = cli("tree", fasta(tmp_path / "in.fa", sequences))
+    assert (refused.status, refused.out) == (1, "")
+    assert '1 pair with no distance, first "a" and "d"' in refused.err
+
+    replaced = cli("tree", tmp_path / "in.fa", "--replace-undefined", 2)
+    assert replaced.status == 0
+    assert 'first "a" and "d": replaced by 2' in replaced.err
+
+    barely = cli("tree", fasta(tmp_path / "in.fa", sequences | {"d": "-----CGT"}), "--model", "p", "--bootstrap", 20)
+    assert "of 20 replicates had undefined distances" in barely.err
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_midpoint_rooting_centres_the_tree_and_changes_nothing_else(seed):
+    tree = random_tree(3 + 2 * seed, seed)
+    rooted, leaves = tree.rooted_at_midpoint(), len(tree.names)
+    before, after = path_lengths(tree), path_lengths(rooted)
+
+    np.testing.assert_allclose(after[:leaves, :leaves], before[:leaves, :leaves])
+    assert after[-1, :leaves].max() == pytest.approx(before[:leaves, :leaves].max() / 2)
+    assert {len(children) for children in rooted.children()} == {0, 2}
+    if not tree.rooted:
+        unrooted = gpubio.Tree(rooted.names, rooted.parents, rooted.lengths, rooted.support)
+        expected = support_by_branch(tree)
+        assert all(value in (expected[side], 2 * expected[side]) for side, value in support_by_branch(unrooted).items())
+
+
+def test_negative_branches_pass_their_length_to_their_sibling():
+    tree = gpubio.Tree.from_newick("((a:-1,b:3):2,c:-0.5,(d:-2,e:1):1);")
+    assert tree.without_negative_branches().to_newick() == "(c:0,(a:0,b:2):2,(d:0,e:0):1);"
+    values = random_matrix(20, "not metric", 0)
+    assert gpubio.tree(values).compute().lengths.min() < 0
+    assert gpubio.tree(values, negative_branches=False).compute().lengths.min() == 0
+
+
+@given(st.lists(st.text("ab _'():;,[]\n\"é", max_size=6), min_size=3, max_size=3, unique=True))
+def test_any_name_survives_newick(names):
+    tree = gpubio.Tree(tuple(names), np.array([3, 3, 3, -1]), np.array([1e-9, 2e5, -1e-12, 0]), np.full(4, np.nan))
+    read = gpubio.Tree.from_newick(tree.to_newick())
+    assert (read.names, read.lengths.tolist()) == (tree.names, [1e-9, 2e5, 0, 0])
+
+
+def test_biopython_reads_our_newick_and_converts_both_ways():
+    names = ["plain", "two words", "it's", "a(b):c;", "x,y", "under_score"]
+    tree = gpubio.tree(dict(zip(names, related(6, 200).values(), strict=True)), bootstrap=10).compute()
+    for theirs in (tree.to_biopython(), Phylo.read(io.StringIO(tree.to_newick()), "newick")):
+        back = gpubio.Tree.from_biopython(theirs)
+        assert branches(back) == pytest.approx(branches(tree), abs=1e-9)
+        assert support_by_branch(back) == support_by_branch(tree)
+
+
+def test_depth_is_no_limit():
+    depth = 20_000
+    tree = gpubio.Tree.from_newick("(" * depth + "first:1" + "".join(f",n{i}:1):1" for i in range(depth)) + ";")
+    rooted = gpubio.Tree.from_newick(tree.rooted_at_midpoint().to_newick())
+    assert len(rooted.names) == depth + 1
+    assert rooted.lengths.sum() == tree.lengths.sum()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "ends without"),
+        ("(a,b)", "ends without"),
+        ("((a,b);", "unexpected ';'"),
+        ("(a,b));", r"unexpected '\)'"),
+        ("(a b,c);", "unexpected 'b'"),
+        ("(a:x,b);", "expected a branch length"),
+        ("(a,'b);", 'unexpected "\'"'),
+        ("(a,b);\n(a,b);", "line 2: expected one tree"),
+        ("(a,a);", '2 leaves are named "a"'),
+    ],
+)
+def test_bad_newick_is_refused(text, message):
+    with pytest.raises(gpubio.InputError, match=message):
+        gpubio.Tree.from_newick(text)
+
+
+def test_what_is_not_a_distance_gives_no_tree():
+    sequences = related(4, 50)
+    with pytest.raises(ValueError, match="similarity is not a distance"):
+        gpubio.tree(gpubio.distance(sequences, model="similarity"))
+    with pytest.raises(ValueError, match="bootstrap needs an alignment"):
+        gpubio.tree(matrix(sequences), bootstrap=10)
