@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import psutil
 
@@ -37,7 +37,8 @@ def uneven_costs(count: int, total: float, seed: int = 0) -> list[float]:
 class Rig:
     """Starts processes, and kills them and their children when its block ends."""
 
-    def __init__(self, environment: Mapping[str, str] | None = None) -> None:
+    def __init__(self, environment: Mapping[str, str] | None = None, stderr: IO[str] | None = None) -> None:
+        self._stderr = stderr
         path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
         self.environment = {**os.environ, "PYTHONPATH": path, **(environment or {})}
         self.processes: list[subprocess.Popen[str]] = []
@@ -61,7 +62,7 @@ class Rig:
         self, command: Sequence[Any], environment: Mapping[str, Any] | None = None, **options: Any
     ) -> "subprocess.Popen[str]":
         variables = {**self.environment, **{name: str(value) for name, value in (environment or {}).items()}}
-        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, **options}
+        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": self._stderr, **options}
         self.processes.append(subprocess.Popen(list(map(str, command)), env=variables, text=True, **options))
         return self.processes[-1]
 

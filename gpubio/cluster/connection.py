@@ -106,6 +106,7 @@ class Session:
         self.client = client
         self._address = client.scheduler.address
         self._loop: asyncio.AbstractEventLoop = client.loop.asyncio_loop  # type: ignore[union-attr]
+        self._loop.set_exception_handler(lambda *_: None)  # about the tasks that an abandoned job leaves in Dask
         self._timeout = settings.seconds("scheduler-timeout")
         self._scheduler, self._stream = client.scheduler, client.scheduler_comm
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import dask
 import dask.system
+import dask.threaded
 from dask.callbacks import Callback
 from dask.typing import Key
 
@@ -36,7 +37,8 @@ class Execution:
                 stack.enter_context(self._on_cluster(self.scheduler, label, visible))
             else:
                 devices.announce(self.placement.device)
-                stack.enter_context(dask.config.set(scheduler="threads"))
+                # Not by its name, for which Dask would import distributed to look for a client.
+                stack.enter_context(dask.config.set(scheduler=dask.threaded.get))
                 if visible:
                     stack.enter_context(_Progress(label))
             yield
@@ -62,7 +64,7 @@ def parallelism() -> int:
     if "distributed" in sys.modules and dask.config.get("scheduler", None) in ("dask.distributed", "distributed"):
         with suppress(ValueError):  # it has been closed
             client = sys.modules["distributed"].get_client()
-            if not client.asynchronous and (threads := sum(client.nthreads().values())):
+            if client.status == "running" and not client.asynchronous and (threads := sum(client.nthreads().values())):
                 return int(threads)
     return int(dask.config.get("num_workers", None) or dask.system.CPU_COUNT)
 

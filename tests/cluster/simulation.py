@@ -103,10 +103,3 @@ class Simulation:
             self.left[ticket.pool.job] -= 1
             self.ended[ticket.pool.job] = self.now
         self._start(machine)
-
-
-def uneven_costs(count, total, seed=0, spread=0.8):
-    rng = random.Random(seed)
-    costs = [rng.lognormvariate(0, spread) for _ in range(count)]
-    scale = total / sum(costs)
-    return [cost * scale for cost in costs]

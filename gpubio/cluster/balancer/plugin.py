@@ -103,6 +103,8 @@ class Balancer(SchedulerPlugin):
     def transition(self, key: Key, start: str, finish: str, *args: Any, **details: Any) -> None:
         if not self._entries or (entry := self._entries.get(task := self.scheduler.tasks[key])) is None:
             return
+        if start == finish:  # a start that found no worker, which the next tick tries again
+            return
         if finish == "forgotten":
             del self._entries[task]
         elif finish == "memory" and start == "processing":
@@ -174,13 +176,9 @@ class Balancer(SchedulerPlugin):
             asyncio.get_running_loop().call_soon(self._settle)
 
     def _settle(self) -> None:
-        try:
-            while self.scheduler.status.name == "running":
-                self._step(monotonic())
-                if not self._changed and not self._results:
-                    break
-        finally:
-            self._awake = False
+        self._awake = False
+        if self.scheduler.status.name == "running":
+            self._step(monotonic())
 
     def _step(self, now: float) -> None:
         results, self._results = self._results, []
@@ -221,6 +219,7 @@ class Balancer(SchedulerPlugin):
                 refusal = refusal or admission.find_obstacle(run.job, self.policy.workers)
             if refusal is None:
                 run.accepted = True
+                self._revisit(run)
             elif all(now - asked > _DESCRIPTION_WAIT for asked in self.roster.asked.values()):
                 self._refuse(run, refusal)
         if run.published is not run.job.leaders:
@@ -231,6 +230,9 @@ class Balancer(SchedulerPlugin):
     def _refuse(self, run: Run, error: GpubioError) -> None:
         notes = (f"Note that {why}." for why in self.roster.unfit.values())
         run.refusal = type(error)(" ".join([str(error), *notes]))
+        self._revisit(run)
+
+    def _revisit(self, run: Run) -> None:
         self._changed.update((task, entry) for task, entry in self._entries.items() if entry.run is run)
         self._wake()
 
@@ -243,7 +245,8 @@ class Balancer(SchedulerPlugin):
             self.scheduler.transitions({task.key: "erred"}, STIMULUS)
 
     def _reconcile(self, task: TaskState, entry: Entry, now: float) -> None:
-        due = task.state in PENDING and self._supply.is_due(task)
+        checked = entry.run.accepted or entry.run.refusal is not None
+        due = checked and task.state in PENDING and self._supply.is_due(task)
         if due and entry.run.refusal and task.state != "processing":
             self._fail(task, entry.run.refusal)
             due = False

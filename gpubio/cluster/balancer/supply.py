@@ -133,21 +133,22 @@ class Supply:
                 self._scheduler.request_acquire_replicas(emptiest.address, [task.key], stimulus_id=STIMULUS)
 
     def trim(self) -> None:
-        """Free crowded workers of inputs that can be read again when they are next needed."""
+        """Free crowded workers of inputs that can be fetched or read again when they are next needed."""
         for state in self._scheduler.workers.values():
             limit = _CROWDED * state.memory_limit
             for task in list(state.has_what) if limit and state.nbytes > limit else ():
                 if state.nbytes <= limit:
                     break
-                if not self.is_source(task) or task not in state.has_what:
+                if task not in self._entries or task not in state.has_what:
                     continue
                 if len(task.who_has or ()) > 1:
                     self._drop_copy(task, state)
-                elif self._is_idle(task) and not any(self._is_assigned(waiter) for waiter in task.waiters or ()):
+                elif self.is_source(task) and self._is_idle(task) and not self._is_awaited(task):
                     self._scheduler.transitions({task.key: "released"}, STIMULUS)
 
-    def _is_assigned(self, task: TaskState) -> bool:
-        return (ticket := self._entries[task].ticket) is not None and ticket.worker is not None
+    def _is_awaited(self, source: TaskState) -> bool:
+        tickets = (self._entries[waiter].ticket for waiter in source.waiters or ())
+        return any(ticket and ticket.worker for ticket in tickets)
 
     def _drop_copy(self, task: TaskState, state: WorkerState) -> None:
         if not any(waiter.processing_on is state for waiter in task.waiters or ()):

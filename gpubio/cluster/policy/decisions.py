@@ -3,7 +3,7 @@
 - A worker whose speed at a kind of task is unknown is tried with the cheapest ones.
 - The fastest workers take the largest tasks, and always have the next one waiting.
 - Any other worker takes only what it will finish well before the job would end without it.
-- Among kinds, a worker prefers the one at which it is the largest part of the cluster's speed.
+- Among kinds, a worker prefers those at which it is the largest part of the cluster's speed.
 - Among jobs, it serves the one that it has served least.
 - A worker that a job has nothing left for takes over a task that it would finish clearly sooner.
 """
@@ -17,10 +17,13 @@ from gpubio.cluster.policy.workers import LATENCY, Speed, Worker
 
 _PEER = 0.75  # a thread with this share of the best speed counts as one of the fastest
 _LEADER = 1 / 3  # and with this share, it is still good for light tasks
+_SUITABLE = 0.5  # a kind suits a worker if its part in it is at least this share of its largest part in any
 _SAFE, _LAST_CHANCE = 0.5, 0.9  # shares of the time left that a slower worker may spend on a large, and a small task
 _LEAD = 0.15  # seconds of work to keep in front of a thread
 _MAX_QUEUE = 16  # tasks a thread
 _RETRY_AFTER = 30.0  # seconds after which a worker that is too slow to be given anything is tried again
+_SILENT_RUN = 5.0  # seconds for which a silent worker keeps a task whose length nobody knows
+_CLEARLY_FASTER = 4.0
 _MOVE_GAIN = 0.03  # seconds that a move must save
 _SURVEY_INTERVAL = 0.02  # seconds for which a list of late tasks is reused
 
@@ -96,6 +99,7 @@ class Policy:
             ticket.pool.unpark(ticket)
         elif worker := ticket.worker:
             del ticket.pool.job.assigned[ticket]
+            ticket.pool.assigned_cost -= ticket.cost
             worker.remove(ticket, now)
             self._to_visit[worker] = None
 
@@ -154,12 +158,10 @@ class Policy:
     def choose_leaders(self, job: Job) -> None:
         """Name the workers for the job's merges and shared reads: fast ones, but no GPU that has a CPU beside it."""
         allowed = {worker: None for pool in job.pools.values() for worker in pool.workers if worker.available}
-        fast: dict[Worker, None] = {}
-        for pool in job.pools.values():
-            outlook = self._survey(pool, 0.0)
-            fast.update((worker, None) for worker, speed in outlook.measured if speed.rate >= _LEADER * outlook.best)
+        outlook = max((self._survey(pool, 0.0) for pool in job.pools.values()), key=lambda each: len(each.measured))
+        fast = [worker for worker, speed in outlook.measured if speed.rate >= _LEADER * outlook.best]
         if not fast and allowed:
-            fast = {self._fastest_first(allowed)[0]: None}
+            fast = self._fastest_first(allowed)[:1]
         names = {name for pool in job.pools.values() for name in pool.sort.workers}
         beside = {w.machine: w for w in self.workers if not w.gpu and w.available and (not names or w.machine in names)}
         beside.pop("", None)
@@ -208,13 +210,13 @@ class Policy:
         return self._outlooks[pool]
 
     def _horizon(self, job: Job, now: float) -> float:
-        """Seconds until the job's ready tasks would be done, were they spread perfectly."""
-        parked = queued = 0.0
+        """Seconds until the job would be done, were its tasks spread perfectly."""
+        unassigned = queued = 0.0
         for pool in job.pools.values():
-            if pool.parked and (outlook := self._outlook(pool, now)).total:
-                parked += pool.parked_cost / outlook.total
+            if pool.done < pool.size and (outlook := self._outlook(pool, now)).total:
+                unassigned += (pool.total_cost - pool.done_cost - pool.assigned_cost) / outlook.total
                 queued = max(queued, outlook.backlog / outlook.total)
-        return parked + queued
+        return unassigned + queued
 
     def _next_for(self, worker: Worker, now: float) -> Ticket | None:
         queued = len(worker.queue) + len(worker.lost_threads) - worker.threads
@@ -234,11 +236,19 @@ class Policy:
 
     def _pools_for(self, worker: Worker, job: Job, now: float) -> list[Pool]:
         def share(pool: Pool) -> float:
-            speed = worker.speed(pool)
-            return speed.rate / self._outlook(pool, now).total if speed else math.inf
+            if speed := worker.speed(pool):
+                return speed.rate / self._outlook(pool, now).total
+            # One trial is enough, and none is urgent where a CPU would only be measured against a GPU.
+            outclassed = pool.sort.gpu and not worker.gpu and not all(other.sort.gpu for other in pools)
+            return 0.0 if outclassed or any(ticket.pool is pool for ticket in worker.queue) else math.inf
 
         pools = [pool for pool in job.pools.values() if pool.parked and worker in pool.workers]
-        return sorted(pools, key=share, reverse=True) if len(pools) > 1 else pools
+        if len(pools) < 2:
+            return pools
+        shares = {pool: share(pool) for pool in pools}
+        suitable = _SUITABLE * max(shares.values())
+        # Where it makes little difference to speed, the graph's order frees one stage's results before making more.
+        return sorted(pools, key=lambda pool: (-min(shares[pool], suitable), min(pool.candidates()).order))
 
     def _pick(self, worker: Worker, pool: Pool, now: float) -> Ticket | None:
         tickets = [ticket for ticket in pool.candidates() if worker.has_room(ticket)]
@@ -299,7 +309,7 @@ class Policy:
             if holder is None or holder is worker or worker not in ticket.pool.workers or not worker.has_room(ticket):
                 continue
             if (speed := worker.speed(ticket.pool)) is None:
-                if ticket.started is None and worker.has_idle_thread():
+                if worker.has_idle_thread() and self._is_worth_a_try(worker, holder, ticket, now):
                     return ticket
                 continue
             mine, theirs = worker.would_finish(ticket, speed, now) - now, ticket.finish - now
@@ -313,6 +323,18 @@ class Policy:
             if mine + _MOVE_GAIN < theirs:
                 return ticket
         return None
+
+    @staticmethod
+    def _is_worth_a_try(worker: Worker, holder: Worker, ticket: Ticket, now: float) -> bool:
+        """Whether an idle worker should take over a task of a kind at which it has not been measured."""
+        if ticket.started is None:
+            return True
+        if not holder.available:
+            return now - ticket.started > _SILENT_RUN * 4**ticket.restarts
+        if ticket.restarts or (worker.gpu != holder.gpu and not worker.lane(ticket.pool.sort)[1]):
+            return False
+        both = [speed.rate / holder.speeds[lane].rate for lane, speed in worker.speeds.items() if lane in holder.speeds]
+        return min(both, default=worker.promise / holder.promise) > _CLEARLY_FASTER
 
     def _latest(self, job: Job, now: float) -> Iterator[Ticket]:
         surveyed, tickets = self._late.get(job, (-math.inf, []))
@@ -337,6 +359,7 @@ class Policy:
         worker.add(ticket, now)
         job = ticket.pool.job
         job.assigned[ticket] = None
+        ticket.pool.assigned_cost += ticket.cost
         speed = worker.speed(ticket.pool)
         seconds = ticket.cost / speed.rate if speed else LATENCY
         job.served[worker] = job.served.get(worker, 0.0) + seconds

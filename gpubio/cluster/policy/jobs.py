@@ -51,9 +51,8 @@ class Pool:
         self.job, self.sort = job, sort
         self.workers: dict[Worker, None] = {}  # those that may run these tasks
         self.parked = 0
-        self.parked_cost = 0.0
         self.size = self.done = 0
-        self.total_cost = self.done_cost = 0.0
+        self.total_cost = self.assigned_cost = self.done_cost = 0.0
         self.cost_by_worker: defaultdict[str, float] = defaultdict(float)
         self.peak_memory = 0
         self._heaps: dict[tuple[int, int], list[Ticket]] = {}  # by size class, largest first
@@ -81,12 +80,10 @@ class Pool:
         heapq.heappush(self._heaps[size], ticket)
         ticket.parked = True
         self.parked += 1
-        self.parked_cost += ticket.cost
 
     def unpark(self, ticket: Ticket) -> None:
         ticket.parked = False  # it leaves its heap when it reaches the top
         self.parked -= 1
-        self.parked_cost = self.parked_cost - ticket.cost if self.parked else 0.0
 
     def candidates(self) -> Iterator[Ticket]:
         """The next parked task of each size class, largest first."""

@@ -1,0 +1,76 @@
+"""Workers that do not share the client's file system.
+
+``/proc/self/cwd`` is another folder in each process, so here one absolute path is a different store on each "machine".
+"""
+
+import os
+from pathlib import Path
+
+import pytest
+from dask.task_spec import Task, TaskRef
+
+import gpubio
+from gpubio.cluster.lazy import Lazy
+from gpubio.cluster.work import Placement, Work, file_task, work_task
+from gpubio.errors import GpubioError, InputError
+from tests.cluster import jobs
+
+STORE = "/proc/self/cwd/store"
+
+
+def reader(path):
+    return os.getpid()
+
+
+def damaged(path):
+    raise InputError(f"{path}: damaged")
+
+
+def identity(device, value):
+    return value
+
+
+def through_work(*tasks, on):
+    graph = {task.key: task for task in tasks}
+    work = Work("kind", 1, Placement(workers=(on,)))
+    return Lazy({**graph, "work": work_task("work", work, identity, TaskRef(tasks[-1].key))}, "work")
+
+
+@pytest.mark.skipif(not Path("/proc/self/cwd").exists(), reason="needs Linux")
+def test_the_client_reads_and_writes_for_workers_that_do_not_see_its_store(rig, tmp_path, monkeypatch):
+    jobs.make_store(tmp_path / "client/store", 4)
+    jobs.make_store(tmp_path / "stale/store", 4, label="stale")
+    (tmp_path / "blind").mkdir()
+    monkeypatch.chdir(tmp_path / "client")
+    rig.start_scheduler()
+    for name, folder in (("sharing", "client"), ("stale", "stale"), ("blind", "blind")):
+        rig.start_worker(name, cwd=tmp_path / folder)
+    rig.wait_for_workers()
+
+    with gpubio.connect(rig.address) as client:
+        for name in rig.workers:
+            results = jobs.grid(STORE, 4, 2, 0.001, Placement(workers=(name,))).compute()
+            assert jobs.texts(results) == jobs.expected(4, 2) and jobs.workers_of(results) == {name}
+
+            pid = through_work(file_task(f"pid-{name}", STORE, reader), on=name).compute()
+            assert pid == (rig.workers[name].pid if name == "sharing" else os.getpid())
+            jobs.until(lambda: not client.who_has())
+
+        work = work_task("value", Work("kind", 1, Placement(workers=("stale",))), identity, "written")
+        Lazy({"value": work, "write": file_task("write", STORE, jobs.write, 9, TaskRef("value"))}, "write").compute()
+        assert (tmp_path / "client/store/9").read_text() == "written"
+        assert not (tmp_path / "stale/store/9").exists()
+
+        with pytest.raises(InputError, match="store: damaged"):
+            through_work(file_task("damaged", STORE, damaged), on="blind").compute()
+
+        # Once the client that could read it has left, the job fails and says why.
+        with gpubio.connect(rig.address) as leaving:
+            graph = {"gate": Task("gate", jobs.until, (tmp_path / "left").exists)}
+            graph["late"] = file_task("late", STORE, jobs.write, 8, TaskRef("gate"))
+            leaving.publish_dataset(job=leaving.get(graph, "late", sync=False, workers=["blind"]))
+        client.unsubscribe_topic("gpubio-files")
+        future = client.get_dataset("job")
+        (tmp_path / "left").touch()
+        with pytest.raises(GpubioError, match="worker blind cannot see it, and the client that could has left"):
+            future.result()
