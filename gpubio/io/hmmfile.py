@@ -63,9 +63,10 @@ def parse(record: bytes, place: str) -> "HMM":
 
     try:
         with HMMFile(io.BytesIO(record)) as file:
-            return next(file)
+            hmm = next(file)
     except (ValueError, EOFError, RuntimeError, StopIteration) as error:
         raise InputError(f"{place} cannot be read. {error}") from error
+    return hmm
 
 
 def record_of(hmm: "HMM", source: str, line: int = 0) -> ProfileRecord:

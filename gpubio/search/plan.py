@@ -39,7 +39,8 @@ def search_graph(
     groups, spans, cells_each = _cut(nodes, costs)
     token = tokenize(library, sequences, mode, options, placement, groups, spans, cells_each)
     shared = not isinstance(sequences._content, str) or costs.sum() <= MOST_SHARED_RESIDUES
-    contents, graph, leaves = (tokenize(library), tokenize(sequences)), {}, []
+    contents, leaves = (tokenize(library), tokenize(sequences)), []
+    graph: Graph = {}
 
     for g, group in enumerate(groups):
         size = int(nodes[group.start : group.stop].sum())
@@ -61,9 +62,9 @@ def search_graph(
             for part in range(parts):
                 filtered, defined = (f"filter-{token}", g, s, part), (f"domains-{token}", g, s, part)
                 work = Work("filter", cells, placement, memory + (32 << 20), backends.GPU_FILTERS)
-                details = (part, parts), f"{contents[1]}-{span}", mode, options
+                share = (part, parts), f"{contents[1]}-{span}", mode, options
                 graph[filtered] = work_task(
-                    filtered, work, tasks.filter_chunk, TaskRef(prepared), TaskRef(chunk), *details
+                    filtered, work, tasks.filter_chunk, TaskRef(prepared), TaskRef(chunk), *share
                 )
                 work = Work(
                     "domains", cells, placement, memory + (160 << 20), backends.GPU_MATRICES and not options.exact

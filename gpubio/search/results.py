@@ -69,10 +69,8 @@ class SearchResults:
                 stream = files.enter_context(open_output(path))
                 with reporting_write_errors(path):
                     if format in _TEXT_FORMATS:
-                        stream.writelines(
-                            text.encode(errors="surrogateescape")
-                            for text in _TEXT_FORMATS[format](self._ranking, style)
-                        )
+                        for text in _TEXT_FORMATS[format](self._ranking, style):
+                            stream.write(text.encode(errors="surrogateescape"))
                     else:
                         frame = self.hits if format == "hits" else frames.domain_frame(self._ranking, aligned_columns)
                         frames.write_frame(frame, path, stream)

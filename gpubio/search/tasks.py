@@ -57,7 +57,8 @@ def prepare(
 ) -> Group:
     hmms = [hmmfile.parse(record, header.place(source)) for record, header in zip(records, headers, strict=True)]
     tables = replace(profile_set(hmms, ALPHABETS[headers[0].alphabet]), key=key)
-    annotations = [Annotation(hmm.consensus or "", hmm.consensus_structure or "", hmm.reference or "") for hmm in hmms]
+    lines = ("consensus", "consensus_structure", "reference")
+    annotations = [Annotation(*(getattr(hmm, line) or "" for line in lines)) for hmm in hmms]
     own_stage = tables.regular() & (not options.exact)
     return Group(first, headers, tables, annotations, own_stage, [] if own_stage.all() else hmms)
 

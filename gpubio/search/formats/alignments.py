@@ -93,8 +93,9 @@ def display(lines: Lines, names: tuple[str, str], ends: tuple[int, int, int, int
             first = last = "-".rjust(digits)
         structure = lines.structure and f"{margin}{lines.structure[start:end]} CS\n"
         reference = lines.reference and f"{margin}{lines.reference[start:end]} RF\n"
+        nodes = str(node).rjust(digits), str(next_node - 1).ljust(digits)
         blocks.append(
-            f"{structure}{reference}{profile_name} {str(node).rjust(digits)} {profile} {str(next_node - 1).ljust(digits)}\n"
+            f"{structure}{reference}{profile_name} {nodes[0]} {profile} {nodes[1]}\n"
             f"{margin}{lines.agreement[start:end]}\n{sequence_name} {first} {sequence} {last}\n"
             f"{margin}{lines.posterior[start:end]} PP\n\n"
         )

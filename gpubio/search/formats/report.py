@@ -14,6 +14,7 @@ _DOMAIN_HEADER = (
     "   #    score  bias  c-Evalue  i-Evalue hmmfrom  hmm to    alifrom  ali to    envfrom  env to     acc\n"
     " ---   ------ ----- --------- --------- ------- -------    ------- -------    ------- -------    ----\n"
 )
+_NO_DOMAINS = "   [No individual domains that satisfy reporting thresholds (although complete target did)]\n\n"
 _DOMAIN_LINE = " %3d %s %6.1f %5.1f %9.2g %9.2g %7d %7d %s %7d %7d %s %7d %7d %s %4.2f\n"
 _DOMAIN_FIELDS = "number included score bias c_evalue i_evalue hmm_from hmm_to ali_from ali_to env_from env_to accuracy"
 
@@ -56,12 +57,12 @@ def _preamble(ranking: Ranking, style: Style) -> str:
 
 def _scores(ranking: Ranking, query: Query, style: Style) -> str:
     names, scans = [style.shown(target) for target in query.targets], ranking.inputs.scans
-    width = max([8, *map(len, names)])
+    width, kind = max([8, *map(len, names)]), "Model" if scans else "Sequence"
     room = max(32, style.width - width - 61) if style.width else None
     lines = [
         f"Scores for complete sequence{'' if scans else 's'} (score includes all domains):\n"
         "   --- full sequence ---   --- best 1 domain ---    -#dom-\n"
-        f"    E-value  score  bias    E-value  score  bias    exp  N  {'Model' if scans else 'Sequence':{width}} Description\n"
+        f"    E-value  score  bias    E-value  score  bias    exp  N  {kind:{width}} Description\n"
         f"    ------- ------ -----    ------- ------ -----   ---- --  {'--------':{width}} -----------\n"
     ]
     line, ruled = "  %9.2g %6.1f %5.1f  %9.2g %6.1f %5.1f  %5.1f %2d  %-*s  %s\n", False
@@ -103,7 +104,7 @@ def _domains(ranking: Ranking, query: Query, style: Style, alignments: Iterator[
             ["\n  Alignments for each domain:\n" if alignments else "\n"],
         )
         if not count:
-            yield f"{table[0]}   [No individual domains that satisfy reporting thresholds (although complete target did)]\n\n"
+            yield table[0] + _NO_DOMAINS
             continue
         table.append(_DOMAIN_HEADER)
         profile, sequence = (target, query.named) if scans else (query.named, target)
@@ -138,6 +139,7 @@ def _domains(ranking: Ranking, query: Query, style: Style, alignments: Iterator[
 def _statistics(ranking: Ranking, query: Query, nodes: int) -> str:
     inputs, options, length = ranking.inputs, ranking.inputs.options, query.named.length
     targets, (msv, viterbi, forward) = inputs.target_count, options.filter_p_values()
+    facts: list[tuple[str, float, str]]
     if inputs.scans:
         facts = [
             ("Query sequence(s):", 1, f"({length} residues searched)"),

@@ -15,7 +15,7 @@ _BLOCK = 200
 _INSERTION = re.compile(r"\.+")
 # What each posterior character stands for when columns are averaged.
 _POSTERIORS = np.zeros(256)
-_POSTERIORS[list(b"0123456789*")] = np.float32([0.01, *np.arange(1, 11) / 10])
+_POSTERIORS[list(b"0123456789*")] = np.array([0.01, *np.arange(1, 11) / 10], np.float32)
 
 
 def stockholm(ranking: Ranking, style: Style) -> Iterator[str]:
@@ -55,7 +55,7 @@ def _alignment(ranking: Ranking, query: Query, chosen: NDArray[np.intp], style: 
     yield "//\n"
 
 
-def _stack(domains: list[Lines], first_nodes: NDArray[np.int32], nodes: int) -> tuple[NDArray[np.uint8], ...]:
+def _stack(domains: list[Lines], first_nodes: NDArray[np.int32], nodes: int) -> tuple[np.ndarray, ...]:
     """The rows of letters and of posteriors, and which columns are nodes. An insertion is split between its ends."""
     owners = [
         first - 2 + np.cumsum(_codes(lines.profile) != ord("."))

@@ -48,7 +48,8 @@ def hit_table(ranking: Ranking, style: Style) -> Iterator[str]:
         "--------- ------ ----- --------- ------ -----   --- --- --- --- --- --- --- ---",
     )
     line = "%s %s %9.2g %6.1f %5.1f %9.2g %6.1f %5.1f %5.1f %3d %3d %3d %3d %3d %3d %3d %s\n"
-    fields = "reported evalue score bias expected regions clustered overlaps envelopes domains reported_domains included_domains"
+    fields = "reported evalue score bias expected regions clustered overlaps envelopes domains"
+    fields += " reported_domains included_domains"
     for query in each_query(ranking, skip_empty=True):
         names, query_name = _names(query)
         hits = zip(
@@ -108,7 +109,8 @@ def pfam_table(ranking: Ranking, style: Style) -> Iterator[str]:
                 lines.append(hit_line % (width, target.name, *hit, target.description or "-"))
         lines += [
             "\n# Domain scores\n# -------------\n#\n",
-            f"# {' name':{width - 1}}   bits   E-value   hit  bias env-st env-en ali-st ali-en hmm-st hmm-en     description\n",
+            f"# {' name':{width - 1}}   bits   E-value   hit  bias env-st env-en ali-st ali-en hmm-st hmm-en",
+            "     description\n",
             f"{rule} ----- -----{' ------' * 6}      {'-' * 21}\n",
         ]
         fields = "hit score i_evalue number bias env_from env_to ali_from ali_to hmm_from hmm_to"

@@ -50,7 +50,7 @@ def msv(profiles: ProfileSet, profile: int, residues: Array) -> int:
 def bias(profiles: ProfileSet, profile: int, residues: Array) -> float:
     """The score, in nats, of a null model that may switch between the background and the profile's composition."""
     length, run = len(residues), (profiles.starts[profile + 1] - profiles.starts[profile]) / 8
-    moves = np.array([[length, 1] / np.float64(length + 1), [1, run] / (run + 1)])
+    moves = np.array([[length, 1], [1, run]]) / [[length + 1], [run + 1]]
     state, score = np.array([0.999, 0.001]), 0.0
     for letter in residues:
         state = state * [1, profiles.bias_odds[profile, letter]]

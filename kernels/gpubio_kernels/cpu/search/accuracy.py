@@ -128,7 +128,7 @@ def _trace_back(
     columns: v.Pointer,
 ) -> Any:
     """Write the columns backwards from `columns[-1]`. Returns their number, and the first row and node."""
-    vectors, state, count = model.vectors, np.int64(MATCH), 0
+    vectors, state, count = model.vectors, int(MATCH), 0
     while True:
         q, lane, letter = node % vectors, node // vectors, residues[row - 1]
         posterior = (

@@ -23,7 +23,7 @@ def _overlap(a: v.Pointer, b: v.Pointer) -> int:
 
 
 @inline
-def _covers(overlap: int, a: v.Pointer, b: v.Pointer) -> bool:
+def _covers(overlap: int, a: v.Pointer, b: v.Pointer) -> np.bool_:
     return np.float32(overlap) / np.float32(min(a[1] - a[0], b[1] - b[0]) + 1) >= _OVERLAP
 
 

@@ -92,7 +92,7 @@ def _sample(
     for row in range(1, length + 1):
         ambiguous |= residues[row] >= meanings.shape[1]
     for sample in range(SAMPLES):
-        first_segment, row, unscored, flank, more = count, length, length, np.int64(C), True
+        first_segment, row, unscored, flank, more = count, length, length, int(C), True
         while more:
             state, last = find_end(matrix, state, row, flank)
             if last == 0:

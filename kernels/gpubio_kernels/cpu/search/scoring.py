@@ -109,7 +109,7 @@ def score_sequences(
     null = scores.null_scores(jobs[:, LENGTH])
     helpful = envelope_forward - (null2[0] if null2 else 0) > 0
 
-    def by_job(values: NDArray[np.generic]) -> NDArray[np.generic]:
+    def by_job(values: np.ndarray) -> np.ndarray:
         sums = np.zeros(len(jobs), values.dtype)
         np.add.at(sums, envelopes[helpful, JOB], values[helpful])  # in order, in the values' own precision
         return sums

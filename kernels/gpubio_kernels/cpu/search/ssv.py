@@ -23,6 +23,8 @@ FLOOR = -128
 # Two slots at the floor after each profile bring any score back to it.
 _GUARD = 2
 _NEVER = 9999
+# Each tile runs over this many residues, of however many sequences, before the next one takes over the cache.
+_BLOCK_ROWS = 4096
 
 
 class _Ribbon(NamedTuple):
@@ -53,7 +55,7 @@ def _ribbon(profiles: ProfileSet) -> _Ribbon:
 def promising_pairs(
     profiles: ProfileSet, sequences: Sequences, least_bits: NDArray[np.float64]
 ) -> tuple[Pairs, NDArray[np.uint8]]:
-    """The pairs whose MSV score may reach `least_bits`, in order of sequence, with the gain of their best diagonal.
+    """The pairs whose MSV score may reach `least_bits`, roughly in order of sequence, with the gain of their best diagonal.
 
     A gain is exact up to 127, and stops at 255.
     """
@@ -62,10 +64,10 @@ def promising_pairs(
     chaining = profiles.parameters["msv_entry"] + scores.MSV_EXIT + 1
     lane_terms = padded(np.array([by_profile, chaining], np.int16), _NEVER)[:, ribbon.owner].copy()
     sequence_terms = np.array([by_sequence, scores.msv_move_costs(lengths)], np.int16)
-    carry = v.aligned(np.full((lengths.max(initial=0), LANES), FLOOR, np.int8))
+    carry = v.aligned(np.full((lengths.max(initial=_BLOCK_ROWS), LANES), FLOOR, np.int8))
     # Only the pages that are written take memory.
-    found = np.empty((len(profiles) * len(sequences), 3), np.int32)
-    count = _scan(*ribbon, lane_terms, sequences.residues, sequences.starts, sequence_terms, carry, found)
+    found, latest = np.empty((len(profiles) * len(sequences), 3), np.int32), np.full(len(sequences), -1)
+    count = _scan(*ribbon, lane_terms, sequences.residues, sequences.starts, sequence_terms, carry, found, latest)
     return Pairs(found[:count, 0].copy(), found[:count, 1].copy()), found[:count, 2].astype(np.uint8)
 
 
@@ -91,29 +93,36 @@ def _scan(
     sequence_terms: NDArray[np.int16],
     carry: NDArray[np.int8],
     found: NDArray[np.int32],
+    latest: NDArray[np.int64],
 ) -> int:
+    """Fill `found` with rows of profile, sequence and gain. `latest` tracks each sequence's last row, from -1."""
     tiles, letters, depth, _ = table.shape
-    floor, carried, count = v.splat(np.int8(FLOOR), LANES), v.pointer(carry), 0
-    for sequence in range(len(starts) - 1):
-        letters_at, length = v.pointer(residues) + starts[sequence], starts[sequence + 1] - starts[sequence]
-        for tile in range(tiles if length else 0):
-            gains = v.pointer(table) + tile * letters * depth * LANES
-            if depth == DEEP:
-                best = _best_by_lane(rows.repeat(floor, DEEP), gains, letters_at, length, carried)
-            elif depth == MIDDLE:
-                best = _best_by_lane(rows.repeat(floor, MIDDLE), gains, letters_at, length, carried)
-            else:
-                best = _best_by_lane(rows.repeat(floor, SHALLOW), gains, letters_at, length, carried)
-            gain, terms = v.convert(best, np.int16) - FLOOR, v.pointer(lane_terms) + tile * LANES
-            to_pass = v.load(terms, LANES) + sequence_terms[0, sequence]
-            to_chain = v.load(terms + len(owner), LANES) + sequence_terms[1, sequence]
-            lanes = v.lane_bits(gain >= v.minimum(to_pass, to_chain))
-            while lanes:
-                lane = v.lowest_bit(lanes)
-                lanes &= lanes - np.uint64(1)
-                profile = owner[tile * LANES + lane]
-                if count == 0 or found[count - 1, 0] != profile or found[count - 1, 1] != sequence:
-                    found[count, 0], found[count, 1], found[count, 2] = profile, sequence, 0
-                    count += 1
-                found[count - 1, 2] = max(found[count - 1, 2], v.lane(gain, lane))
+    floor, count, end = v.splat(np.int8(FLOOR), LANES), 0, 0
+    while end < len(latest):
+        first, end = end, end + 1
+        while end < len(latest) and starts[end + 1] - starts[first] <= _BLOCK_ROWS:
+            end += 1
+        for tile in range(tiles):
+            gains, terms = v.pointer(table) + tile * letters * depth * LANES, v.pointer(lane_terms) + tile * LANES
+            for sequence in range(first, end):
+                own, length = v.pointer(residues) + starts[sequence], starts[sequence + 1] - starts[sequence]
+                carried = v.pointer(carry) + (starts[sequence] - starts[first]) * LANES
+                if depth == DEEP:
+                    best = _best_by_lane(rows.repeat(floor, DEEP), gains, own, length, carried)
+                elif depth == MIDDLE:
+                    best = _best_by_lane(rows.repeat(floor, MIDDLE), gains, own, length, carried)
+                else:
+                    best = _best_by_lane(rows.repeat(floor, SHALLOW), gains, own, length, carried)
+                gain = v.convert(best, np.int16) - FLOOR
+                to_pass = v.load(terms, LANES) + sequence_terms[0, sequence]
+                to_chain = v.load(terms + len(owner), LANES) + sequence_terms[1, sequence]
+                lanes = v.lane_bits(gain >= v.minimum(to_pass, to_chain))
+                while lanes and length:
+                    lane = v.lowest_bit(lanes)
+                    lanes &= lanes - np.uint64(1)
+                    profile = owner[tile * LANES + lane]
+                    if latest[sequence] < 0 or found[latest[sequence], 0] != profile:
+                        found[count, 0], found[count, 1], found[count, 2] = profile, sequence, 0
+                        latest[sequence], count = count, count + 1
+                    found[latest[sequence], 2] = max(found[latest[sequence], 2], v.lane(gain, lane))
     return count

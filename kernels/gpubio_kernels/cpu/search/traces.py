@@ -61,7 +61,7 @@ def _choose_exactly(state: int, count: int, weights: Any) -> int:
 
 
 @inline
-def _is_first(state: int, first: np.float32, second: np.float32) -> bool:
+def _is_first(state: int, first: np.float32, second: np.float32) -> Any:
     """Choose between two weights."""
     total = first + second
     gap = first - np.float32(state) * np.float32(2**-32) * total
@@ -134,7 +134,10 @@ def trace_domain(matrix: Matrix, state: int, row: int, uses: v.Pointer) -> Any:
             total = (begin + match) + (insert + delete)
             drawn, doubt = np.float32(state) * np.float32(2**-32) * total, total * _DOUBT
             if not begin + doubt < drawn < begin + match - doubt:
-                kind = _choose_exactly(state, np.int64(4), (begin, match, insert, delete))
+                bounds = (drawn - begin, drawn - (begin + match), drawn - (total - delete))
+                kind = (bounds[0] > 0) + (bounds[1] > 0) + (bounds[2] > 0)
+                if not min(abs(bounds[0]), abs(bounds[1]), abs(bounds[2])) > doubt:
+                    kind = _choose_exactly(state, np.int64(4), (begin, match, insert, delete))
                 if kind == _BEGIN:
                     return state, row + 1, node, last_node
         elif kind == _INSERT:

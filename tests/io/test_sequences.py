@@ -1,0 +1,87 @@
+"""Reading FASTA, and cutting it into chunks."""
+
+import bz2
+import gzip
+import lzma
+import tracemalloc
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import gpubio
+from gpubio.io import chunks, ingest
+from gpubio.io.fasta import read_fasta
+from gpubio.io.source import Source
+
+CLEAN = ">één first protein\nMKVL\nAAGW\n>empty\n>third\nmkv*\n"
+VARIANTS = {
+    "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
+    "CR": lambda text: text.replace("\n", "\r").encode(),
+    "byte-order mark": lambda text: text.encode("utf-8-sig"),
+    "UTF-16": lambda text: text.encode("utf-16"),
+    "Latin-1": lambda text: text.encode("latin-1"),
+    "blank lines": lambda text: ("\n \n" + text.replace("\n", "\n\n")).encode(),
+    "no final newline": lambda text: text.rstrip().encode(),
+    "numbered": lambda text: text.replace("MKVL\n", "  1 MK VL\n  5 ").encode(),
+    "gzip in two members": lambda text: gzip.compress(text[:30].encode()) + gzip.compress(text[30:].encode()),
+    "bzip2": lambda text: bz2.compress(text.encode()),
+    "xz": lambda text: lzma.compress(text.encode()),
+}
+
+
+def contents(sequences):
+    return [(record.description, str(record.seq)) for record in sequences]
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_files_as_people_save_them(tmp_path, variant):
+    (tmp_path / "misnamed.gz").write_bytes(VARIANTS[variant](CLEAN))
+    expected = [("één first protein", "MKVLAAGW"), ("empty", ""), ("third", "mkv*")]
+    assert contents(gpubio.read_sequences(tmp_path / "misnamed.gz")) == expected
+
+
+@given(
+    records=st.lists(
+        st.tuples(st.text("ab> ", max_size=5), st.lists(st.text("MK>", max_size=4).map("A".__add__), max_size=3))
+    ),
+    ending=st.sampled_from(["\n", "\r\n", "\r"]),
+    block=st.integers(1, 9),
+)
+def test_records_and_line_numbers_do_not_depend_on_where_blocks_end(tmp_path_factory, records, ending, block):
+    path = tmp_path_factory.getbasetemp() / "blocks.fasta"
+    lines = ["", *(line for header, body in records for line in (f">{header}", *body))]
+    path.write_bytes(ending.join(lines).encode())
+    with mock.patch.object(Source.read, "__defaults__", (block,)), Source(path) as source:
+        read = list(read_fasta(source))
+    assert [(record.header.decode(), record.body.decode().split()) for record in read] == records
+    assert [record.line for record in read] == [number for number, line in enumerate(lines, 1) if line.startswith(">")]
+
+
+def test_chunks_cost_about_the_same_even_with_a_titin(monkeypatch):
+    monkeypatch.setattr(chunks, "CHUNK_COST", 100_000)
+    lengths = [*np.random.default_rng(0).integers(30, 600, 3000), 35_000]
+    cut = list(chunks.by_length([b"A" * length for length in lengths], [b"name"] * len(lengths), 0))
+    costs = [len(chunk.residues) + chunks.START_COST * len(chunk) for chunk in cut]
+    assert len(cut) > 8 and max(costs) < 1.05 * min(costs)
+    assert np.concatenate([chunk.lengths for chunk in cut]).tolist() == sorted(lengths)
+
+
+def test_ingest_holds_a_window_and_not_the_file(monkeypatch, tmp_path):
+    monkeypatch.setattr(ingest, "WINDOW_BYTES", 1 << 20)
+    gpubio.read_sequences({"a": "MKV"}, store=tmp_path / "imports.zarr")
+    with (tmp_path / "large.faa").open("w") as file:
+        file.writelines(f">s{number}\n{'MKVLAAGW' * (400 + number % 200)}\n" for number in range(20_000))
+    tracemalloc.start()
+    sequences = gpubio.read_sequences(tmp_path / "large.faa")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < (tmp_path / "large.faa").stat().st_size / 2
+    assert [record.id for record in sequences] == [f"s{number}" for number in range(20_000)]
+
+
+def test_plain_strings_are_refused_with_advice():
+    with pytest.raises(gpubio.InputError, match="item 1 is a str, not a Biopython record"):
+        gpubio.read_sequences(["MKV"])

@@ -1,0 +1,137 @@
+"""The Python API and its graph."""
+
+import dask
+import pandas as pd
+import pyhmmer
+import pytest
+from Bio import AlignIO, SearchIO, SeqIO
+from dask.callbacks import Callback
+
+import gpubio
+from gpubio.io import chunks, ingest, profiles
+from gpubio.search import plan
+from tests.search import samples
+from tests.search.test_domains import assert_same
+
+
+@pytest.fixture(scope="module")
+def expected(profile_file, sequence_file):
+    return {
+        mode: getattr(gpubio, mode)(profile_file, sequence_file, alignments=True).compute()
+        for mode in ("hmmsearch", "hmmscan")
+    }
+
+
+def heavy_tasks(search, kind):
+    return [task.args[0] for key, task in search.__dask_graph__().items() if key[0].startswith(kind)]
+
+
+def test_hits_are_pyhmmers(expected):
+    names = [name.split()[0] for name in samples.targets()]
+    theirs = [
+        (
+            hits.query.name,
+            names[int(hit.name)],
+            hit.score,
+            pytest.approx(hit.evalue, rel=1e-12),
+            len(hit.domains.reported),
+        )
+        for hits in pyhmmer.hmmsearch(samples.REAL, samples.block(samples.targets().values()), cpus=1)
+        for hit in hits.reported
+    ]
+    ours = expected["hmmsearch"].hits[["profile", "sequence", "score", "evalue", "reported_domains"]]
+    assert list(ours.itertuples(index=False, name=None)) == theirs
+
+
+def test_nothing_runs_before_compute(profile_file, sequence_file, expected):
+    ran = []
+    with Callback(pretask=lambda key, *_: ran.append(key)):
+        search = gpubio.hmmsearch(profile_file, sequence_file, alignments=True)
+        hits, domains = search.hits, search.domains
+        assert "not computed" in repr(search) and "evalue" in repr(hits)
+        assert not ran
+        frames = dask.compute(hits, domains)
+    assert len(ran) == len(set(ran)) > 3
+    for table, frame, name in zip((hits, domains), frames, ("hits", "domains"), strict=True):
+        assert table.columns == tuple(frame.columns)
+        pd.testing.assert_frame_equal(frame, getattr(expected["hmmsearch"], name))
+
+
+@pytest.mark.parametrize("mode", ["hmmsearch", "hmmscan"])
+@pytest.mark.parametrize(("chunk", "window", "threads"), [(700, 1 << 30, 1), (5000, 20_000, 3), (1 << 20, 1 << 30, 8)])
+def test_results_do_not_depend_on_chunks_or_threads(
+    monkeypatch, tmp_path, profile_file, sequence_file, expected, mode, chunk, window, threads
+):
+    monkeypatch.setattr(chunks, "CHUNK_COST", chunk)
+    for module in (ingest, profiles):
+        monkeypatch.setattr(module, "WINDOW_BYTES", window)
+    for name, value in {"FEWEST_CELLS": 1e5, "FEWEST_NODES": 50, "MOST_SHARED_RESIDUES": 0, "FAN_IN": 3}.items():
+        monkeypatch.setattr(plan, name, value)
+    with dask.config.set(num_workers=threads):
+        search = getattr(gpubio, mode)(profile_file, sequence_file, alignments=True)
+        found = search.compute()
+    assert len(heavy_tasks(search, "filter")) >= 6 * threads
+    assert_same(found, expected[mode])
+    found.write(tmp_path / "ours", "report")
+    expected[mode].write(tmp_path / "expected", "report")
+    assert (tmp_path / "ours").read_text() == (tmp_path / "expected").read_text()
+
+
+def test_both_shapes_of_job_are_cut_for_every_core():
+    with dask.config.set(num_workers=4):
+        one_profile = gpubio.hmmsearch(samples.REAL[3], samples.PROTEOME)
+        one_sequence = gpubio.hmmscan(samples.REAL * 8, {"only": "MKVLAAGIVGLLLAQW"})
+    assert len(heavy_tasks(one_profile, "filter")) >= 4
+    assert len(heavy_tasks(one_sequence, "prepare")) >= 4
+
+
+def test_records_stores_and_pressed_files_are_inputs_too(tmp_path, profile_file, sequence_file, expected):
+    pyhmmer.hmmpress(samples.REAL, tmp_path / "pressed.hmm")
+    gpubio.read_profiles(profile_file, store=tmp_path / "p.zarr")
+    gpubio.read_sequences(sequence_file, store=tmp_path / "s.zarr")
+    for inputs in [
+        (samples.REAL, SeqIO.parse(sequence_file, "fasta")),
+        (tmp_path / "p.zarr", tmp_path / "s.zarr"),
+        (tmp_path / "pressed.hmm", samples.targets()),
+        (tmp_path / "pressed.hmm.h3m", pd.Series(samples.targets())),
+    ]:
+        assert_same(gpubio.hmmsearch(*inputs, alignments=True).compute(), expected["hmmsearch"])
+
+
+@pytest.mark.parametrize("mode", ["hmmsearch", "hmmscan"])
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [("report", "hmmer3-text"), ("tblout", "hmmer3-tab"), ("domtblout", "{}3-domtab")]
+)
+def test_biopython_parses_the_outputs(tmp_path, expected, mode, ours, theirs):
+    expected[mode].write(tmp_path / "out", ours)
+    queries = list(SearchIO.parse(tmp_path / "out", theirs.format(mode)))
+    parsed = {(query.id, hit.id): hit.bitscore for query in queries for hit in query}
+    sides = ["profile", "sequence"] if mode == "hmmsearch" else ["sequence", "profile"]
+    assert parsed == pytest.approx(expected[mode].hits.set_index(sides).score.to_dict(), abs=0.051)
+    if ours == "report":
+        aligned = [str((hsp.hit if mode == "hmmsearch" else hsp.query).seq) for query in queries for hsp in query.hsps]
+        assert (queries[0].program, aligned) == (mode, expected[mode].domains.aligned_sequence.tolist())
+
+
+def test_biopython_parses_the_alignments(tmp_path, expected):
+    expected["hmmsearch"].write(tmp_path / "out", "stockholm")
+    rows = [str(row.seq) for alignment in AlignIO.parse(tmp_path / "out", "stockholm") for row in alignment]
+    included = expected["hmmsearch"].domains.query("included").aligned_sequence
+    assert [row.replace("-", "") for row in rows] == included.str.replace("-", "").tolist()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"evalue": 1}, "no option 'evalue'"),
+        ({"E": 0}, "E must be a number above 0"),
+        ({"E": 1, "T": 3}, "E and T set the same"),
+        ({"cutoffs": "ga", "domT": 3}, "domT and cutoffs"),
+        ({"cutoffs": "gathering"}, "'ga', 'tc' or 'nc'"),
+        ({"max": True, "F2": 0.1}, "cannot be given with F2"),
+        ({"device": "tpu"}, "device must be one of"),
+    ],
+)
+def test_bad_options_are_refused_by_name(options, message):
+    with pytest.raises(gpubio.UsageError, match=message):
+        gpubio.hmmsearch(samples.REAL, {}, **options)

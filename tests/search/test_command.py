@@ -1,0 +1,183 @@
+"""hmmsearch and hmmscan on the command line, with good input and bad."""
+
+import gzip
+import os
+import pty
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+import gpubio
+from gpubio.search import examples, tasks
+from tests.search import samples
+
+GPUBIO = [sys.executable, "-m", "gpubio"]
+WHOLE = samples.REAL[0].consensus.upper()
+
+
+def rows(text):
+    return [line for line in text.splitlines() if not line.startswith("#")]
+
+
+@pytest.fixture
+def table(cli, profile_file, tmp_path):
+    """The outcome of searching FASTA text, with the domain table as its output."""
+
+    def search(text, *flags):
+        (tmp_path / "in.faa").write_text(text)
+        return cli("hmmsearch", "-q", "--domtblout", "-", *flags, profile_file, tmp_path / "in.faa")
+
+    return search
+
+
+def test_the_demo_shows_real_hits(cli):
+    outcome = cli("demo")
+    assert outcome.status == 0
+    assert "2-Hacid_dh_C 938293.PRJEB85.HG003685_443" in " ".join(outcome.out.split())
+
+
+def test_compressed_standard_input(cli, profile_file, sequence_file):
+    expected = rows(cli("hmmsearch", "--tblout", "-", profile_file, sequence_file).out)
+    for inputs, piped in (((profile_file, "-"), sequence_file), (("-", sequence_file), profile_file)):
+        command = [*GPUBIO, "hmmsearch", "-q", "--cpu", "1", "--tblout", "-", *inputs]
+        done = subprocess.run(command, input=gzip.compress(piped.read_bytes()), capture_output=True, check=True)
+        assert (rows(done.stdout.decode()), done.stderr) == (expected, b"")
+    assert len(expected) > 50
+
+
+def test_a_terminal_gets_a_progress_bar_and_a_closed_pipe_costs_no_file(profile_file, sequence_file, tmp_path):
+    ours, theirs = pty.openpty()
+    command = [*GPUBIO, "hmmsearch", "--tblout", tmp_path / "hits", profile_file, sequence_file]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=theirs, env=os.environ | {"TQDM_NCOLS": "60", "TQDM_NROWS": "9"}
+    ) as process:
+        process.stdout.close()
+    shown = os.read(ours, 65536)
+    assert b"hmmsearch   0%" in shown and b"Traceback" not in shown
+    assert (tmp_path / "hits").read_text().endswith("# [ok]\n")
+
+
+@pytest.mark.parametrize("suffix", [".tsv", ".csv.gz", ".parquet"])
+def test_real_tables(cli, profile_file, sequence_file, tmp_path, suffix):
+    paths = {name: tmp_path / f"{name}{suffix}" for name in ("hits", "domains")}
+    assert (
+        cli("hmmscan", "--hits", paths["hits"], "--domains", paths["domains"], profile_file, sequence_file).status == 0
+    )
+    expected = gpubio.hmmscan(profile_file, sequence_file).compute()
+    for name, path in paths.items():
+        text_options = {"sep": "\t" if suffix == ".tsv" else ",", "keep_default_na": False}
+        read = pd.read_parquet(path) if suffix == ".parquet" else pd.read_csv(path, **text_options)
+        pd.testing.assert_frame_equal(read, getattr(expected, name), check_dtype=False, atol=0)
+
+
+def test_gaps_are_dropped_with_one_warning(table):
+    clean = table(f">a\n{WHOLE}\n>b\n{WHOLE[9:]}\n")
+    gapped = table(f">a\n{WHOLE[:30]}\n--{WHOLE[30:]}\n>b\n..{WHOLE[9:]}~\n")
+    assert rows(gapped.out) == rows(clean.out) != []
+    assert gapped.err.count("\n") == 1
+    assert 'gap characters were dropped from "a" (line 3) and 1 more' in gapped.err
+
+
+@pytest.mark.parametrize("flags", [(), ("--max",), ("--exact",)])
+def test_stops_and_empty_records_cost_nothing(table, tmp_path, flags):
+    outcome = table(f">empty\n>stop\n{WHOLE[:90]}*{WHOLE[90:]}*\n>stops\n***\n>last", "-A", tmp_path / "a.sto", *flags)
+    assert (outcome.status, outcome.err) == (0, "")
+    assert {row.split()[0] for row in rows(outcome.out)} == {"stop"}
+    assert "*" in (tmp_path / "a.sto").read_text().split("\nstop/")[1].splitlines()[0]
+
+
+@pytest.mark.parametrize("program", ["hmmsearch", "hmmscan"])
+def test_an_empty_file_gives_whole_outputs_with_no_rows(cli, profile_file, tmp_path, program):
+    (tmp_path / "empty.faa").touch()
+    outcome = cli(
+        program, "--domtblout", tmp_path / "d", "--hits", tmp_path / "h", profile_file, tmp_path / "empty.faa"
+    )
+    assert outcome.status == 0 and outcome.out.endswith("[ok]\n") and "there are no sequences" in outcome.err
+    assert rows((tmp_path / "d").read_text()) == [] and pd.read_csv(tmp_path / "h", sep="\t").empty
+
+
+def test_a_target_past_the_limit_is_named_and_the_rest_are_searched(table):
+    outcome = table(f">chromosome\n{WHOLE}{'AGSL' * (tasks.LONGEST_TARGET // 4)}\n>protein\n{WHOLE}\n")
+    assert outcome.status == 0 and '"chromosome" is not searched' in outcome.err
+    assert {row.split()[0] for row in rows(outcome.out)} == {"protein"}
+
+
+def test_profile_files_may_mix_format_versions(cli, sequence_file, tmp_path):
+    texts = [
+        (examples.DATA / "hmms" / name).read_bytes()
+        for name in ("txt/KR.hmm", "txt2/Thioesterase.hmm2", "txt/LuxC.hmm")
+    ]
+    expected = []
+    for text in [*texts, b"\n# a comment\n".join(texts)]:
+        (tmp_path / "in.hmm").write_bytes(text)
+        expected.append(rows(cli("hmmsearch", "--tblout", "-", tmp_path / "in.hmm", sequence_file).out))
+    assert all(expected) and expected[3] == expected[0] + expected[1] + expected[2]
+
+
+def _damage(old, new):
+    return lambda text: text.replace(old, new, 1)
+
+
+BAD_INPUT = {
+    "truncated gzip": (None, lambda text: gzip.compress(text)[:-500], [], "in.faa: the file is truncated"),
+    "truncated profile gzip": (lambda text: gzip.compress(text)[:-9], None, [], "in.hmm: the file is truncated"),
+    "truncated profile": (lambda text: text[:-3000], None, [], 'has no closing "//"'),
+    "no profiles": (lambda _: b"", None, [], "in.hmm: there are no profiles"),
+    "no cutoffs": (None, None, ["--cut_ga"], 'profile "Thioesterase" has no GA cutoffs'),
+    "no statistics": (
+        lambda text: text.replace(b"STATS", b"COM  "),
+        None,
+        [],
+        'line 1: profile "2-Hacid_dh_C" has no STATS',
+    ),
+    "no length": (_damage(b"LENG ", b"COM  "), None, [], "in.hmm, line 1: this profile has no LENG line"),
+    "missing node": (_damage(b"\n      7 ", b"\n      8 "), None, [], 'line 1: profile "2-Hacid_dh_C" cannot be read'),
+    "two alphabets": (
+        _damage(b"ALPH  amino", b"ALPH  DNA"),
+        None,
+        [],
+        "is for protein, but those before it are for DNA",
+    ),
+    "DNA": (None, lambda _: b">gene\n" + b"ATGGCGTTAN" * 30, [], "in.faa: the sequences are DNA or RNA"),
+    "protein": (lambda _: (examples.DATA / "hmms/txt/RF00001.hmm").read_bytes(), None, [], "which is not a nucleotide"),
+    "stray letter": (None, lambda _: b">a\nMKV\n>b\nMK\nV?L\n", [], "in.faa: \"b\" (line 5) has '?'"),
+    "no name": (None, lambda _: b">a\nMKV\n>\nMKV\n", [], "in.faa, line 3: this record has no name"),
+    "FASTQ": (None, lambda _: b"\n@read\nACGT\n+\nIIII\n", [], "in.faa, line 2: expected a FASTA header"),
+}
+
+
+@pytest.mark.parametrize("case", BAD_INPUT)
+def test_bad_input_is_named_and_leaves_older_output_alone(cli, profile_file, sequence_file, tmp_path, case):
+    *changes, flags, message = BAD_INPUT[case]
+    inputs = [tmp_path / "in.hmm", tmp_path / "in.faa"]
+    for path, original, change in zip(inputs, (profile_file, sequence_file), changes, strict=True):
+        path.write_bytes((change or bytes)(original.read_bytes()))
+    (tmp_path / "old").write_text("kept")
+
+    outcome = cli("hmmsearch", "-q", *flags, "--tblout", tmp_path / "old", "--domtblout", tmp_path / "new", *inputs)
+
+    assert (outcome.status, outcome.out) == (1, "")
+    assert outcome.err.startswith("gpubio: error: ") and message in outcome.err
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.faa", "in.hmm", "old"]
+    assert (tmp_path / "old").read_text() == "kept"
+
+
+def test_swapped_arguments(cli, profile_file, sequence_file):
+    outcome = cli("hmmsearch", sequence_file, profile_file)
+    assert outcome.status == 1 and "the profiles come first, then the sequences" in outcome.err
+
+
+def test_a_full_disk_names_its_file_and_leaves_no_other(cli, profile_file, sequence_file, tmp_path):
+    outcome = cli("hmmsearch", "--tblout", tmp_path / "first", "--domtblout", "/dev/full", profile_file, sequence_file)
+    assert outcome.status == 1 and "/dev/full: cannot be written: No space left" in outcome.err
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "flags", ["-E 1 -T 1", "--cut_ga --cut_tc", "--textw 130 --notextw", "-E -1", "--workers a", "-o {}"]
+)
+def test_bad_usage_exits_with_2(cli, profile_file, sequence_file, flags):
+    outcome = cli("hmmsearch", *flags.format(sequence_file).split(), profile_file, sequence_file)
+    assert (outcome.status, outcome.out) == (2, "") and outcome.err

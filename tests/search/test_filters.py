@@ -1,0 +1,122 @@
+"""Each filter against the plain reference, and against HMMER."""
+
+import math
+
+import numpy as np
+import pytest
+from pyhmmer import plan7
+
+from gpubio.alphabet import PROTEIN
+from gpubio.search.tables import optimise, profile_set
+from gpubio_kernels.cpu.search import bias, msv, ssv, viterbi
+from gpubio_kernels.cpu.search.filters import filter_pairs
+from gpubio_kernels.cpu.search.matrices import CpuMatrixWork
+from gpubio_kernels.reference import search as reference
+from gpubio_kernels.search import scores
+from gpubio_kernels.search.arrays import FilterSettings
+from gpubio_kernels.search.matrices import make_jobs
+from tests.search import samples
+
+
+# Around the edges of a lane, a register and a tile, alone and side by side on one ribbon.
+@pytest.fixture(scope="module", params=[(1,), (2, 5, 10, 11), (16, 17, 31, 33), (126,), (255,), (64, 383)], ids=str)
+def case(request):
+    hmms = [samples.built_profile(nodes) for nodes in request.param]
+    texts = [text[:130] for hmm in hmms for text in samples.relatives(hmm.M, hmm, 8 // len(hmms))]
+    texts += ["W", hmms[-1].consensus[-40:] + hmms[0].consensus[:40], "MKV*" + hmms[0].consensus[:9] + "*"]
+    profiles, sequences = profile_set(hmms, PROTEIN), samples.digital(texts)
+    return hmms, texts, profiles, sequences, samples.every_pair(profiles, sequences)
+
+
+def plainly(score, profiles, sequences, pairs):
+    spans = np.split(sequences.residues, sequences.starts[1:-1])
+    return np.array([score(profiles, profile, spans[sequence]) for profile, sequence in zip(*pairs, strict=True)])
+
+
+def forward_scores(profiles, sequences, pairs):
+    lengths = sequences.lengths[pairs.sequence]
+    jobs = make_jobs(pairs.profile, sequences.starts[pairs.sequence], lengths, lengths)
+    return CpuMatrixWork(profiles, sequences).forward(jobs)[0]
+
+
+def test_ssv_equals_the_reference(case):
+    *_, profiles, sequences, _ = case
+    pairs, gains = ssv.promising_pairs(profiles, sequences, np.full(len(profiles), -np.inf))
+    assert len(set(zip(*pairs, strict=True))) == len(gains) == len(profiles) * len(sequences)
+    np.testing.assert_array_equal(
+        gains.clip(max=128), plainly(reference.ssv_gain, profiles, sequences, pairs).clip(max=128)
+    )
+
+
+def test_msv_equals_the_reference(case):
+    np.testing.assert_array_equal(msv.msv(*case[2:]), plainly(reference.msv, *case[2:]))
+
+
+def test_msv_from_ssv_equals_hmmer(case):
+    hmms, texts, profiles, sequences, _ = case
+    pairs, gains = ssv.promising_pairs(profiles, sequences, np.full(len(profiles), -np.inf))
+    raw = msv.msv_from_gains(profiles, sequences, pairs, gains)
+    ours = scores.msv_nats(raw, scores.msv_move_costs(sequences.lengths[pairs.sequence]))
+    theirs, targets = [optimise(hmm) for hmm in hmms], samples.block(texts)
+    for profile, sequence, score in zip(*pairs, ours, strict=True):
+        theirs[profile].L = len(texts[sequence])
+        assert score == theirs[profile].msv_filter(targets[sequence])
+
+
+def test_bias_equals_the_reference(case):
+    expected = plainly(reference.bias, *case[2:])
+    np.testing.assert_allclose(bias.exact(*case[2:]), expected, atol=1e-4)
+    np.testing.assert_allclose(bias.estimate(*case[2:]), expected, atol=1e-4)
+
+
+def test_viterbi_equals_the_reference(case):
+    np.testing.assert_array_equal(viterbi.viterbi(*case[2:]), plainly(reference.viterbi, *case[2:]))
+
+
+def test_forward_equals_the_reference(case):
+    np.testing.assert_allclose(forward_scores(*case[2:]), plainly(reference.forward, *case[2:]), atol=2e-4)
+
+
+def hmmer_counts(hmm, texts, **options):
+    state = plan7.Pipeline(samples.AMINO, **options).search_hmm(hmm, samples.block(texts)).__getstate__()["pipeline"]
+    return [state[f"n_past_{stage}"] for stage in ("msv", "bias", "vit", "fwd")]
+
+
+@pytest.mark.parametrize("stage", ["bias", "viterbi", "forward"])
+def test_scores_equal_hmmers(stage):
+    """HMMER shows these scores only by what passes, so each is bracketed by two thresholds."""
+    hmm = samples.REAL[0]
+    profiles, (msv_mu, slope, viterbi_mu, _, tau, _) = profile_set([hmm], PROTEIN), hmm.evalue_parameters.as_vector()
+    checked = 0
+    for text in samples.relatives(1, hmm, 60, 0.8):
+        one = (profiles, samples.digital([text]), samples.every_pair([0], [0]))
+        lengths, against = one[1].lengths, bias.exact(*one)
+        ungapped = scores.bits(scores.msv_nats(msv.msv(*one), scores.msv_move_costs(lengths)), against)[0] - msv_mu
+        gapped = scores.viterbi_nats(viterbi.viterbi(*one), scores.viterbi_move_scores(lengths))
+        if stage == "bias":
+            over, option, at, applies = ungapped, "F1", 1, against[0] > scores.null_scores(lengths)[0] + 0.01
+        elif stage == "viterbi":
+            over, option, at = scores.bits(gapped, against)[0] - viterbi_mu, "F2", 2
+            applies = over > ungapped + 0.01
+        else:
+            over, option, at, applies = scores.bits(forward_scores(*one), against)[0] - tau, "F3", 3, True
+        if applies and 0.01 < over < 20:
+            for nudge, passes in ((-2e-5, 1), (2e-5, 0)):
+                tail = math.exp(-slope * (float(over) + nudge))
+                threshold = {"F1": 1, "F2": 1, "F3": 1, option: tail if stage == "forward" else -math.expm1(-tail)}
+                assert hmmer_counts(hmm, [text], **threshold)[at] == passes
+            checked += 1
+    assert checked >= 5
+
+
+@pytest.mark.parametrize(
+    "settings", [FilterSettings(), FilterSettings(0.3, 0.02, bias=False), FilterSettings(1e-4, 1e-9)]
+)
+def test_as_many_pairs_pass_each_filter_as_in_hmmer(settings):
+    texts = [*samples.PROTEOME.values(), "", "*", "Q" * 900, *samples.targets().values()]
+    found = filter_pairs(profile_set(samples.REAL, PROTEIN), samples.digital(texts), settings)
+    options = {"F1": settings.msv, "F2": settings.viterbi, "F3": 0, "bias_filter": settings.bias}
+    assert found.passed_by_profile.tolist() == [hmmer_counts(hmm, texts, **options)[:3] for hmm in samples.REAL]
+    np.testing.assert_array_equal(
+        found.passed_by_sequence[:, 2], np.bincount(found.pairs.sequence, minlength=len(texts))
+    )
