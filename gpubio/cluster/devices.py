@@ -25,12 +25,12 @@ _PATIENCE = 0.5  # seconds that a thread waits to learn a GPU's speed before it 
 
 def gpu_names() -> list[str]:
     """The GPUs that this process can use."""
-    return [found.name for found in _this_machine().usable()]
+    return [found.name for found in this_machine().usable()]
 
 
 def gpu_memory() -> int:
     """Bytes that a task may use on the first GPU; 0 without one."""
-    return next((found.memory // 2 for found in _this_machine().usable()), 0)
+    return next((found.memory // 2 for found in this_machine().usable()), 0)
 
 
 def dedicate(role: Literal["cpu", "gpu"]) -> None:
@@ -54,7 +54,7 @@ def using(machine: "Machine") -> Iterator[None]:
 
 def warm_gpu() -> None:
     """Open this process's GPUs and load every kernel. One that fails is dropped, with a warning."""
-    _this_machine().warm()
+    this_machine().warm()
 
 
 def announce(device: "DeviceChoice") -> None:
@@ -63,19 +63,19 @@ def announce(device: "DeviceChoice") -> None:
         return
     names = ", ".join(gpu_names())
     if device == "gpu":
-        _this_machine().require_gpu()
+        this_machine().require_gpu()
         log.info("computing on %s", names)
     elif names:
         log.info("computing on the CPU, joined by %s if the job is long enough to gain", names)
     else:
-        log.info("computing on the CPU: %s", "; ".join(_this_machine().problems))
+        log.info("computing on the CPU: %s", "; ".join(this_machine().problems))
 
 
 def run_on_device(work: "Work", function: Callable[..., Any], *args: Any) -> Any:
     """Call ``function(device, *args)`` on a device that `work` allows. None stands for the CPU."""
     if not work.gpu or work.placement.device == "cpu":
         return function(None, *args)
-    return _this_machine().run(work, function, args)
+    return this_machine().run(work, function, args)
 
 
 def _open_card(number: int) -> "Device":
@@ -105,6 +105,10 @@ class Machine:
     def usable(self) -> list[driver.Found]:
         return [found for gpu, found in self._found.items() if gpu.state != "failed"]
 
+    def each_alone(self) -> list[tuple[driver.Found, "Machine"]]:
+        """For each usable GPU, a machine that has no other."""
+        return [(found, Machine([found], open_card=self._open_card)) for found in self.usable()]
+
     def require_gpu(self) -> None:
         if not self.usable():
             raise GpubioError(f"no GPU is usable: {'; '.join(self.problems)}")
@@ -131,10 +135,10 @@ class Machine:
                     if processor.state != "failed":  # it is only short of memory
                         break
                 elif self.usable():
-                    start = time.perf_counter()
+                    start, cold = time.perf_counter(), work.kind not in processor.finished_kinds
                     result = function(None, *args)
                     with self._changed:
-                        processor.learn(work, time.perf_counter() - start)
+                        processor.learn(work, time.perf_counter() - start, cold)
                     return result
             finally:
                 with self._changed:
@@ -213,7 +217,7 @@ _machine: Machine | None = None
 _surveying = threading.Lock()
 
 
-def _this_machine() -> Machine:
+def this_machine() -> Machine:
     global _machine
     with _surveying:
         if _machine is None:
@@ -234,15 +238,15 @@ class _Backlog(Callback):
         found = ((key, find_work(graph.get(key))) for key in state["dependencies"])
         if works := {key: work for key, work in found if work and work.gpu and work.placement.device != "cpu"}:
             self._graphs[id(state)] = works
-            _this_machine().expect(works.values(), +1, graphs=+1)
+            this_machine().expect(works.values(), +1, graphs=+1)
 
     def _pretask(self, key: Key, _: Any, state: dict[str, Any]) -> None:
         if work := self._graphs.get(id(state), {}).pop(key, None):
-            _this_machine().expect([work], -1)
+            this_machine().expect([work], -1)
 
     def _finish(self, _: Any, state: dict[str, Any], failed: bool) -> None:
         if (works := self._graphs.pop(id(state), None)) is not None:
-            _this_machine().expect(works.values(), -1, graphs=-1)
+            this_machine().expect(works.values(), -1, graphs=-1)
 
 
 _backlog = _Backlog()

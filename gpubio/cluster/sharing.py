@@ -34,14 +34,17 @@ class Processor:
     """The CPU or one GPU: what it is running, and how fast it has been."""
 
     running: list["Work"] = field(default_factory=list)
+    finished_kinds: set[str] = field(default_factory=set)
     _pace: defaultdict[str, _Recent] = field(default_factory=lambda: defaultdict(_Recent))
 
     def seconds(self, work: "Work") -> float:
         """How long a thread would spend on `work` here. NaN, which fails every comparison, until it is known."""
         return work.cost * self._pace[work.kind].typical()
 
-    def learn(self, work: "Work", seconds: float) -> None:
-        if work.cost > 0 and seconds > 0:
+    def learn(self, work: "Work", seconds: float, cold: bool = False) -> None:
+        """A task is `cold` if it began before any of its kind had finished. If short, it was mostly loading code."""
+        self.finished_kinds.add(work.kind)
+        if work.cost > 0 and seconds > (2 * START_SECONDS if cold else 0):
             self._pace[work.kind].values.append(seconds / work.cost)
 
     def speed(self, kind: str, threads: int) -> float:

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import subprocess
 from collections import Counter
 from pathlib import Path
 
@@ -12,6 +13,17 @@ from gpubio_kernels.cuda.startup import open_card
 from tests.cuda.emulator import Emulator, machine_of
 
 ON_CARD = os.environ.get("GPUBIO_TEST_DEVICE") == "card"
+
+
+def beside_fake_driver(folder, capabilities="90", version=13000, status=0, **environment):
+    """The environment of a process that finds a stand-in for the driver."""
+    macros = [f"-DCAPABILITIES={capabilities}", f"-DVERSION={version}", f"-DSTATUS={status}"]
+    subprocess.run(
+        ["gcc", "-shared", "-fPIC", *macros, Path(__file__).with_name("fake_driver.c"), "-o", folder / "libcuda.so.1"],
+        check=True,
+    )
+    inherited = {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"}
+    return {**inherited, "LD_LIBRARY_PATH": f"{folder}:{os.environ.get('LD_LIBRARY_PATH', folder)}", **environment}
 
 
 @pytest.hookimpl(tryfirst=True)

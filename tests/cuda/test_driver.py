@@ -1,6 +1,5 @@
 """What a process makes of the driver that it finds, and what it tells the user."""
 
-import os
 import platform
 import subprocess
 import sys
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cuda.conftest import ON_CARD
+from tests.cuda.conftest import ON_CARD, beside_fake_driver
 
 HERE = Path(__file__).parent
 SCRIPT = """
@@ -25,16 +24,6 @@ try:
 except GpubioError as error:
     print(error)
 """
-
-
-def beside_fake_driver(folder, capabilities="90", version=13000, status=0, **environment):
-    """The environment of a process that finds a stand-in for the driver."""
-    macros = [f"-DCAPABILITIES={capabilities}", f"-DVERSION={version}", f"-DSTATUS={status}"]
-    subprocess.run(
-        ["gcc", "-shared", "-fPIC", *macros, HERE / "fake_driver.c", "-o", folder / "libcuda.so.1"], check=True
-    )
-    inherited = {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"}
-    return {**inherited, "LD_LIBRARY_PATH": f"{folder}:{os.environ.get('LD_LIBRARY_PATH', folder)}", **environment}
 
 
 @pytest.fixture

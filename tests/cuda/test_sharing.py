@@ -91,6 +91,17 @@ def test_a_gpu_is_started_only_for_a_job_that_outlasts_its_start(seconds, starte
     assert (gpu.state == "open") == started
 
 
+def test_loading_kernels_does_not_make_a_short_job_look_long():
+    work = Work("kind", 1)
+    sharing = Sharing([Gpu(memory=1)], waiting=[work], graphs=1)
+    sharing.unstarted["kind"] = 20
+
+    sharing.cpu.learn(work, 1.0, cold=True)
+    assert sharing.choose(work, gpu_only=False) is sharing.cpu
+    sharing.cpu.learn(work, 1.0)
+    assert sharing.choose(work, gpu_only=False) is sharing.gpus[0]
+
+
 def test_running_tasks_fit_in_the_gpus_memory_together():
     gpu = Gpu(memory=1000, state="open", running=[Work("kind", 1, memory=300)])
 

@@ -72,7 +72,6 @@ class _Stream(threading.local):
     """What the current thread has in flight on a device."""
 
     borrowed: list[Any] | None = None  # resident values that queued work may read; None outside `stream()`
-    allocated = 0  # bytes, only ever growing
     waited = 0.0  # seconds, only ever growing
     last_launch = ""
 
@@ -119,7 +118,6 @@ class Device(ABC):
         except OutOfDeviceMemory:
             self.evict()
             memory, address = self._allocate(size)
-        self._current.allocated += size
         return DeviceArray(self, memory, address, shape, dtype)
 
     def zeros(self, shape: Shape, dtype: DTypeLike) -> DeviceArray:
@@ -154,7 +152,7 @@ class Device(ABC):
             self._wait()
 
     def resident(self, key: Hashable, build: Callable[[], T]) -> T:
-        """What `build` puts on the device, kept there under `key` for later tasks while memory allows.
+        """The array, or nested tuple of them, that `build` makes, kept under `key` while memory allows.
 
         The key must identify the contents, and no kernel may write to them afterwards.
         """
@@ -163,8 +161,7 @@ class Device(ABC):
             if entry := self._residents.get(key):
                 self._residents.move_to_end(key)
         if entry is None:
-            before = self._current.allocated
-            entry = build(), self._current.allocated - before
+            entry = (built := build()), _device_bytes(built)
             self.synchronize()  # other streams may read it from now on
             with self._residents_lock:
                 if self._residents.setdefault(key, entry) is entry:
@@ -279,6 +276,12 @@ class Device(ABC):
 
     @abstractmethod
     def _matmul(self, a: DeviceArray, b: DeviceArray, product: DeviceArray) -> None: ...
+
+
+def _device_bytes(value: Any) -> int:
+    if isinstance(value, tuple | list):
+        return sum(map(_device_bytes, value))
+    return value.nbytes if isinstance(value, DeviceArray) else 0
 
 
 def _extent(shape: Shape) -> Extent:

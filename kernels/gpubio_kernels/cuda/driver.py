@@ -24,6 +24,11 @@ class Survey(NamedTuple):
     problems: tuple[str, ...]  # why there is no usable GPU, or why one was left out
     cuda_version: int = 0  # the newest that the driver supports, as 1000 * major + 10 * minor
 
+    @property
+    def extra(self) -> str:
+        """The install option that brings the CuPy for this driver."""
+        return "cuda12" if 0 < self.cuda_version < 13000 else "cuda13"
+
 
 @functools.cache
 def installed() -> ctypes.CDLL | None:
@@ -55,10 +60,11 @@ def survey() -> Survey:
         for gpu in found
         if gpu not in usable
     )
+    result = Survey(usable, problems, version)
     if usable and not find_spec("cupy"):
-        install = f"pip install '.[cuda{min(version // 1000, 13)}]'"
-        return Survey((), (f"{usable[0].name} needs CuPy. In gpubio's folder, run: {install}",), version)
-    return Survey(usable, problems, version)
+        advice = f"{usable[0].name} needs CuPy. In gpubio's folder, run: pip install '.[{result.extra}]'"
+        return Survey((), (advice,), version)
+    return result
 
 
 def _ask(library: ctypes.CDLL) -> tuple[int, list[Found]]:

@@ -18,7 +18,7 @@ from gpubio_kernels.cuda.kernel import FLUSH_DENORMALS, SOURCES, fingerprint
 
 log = logging.getLogger(__name__)
 
-_OPTIONS = ("--std=c++17", "--fmad=false", "--ptxas-options=-v")
+_OPTIONS = ("--std=c++17", "--device-as-default-execution-space", "--fmad=false", "--ptxas-options=-v")
 
 
 class Binary(NamedTuple):

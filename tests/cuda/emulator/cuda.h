@@ -87,7 +87,7 @@ inline int __all_sync(unsigned mask, int predicate) { return __ballot_sync(mask,
 
 #if __CUDA_ARCH__ >= 800
 #define REDUCE(name, kind, T) \
-    inline T name(unsigned mask, T value) { return emulator::collective(emulator::kind, mask, value, emulator::lane()); }
+    inline T name(unsigned mask, T value) { return collective(emulator::kind, mask, value, emulator::lane()); }
 REDUCE(__reduce_add_sync, SUM, int) REDUCE(__reduce_add_sync, SUM, unsigned)
 REDUCE(__reduce_max_sync, MAXIMUM, int) REDUCE(__reduce_max_sync, MAXIMUM, unsigned)
 REDUCE(__reduce_min_sync, MINIMUM, int) REDUCE(__reduce_min_sync, MINIMUM, unsigned)

@@ -6,7 +6,9 @@
 enum { MATCH_VALUE, INSERT_VALUE, MATCH_USE, INSERT_USE };
 
 // A bit for each thread of a group. A state leads if it is as good as the flank and all match states before it.
-struct __align__(16) Ways { u32 match_leads, insert_leads, match_over_insert, unused; };
+struct __align__(16) Ways {
+    u32 match_leads, insert_leads, match_over_insert, unused;
+};
 
 struct Accuracy {
     float total, before_use, after_use, norm;
@@ -14,8 +16,8 @@ struct Accuracy {
 };
 
 // Fills `ways` (length, groups), whose row i is about the values of row i, and the `factor` of each record.
-__device__ __forceinline__ Accuracy accumulate(const Pass &p, const float *products, const Record *ahead, Record *behind,
-                                               Ways *ways) {
+__device__ __forceinline__ Accuracy accumulate(const Pass &p, const float *products, const Record *ahead,
+                                               Record *behind, Ways *ways) {
     const int top = p.groups - 1;
     for (int g = 0; g <= top; g++) {
         p.cell(g, MATCH_VALUE) = p.cell(g, INSERT_VALUE) = never();
@@ -47,22 +49,26 @@ __device__ __forceinline__ Accuracy accumulate(const Pass &p, const float *produ
 #pragma unroll
             for (int distance = 4; distance < WARP; distance *= 2)
                 running = greater(__shfl_up_sync(ALL_LANES, running, distance), running);
-            const float earlier = __shfl_up_sync(ALL_LANES, running, 4), own_lead = slot() ? greater(lead, earlier) : lead;
+            const float earlier = __shfl_up_sync(ALL_LANES, running, 4),
+                        own_lead = slot() ? greater(lead, earlier) : lead;
             lead = greater(lead, from_slot(running, SLOTS - 1));
 
-            const float reached = greater(own_lead, neighbour<1>(insert, carried)) + matched, ceiling = p.step(g, CEILING);
+            const float reached = greater(own_lead, neighbour<1>(insert, carried)) + matched,
+                        ceiling = p.step(g, CEILING);
             const float value = reached < ceiling ? reached : ceiling;
             if (value >= best) best_group = g;
             best = greater(best, value);
             p.cell(g, MATCH_VALUE) = value, p.cell(g, INSERT_VALUE) = greater(match, insert) + inserted;
-            const Ways found = {__ballot_sync(ALL_LANES, match >= own_lead), __ballot_sync(ALL_LANES, insert >= own_lead),
+            const Ways found = {__ballot_sync(ALL_LANES, match >= own_lead),
+                                __ballot_sync(ALL_LANES, insert >= own_lead),
                                 __ballot_sync(ALL_LANES, match >= insert)};
             if (threadIdx.x == 0) ways[i64(row - 1) * p.groups + g] = found;
         }
 
         lane_best = best;
 #pragma unroll
-        for (int bit = 4; bit < WARP; bit *= 2) lane_best = fmaxf(lane_best, __shfl_xor_sync(ALL_LANES, lane_best, bit));
+        for (int bit = 4; bit < WARP; bit *= 2)
+            lane_best = fmaxf(lane_best, __shfl_xor_sync(ALL_LANES, lane_best, bit));
         float end = fmaxf(lane_best, __shfl_xor_sync(ALL_LANES, lane_best, 1));
         end = fmaxf(end, __shfl_xor_sync(ALL_LANES, end, 2));
         result.before_use += before, result.after_use += after, result.total += after;
@@ -114,7 +120,8 @@ __device__ __forceinline__ void trace_back(const Pass &p, const float *products,
     u16 *out = end;
     for (int state = MATCHED;; row--) {
         const int column = column_of(node), letter = p.residues[row - 1];
-        const float posterior = products[p.in_matrix(row, column / WARP) + state * WARP + column % WARP] * behind[row].factor;
+        const float posterior =
+            products[p.in_matrix(row, column / WARP) + state * WARP + column % WARP] * behind[row].factor;
         const int tenths = int(fmin(fmax((double(posterior) + 0.05) * 10, 0.0), 10.0));
         const bool favoured = state == MATCHED && p.odds_of(letter)[column] > 1;
         *--out = letter | tenths << POSTERIOR_SHIFT | (favoured ? FAVOURED : 0) | state << STATE_SHIFT;
@@ -127,7 +134,8 @@ __device__ __forceinline__ void trace_back(const Pass &p, const float *products,
             node = source, state = INSERTED;
             continue;
         }
-        while (state == MATCHED && !(above[at / WARP].match_leads >> at % WARP & 1) && --source >= 0) at = column_of(source);
+        while (state == MATCHED && !(above[at / WARP].match_leads >> at % WARP & 1) && --source >= 0)
+            at = column_of(source);
         if (source < 0) break;
         for (int deleted = source + 1; deleted < node; deleted++) *--out = DELETED << STATE_SHIFT;
         node = source, state = MATCHED;

@@ -14,8 +14,8 @@ __device__ __forceinline__ Job own_job(const i64 *jobs) { return reinterpret_cas
 
 // Out     ahead; scores (jobs), in nats.
 extern "C" __global__ void __launch_bounds__(WARP, 16)
-forward_rows(const i64 *jobs, const i32 *shapes, const float *steps, const float *odds, const float *crossings,
-             u32 all_groups, const u8 *__restrict__ residues, float *spills, float *ahead, float *scores) {
+    forward_rows(const i64 *jobs, const i32 *shapes, const float *steps, const float *odds, const float *crossings,
+                 u32 all_groups, const u8 *__restrict__ residues, float *spills, float *ahead, float *scores) {
     DYNAMIC_SHARED(float, row);
     const Job job = own_job(jobs);
     const Pass pass({shapes, steps, odds, crossings, all_groups}, job, residues, row, spills, 0.5f);
@@ -37,9 +37,9 @@ template <class Combine> __device__ __forceinline__ float running(float &start, 
 
 // Out     decodings (rows, 3), in the jobs' rows 0 to length.
 extern "C" __global__ void __launch_bounds__(WARP, 16)
-decode(const i64 *jobs, const i32 *shapes, const float *steps, const float *odds, const float *crossings,
-       u32 all_groups, const u8 *__restrict__ residues, float *spills, const float *ahead, float *behind,
-       float *decodings) {
+    decode(const i64 *jobs, const i32 *shapes, const float *steps, const float *odds, const float *crossings,
+           u32 all_groups, const u8 *__restrict__ residues, float *spills, const float *ahead, float *behind,
+           float *decodings) {
     DYNAMIC_SHARED(float, row);
     const Job job = own_job(jobs);
     const Pass pass({shapes, steps, odds, crossings, all_groups}, job, residues, row, spills, 0.5f);
@@ -53,26 +53,29 @@ decode(const i64 *jobs, const i32 *shapes, const float *steps, const float *odds
     for (int first = 1; first <= pass.length; first += WARP) {
         const int i = min(first + int(threadIdx.x), pass.length);
         const Record f0 = forward[i - 1], b0 = backward[i - 1], f = forward[i], b = backward[i];
-        const float start = all_norm, norm = running(all_norm, f0.scale / b0.scale, [](float x, float y) { return x * y; });
+        const float start = all_norm,
+                    norm = running(all_norm, f0.scale / b0.scale, [](float x, float y) { return x * y; });
         const float previous = __shfl_up_sync(ALL_LANES, norm, 1);
         const float begun = running(all_begun, f0.begin * b0.begin * f0.scale * (threadIdx.x ? previous : start), plus);
         const float ended = running(all_ended, f.end * b.end * f.scale * norm, plus);
         float outside = f0.before * b.before * pass.loop * norm + f0.between * b.between * pass.loop * norm;
         outside += f0.after * b.after * pass.loop * norm;
-        if (first + threadIdx.x <= pass.length) out[3 * i] = begun, out[3 * i + 1] = ended, out[3 * i + 2] = 1 - outside;
+        if (first + threadIdx.x <= pass.length)
+            out[3 * i] = begun, out[3 * i + 1] = ended, out[3 * i + 2] = 1 - outside;
     }
 }
 
 // Scratch matrices: from each job's `matrix`, 64 floats for each group of rows 0 to length, then its `Ways`.
 // Out     summaries (jobs) of `Summary`; null2 (jobs, letters); columns, up to each job's `columns_end`.
 extern "C" __global__ void __launch_bounds__(WARP, 16)
-align(const i64 *jobs, const i32 *shapes, const float *steps, const float *odds, const float *crossings,
-      u32 all_groups, const u8 *__restrict__ residues, float *spills, float *ahead, float *behind, float *matrices,
-      i64 *summaries, int letters, float *null2, u16 *columns) {
+    align(const i64 *jobs, const i32 *shapes, const float *steps, const float *odds, const float *crossings,
+          u32 all_groups, const u8 *__restrict__ residues, float *spills, float *ahead, float *behind, float *matrices,
+          i64 *summaries, int letters, float *null2, u16 *columns) {
     DYNAMIC_SHARED(float, row);
     const Job job = own_job(jobs);
     const Pass pass({shapes, steps, odds, crossings, all_groups}, job, residues, row, spills, 0);
-    Record *forward = reinterpret_cast<Record *>(ahead) + job.row, *backward = reinterpret_cast<Record *>(behind) + job.row;
+    Record *forward = reinterpret_cast<Record *>(ahead) + job.row,
+           *backward = reinterpret_cast<Record *>(behind) + job.row;
     float *products = matrices + job.matrix;
     Ways *ways = reinterpret_cast<Ways *>(products + (job.length + 1) * pass.groups * 2 * WARP);
 
@@ -85,7 +88,8 @@ align(const i64 *jobs, const i32 *shapes, const float *steps, const float *odds,
     Summary summary = {};
     if (accuracy.norm < -never() && accuracy.end_row > 0 && accuracy.total >= 0) {
         summary.envelope_score = score, summary.accuracy = accuracy.total;
-        trace_back(pass, products, backward, ways, accuracy.end_row, accuracy.end_node, columns + job.columns_end, summary);
+        trace_back(pass, products, backward, ways, accuracy.end_row, accuracy.end_node, columns + job.columns_end,
+                   summary);
     }
     summary.first_column = job.columns_end - summary.columns;
     reinterpret_cast<Summary *>(summaries)[job.index] = summary;

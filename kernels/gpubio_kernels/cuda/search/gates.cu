@@ -62,7 +62,8 @@ extern "C" __global__ void after_msv(u32 pair_count, const i32 *__restrict__ pro
     for_each(pair_count, [&](u32 number, bool real) {
         const Pair pair(number, profiles, profile_count, targets);
         const float null_score = pair.target.null_score;
-        const bool keep = real && pair.target.length && passes(pair, msv_nats(pair, scores[number]), null_score, least, MSV);
+        const bool keep =
+            real && pair.target.length && passes(pair, msv_nats(pair, scores[number]), null_score, least, MSV);
         if (keep) baselines[number] = null_score, count(pair, PAST_MSV, by_profile, by_target);
         append(passed, keep, number);
     });

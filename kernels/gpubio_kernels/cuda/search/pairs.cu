@@ -74,9 +74,9 @@ template <class Rows> __device__ __forceinline__ float all_chains(Rows &rows, co
 }
 
 extern "C" __global__ void __launch_bounds__(PAIR_THREADS)
-msv(u32 *list, const i32 *__restrict__ profiles, u32 profile_count, const i32 *__restrict__ targets,
-    const u32 *__restrict__ words, const i16 *__restrict__ emissions, u32 columns, i32 *scratch, u32 scratch_columns,
-    u8 *__restrict__ scores) {
+    msv(u32 *list, const i32 *__restrict__ profiles, u32 profile_count, const i32 *__restrict__ targets,
+        const u32 *__restrict__ words, const i16 *__restrict__ emissions, u32 columns, i32 *scratch,
+        u32 scratch_columns, u8 *__restrict__ scores) {
     for (u32 number; take(list, number);) {
         const Pair pair(number, profiles, profile_count, targets);
         const int entry = pair.profile.msv_entry + pair.target.msv_move, ceiling = MSV_OVERFLOW - pair.profile.msv_bias;
@@ -89,9 +89,9 @@ msv(u32 *list, const i32 *__restrict__ profiles, u32 profile_count, const i32 *_
 }
 
 extern "C" __global__ void __launch_bounds__(PAIR_THREADS)
-viterbi(u32 *list, const i32 *__restrict__ profiles, u32 profile_count, const i32 *__restrict__ targets,
-        const u32 *__restrict__ words, const i16 *__restrict__ emissions, const i16 *__restrict__ transitions,
-        u32 columns, i32 *scratch, u32 scratch_columns, i16 *__restrict__ scores) {
+    viterbi(u32 *list, const i32 *__restrict__ profiles, u32 profile_count, const i32 *__restrict__ targets,
+            const u32 *__restrict__ words, const i16 *__restrict__ emissions, const i16 *__restrict__ transitions,
+            u32 columns, i32 *scratch, u32 scratch_columns, i16 *__restrict__ scores) {
     for (u32 number; take(list, number);) {
         const Pair pair(number, profiles, profile_count, targets);
         const Tables<i16> tables = {emissions, transitions, columns};
@@ -104,9 +104,9 @@ viterbi(u32 *list, const i32 *__restrict__ profiles, u32 profile_count, const i3
 }
 
 extern "C" __global__ void __launch_bounds__(PAIR_THREADS)
-forward(u32 *list, const i32 *__restrict__ profiles, u32 profile_count, const i32 *__restrict__ targets,
-        const u32 *__restrict__ words, const float *__restrict__ emissions, const float *__restrict__ transitions,
-        u32 columns, float *scratch, u32 scratch_columns, float *__restrict__ scores) {
+    forward(u32 *list, const i32 *__restrict__ profiles, u32 profile_count, const i32 *__restrict__ targets,
+            const u32 *__restrict__ words, const float *__restrict__ emissions, const float *__restrict__ transitions,
+            u32 columns, float *scratch, u32 scratch_columns, float *__restrict__ scores) {
     for (u32 number; take(list, number);) {
         const Pair pair(number, profiles, profile_count, targets);
         const Tables<float> tables = {emissions, transitions, columns};

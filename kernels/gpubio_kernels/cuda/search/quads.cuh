@@ -17,10 +17,14 @@ enum Step { BM, MM, IM, DM, MD, MI, II, DD, MM_OUT, IM_OUT, DM_OUT, CEILING, STE
 
 // What is kept of each row outside the profile: the flanks, begin and end, the row's scale, and the factor from
 // products to posteriors.
-struct __align__(16) Record { float before, between, after, begin, end, scale, factor, unused; };
+struct __align__(16) Record {
+    float before, between, after, begin, end, scale, factor, unused;
+};
 
 // A row of `jobs`, as matrices.py lays it out. `spill` is where its row lives in global memory, or -1 for shared.
-struct Job { i64 profile, start, length, whole, row, index, spill, matrix, columns_end; };
+struct Job {
+    i64 profile, start, length, whole, row, index, spill, matrix, columns_end;
+};
 
 constexpr float RESCALE_ABOVE = 1e4f;
 
@@ -29,7 +33,9 @@ __device__ __forceinline__ int slot() { return threadIdx.x / 4; }
 __device__ __forceinline__ float never() { return __int_as_float(0xff800000); }
 __device__ __forceinline__ float greater(float a, float b) { return a > b ? a : b; }
 
-__device__ __forceinline__ float from_slot(float value, int k) { return __shfl_sync(ALL_LANES, value, 4 * k + quad_lane()); }
+__device__ __forceinline__ float from_slot(float value, int k) {
+    return __shfl_sync(ALL_LANES, value, 4 * k + quad_lane());
+}
 
 __device__ __forceinline__ float lane_up(float value, float fill) {
     value = __shfl_up_sync(ALL_LANES, value, 1, 4);
@@ -69,10 +75,10 @@ struct Crossings {
 
 // The tables that every kernel of the stage takes.
 struct Model {
-    const i32 *shapes;      // (profiles, 3): first group, vectors, and whether crossings must be chained
-    const float *steps;     // (groups, STEPS, 32)
-    const float *odds;      // (letters, groups, 32)
-    const float *crossings; // (profiles, 4): the probability of deleting all of each lane
+    const i32 *shapes;       // (profiles, 3): first group, vectors, and whether crossings must be chained
+    const float *steps;      // (groups, STEPS, 32)
+    const float *odds;       // (letters, groups, 32)
+    const float *crossings;  // (profiles, 4): the probability of deleting all of each lane
     u32 all_groups;
 };
 
@@ -89,8 +95,11 @@ struct Pass {
     // `chain` is the probability of going on to another hit: 0.5, or 0 for a single hit.
     __device__ __forceinline__ Pass(const Model &model, const Job &job, const u8 *all_residues, float *shared,
                                     float *spills, float chain)
-        : residues(all_residues + job.start), cells(job.spill < 0 ? shared : spills + job.spill),
-          letter_stride(model.all_groups * WARP), length(job.length), chain(chain) {
+        : residues(all_residues + job.start),
+          cells(job.spill < 0 ? shared : spills + job.spill),
+          letter_stride(model.all_groups * WARP),
+          length(job.length),
+          chain(chain) {
         const i32 *shape = model.shapes + 3 * job.profile;
         steps = model.steps + i64(shape[0]) * STEPS * WARP, odds = model.odds + i64(shape[0]) * WARP;
         vectors = shape[1], groups = (vectors + SLOTS - 1) / SLOTS, chained_crossings = shape[2];
@@ -106,7 +115,9 @@ struct Pass {
         return __ldg(steps + (vector / SLOTS * STEPS + kind) * WARP + vector % SLOTS * 4 + quad_lane());
     }
     __device__ __forceinline__ const float *odds_of(u32 letter) const { return odds + u64(letter) * letter_stride; }
-    __device__ __forceinline__ float &cell(int group, int kind) const { return cells[(4 * group + kind) * WARP + threadIdx.x]; }
+    __device__ __forceinline__ float &cell(int group, int kind) const {
+        return cells[(4 * group + kind) * WARP + threadIdx.x];
+    }
     __device__ __forceinline__ bool real(int group) const { return SLOTS * group + slot() < vectors; }
     __device__ __forceinline__ bool last(int group) const { return SLOTS * group + slot() == vectors - 1; }
 

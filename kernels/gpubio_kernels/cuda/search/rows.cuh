@@ -86,14 +86,16 @@ template <class Ring, int DEPTH> struct Gapped {
 
     Value state[STATES][Q];  // the paths that reach each match state from the node before; and each insert state
     Value moves[8][Q];
-    Value lane_deletes;  // deleting all of this lane's nodes
+    Value lane_deletes;    // deleting all of this lane's nodes
     Value far_deletes[5];  // and those of 1, 2, 4, 8 and 16 lanes that end with it, where a lane precedes them
 
     __device__ __forceinline__ void load_tables(const Tables<Stored> &tables) {
 #pragma unroll
-        for (int kind = 0; kind < 8; kind++) EACH_NODE(q) moves[kind][q] = tables.moving(kind)[q * WARP];
+        for (int kind = 0; kind < 8; kind++)
+            EACH_NODE(q) moves[kind][q] = tables.moving(kind)[q * WARP];
         lane_deletes = moves[DD][0];
-        EACH_NODE(q) if (q) lane_deletes = Ring::times(lane_deletes, moves[DD][q]);
+        EACH_NODE(q)
+            if (q) lane_deletes = Ring::times(lane_deletes, moves[DD][q]);
         Value span = lane_deletes;
 #pragma unroll
         for (int step = 0; step < 5; step++) {
@@ -111,7 +113,8 @@ template <class Ring, int DEPTH> struct Gapped {
         }
         // Deletions chain along the whole row: first within each lane, then across lanes by a prefix scan.
         Value deletion = opening[0];
-        EACH_NODE(q) if (q) deletion = Ring::times_plus(deletion, moves[DD][q], opening[q]);
+        EACH_NODE(q)
+            if (q) deletion = Ring::times_plus(deletion, moves[DD][q], opening[q]);
         deletion = Ring::times_plus(carried[0], lane_deletes, deletion);
 #pragma unroll
         for (int step = 0; step < 5; step++)
@@ -141,7 +144,8 @@ template <class Tile> struct OneTile {
     __device__ __forceinline__ explicit OneTile(const Tables<typename Tile::Stored> &own) : tables(own) {
         tile.load_tables(tables);
 #pragma unroll
-        for (int s = 0; s < Tile::STATES; s++) EACH_NODE(q) tile.state[s][q] = Tile::NONE;
+        for (int s = 0; s < Tile::STATES; s++)
+            EACH_NODE(q) tile.state[s][q] = Tile::NONE;
     }
 
     __device__ __forceinline__ void advance(u32 letter, Value begin, Value &end) {
@@ -151,7 +155,8 @@ template <class Tile> struct OneTile {
 
     __device__ __forceinline__ void scale(Value factor) {
 #pragma unroll
-        for (int s = 0; s < Tile::STATES; s++) EACH_NODE(q) tile.state[s][q] *= factor;
+        for (int s = 0; s < Tile::STATES; s++)
+            EACH_NODE(q) tile.state[s][q] *= factor;
     }
 };
 
@@ -175,11 +180,13 @@ template <class Tile> struct ManyTiles {
             Value *const own = saved + column * Tile::STATES;
             Tile tile;
 #pragma unroll
-            for (int s = 0; s < Tile::STATES; s++) EACH_NODE(q) tile.state[s][q] = own[(s * Q + q) * WARP];
+            for (int s = 0; s < Tile::STATES; s++)
+                EACH_NODE(q) tile.state[s][q] = own[(s * Q + q) * WARP];
             tile.load_tables(tables.at(column));
             tile.step(tables.at(column).emitting(letter), begin, carried, end);
 #pragma unroll
-            for (int s = 0; s < Tile::STATES; s++) EACH_NODE(q) own[(s * Q + q) * WARP] = tile.state[s][q];
+            for (int s = 0; s < Tile::STATES; s++)
+                EACH_NODE(q) own[(s * Q + q) * WARP] = tile.state[s][q];
         }
     }
 
@@ -195,7 +202,8 @@ __device__ __forceinline__ auto with_rows(const Profile &profile, const Tables<S
                                           u32 scratch_columns, Run run) {
     const Tables<Stored> own = all.at(profile.column + lane_id());
     const u64 warp = blockIdx.x * (PAIR_THREADS / WARP) + threadIdx.x / WARP;
-    if (profile.tiles > 1) return run(ManyTiles<Tile<LONG_DEPTH>>(own, scratch + warp * 2 * scratch_columns, profile.tiles));
+    if (profile.tiles > 1)
+        return run(ManyTiles<Tile<LONG_DEPTH>>(own, scratch + warp * 2 * scratch_columns, profile.tiles));
     switch (profile.depth) {
         case 2: return run(OneTile<Tile<2>>(own));
         case 4: return run(OneTile<Tile<4>>(own));

@@ -48,7 +48,8 @@ __device__ __forceinline__ u32 scan_tile(const uint4 *own_table, const u32 *word
             }
         }
         if (CHAINED && lane_id() == 0)
-            edge[at] = make_uint2(__byte_perm(leaving[0], leaving[1], 0x7632), __byte_perm(leaving[2], leaving[3], 0x7632));
+            edge[at] =
+                make_uint2(__byte_perm(leaving[0], leaving[1], 0x7632), __byte_perm(leaving[2], leaving[3], 0x7632));
     }
     return best;
 }
@@ -62,7 +63,8 @@ struct Groups {
         const int next = __shfl_down_sync(ALL_LANES, owner.x, 1);
         const bool low = owner.x != owner.y, high = lane_id() == WARP - 1 || owner.y != next;
         const u32 earlier = (1u << lane_id()) - 1;
-        low_rank = (__popc(__ballot_sync(ALL_LANES, low) & earlier) + __popc(__ballot_sync(ALL_LANES, high) & earlier)) << 16;
+        low_rank = (__popc(__ballot_sync(ALL_LANES, low) & earlier) + __popc(__ballot_sync(ALL_LANES, high) & earlier))
+                   << 16;
         high_rank = low_rank + (low << 16);
         low_ends = low ? owner.x : -1, high_ends = high ? owner.y : -1;
     }
@@ -71,7 +73,8 @@ struct Groups {
     __device__ void store_best(u32 scores, u8 *gains, bool chained) const {
         u32 low = low_rank | (scores & 0xffff), high = max(low, high_rank | scores >> 16);
 #pragma unroll
-        for (int distance = 1; distance < WARP; distance *= 2) high = max(high, __shfl_up_sync(ALL_LANES, high, distance));
+        for (int distance = 1; distance < WARP; distance *= 2)
+            high = max(high, __shfl_up_sync(ALL_LANES, high, distance));
         const u32 earlier = __shfl_up_sync(ALL_LANES, high, 1);
         if (lane_id()) low = max(low, earlier);
         if (low_ends >= 0) gains[low_ends] = max(min(low & 0xffff, 255u), chained ? u32(gains[low_ends]) : 0u);
@@ -80,9 +83,9 @@ struct Groups {
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS, 3)
-ssv(const u16 *__restrict__ table, int letters, const i32 *__restrict__ owners, const i32 *__restrict__ chains,
-    u32 profile_count, const u32 *__restrict__ words, const i32 *__restrict__ targets, u32 target_count, u16 *edges,
-    u32 edge_words, u8 *gains) {
+    ssv(const u16 *__restrict__ table, int letters, const i32 *__restrict__ owners, const i32 *__restrict__ chains,
+        u32 profile_count, const u32 *__restrict__ words, const i32 *__restrict__ targets, u32 target_count, u16 *edges,
+        u32 edge_words, u8 *gains) {
     DYNAMIC_SHARED(uint4, shared_table);
     __shared__ u32 taken;
     const Target *const all_targets = reinterpret_cast<const Target *>(targets);
@@ -107,7 +110,8 @@ ssv(const u16 *__restrict__ table, int letters, const i32 *__restrict__ owners, 
             if (!word_count) continue;
             u32 best;
             if (chained) {
-                uint2 *edge = reinterpret_cast<uint2 *>(edges) + u64(blockIdx.x) * edge_words + (word - all_targets[0].word);
+                uint2 *edge =
+                    reinterpret_cast<uint2 *>(edges) + u64(blockIdx.x) * edge_words + (word - all_targets[0].word);
                 best = scan_tile<true>(shared_table + lane_id(), words + word, word_count, edge, tile == first);
             } else {
                 best = scan_tile<false>(shared_table + lane_id(), words + word, word_count, nullptr, true);

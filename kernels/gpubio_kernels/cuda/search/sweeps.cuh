@@ -46,10 +46,11 @@ template <bool KEEP> __device__ __forceinline__ float forward_sweep(const Pass &
         crossed.farthest = lane_up(p.across_lane<1>(crossed.far), 0);
         for (int g = 0; g <= top; g++) {
             const float extend = p.step(g, DD);
-            EACH_SLOT(k) if (k < SLOTS - 1) {
-                const float by = from_slot(extend, k);
-                if (k < slot()) crossed.extend(by);
-            }
+            EACH_SLOT(k)
+                if (k < SLOTS - 1) {
+                    const float by = from_slot(extend, k);
+                    if (k < slot()) crossed.extend(by);
+                }
             const float deletion = p.cell(g, DELETE) = p.real(g) ? crossed.added_to(p.cell(g, DELETE)) : 0;
             crossed.extend(extend);
             crossed = crossed.of_slot(SLOTS - 1);
@@ -65,7 +66,8 @@ template <bool KEEP> __device__ __forceinline__ float forward_sweep(const Pass &
             const float scale = now.scale = now.end, shrink = 1 / scale;
             now.before /= scale, now.between /= scale, now.after /= scale, now.begin /= scale, now.end /= scale;
             scaled = float(scaled + log(double(scale)));
-            for (int g = 0; g <= top; g++) p.cell(g, MATCH) *= shrink, p.cell(g, INSERT) *= shrink, p.cell(g, DELETE) *= shrink;
+            for (int g = 0; g <= top; g++)
+                p.cell(g, MATCH) *= shrink, p.cell(g, INSERT) *= shrink, p.cell(g, DELETE) *= shrink;
         }
         if (threadIdx.x == 0) records[row] = now;
         for (int g = 0; KEEP && g <= top; g++) {
@@ -98,12 +100,14 @@ __device__ __forceinline__ void backward_sweep(const Pass &p, const Record *ahea
         float deletion = lane_down(from_slot(p.cell(0, MATCH), 1) * p.step_of(0, DM_OUT) + end);
         float carried = 0, extended = 0;
         for (int g = top; g >= 0; g--) {
-            const float following = neighbour<-1>(p.cell(g, MATCH), carried), onward = p.last(g) ? next_lane : following;
+            const float following = neighbour<-1>(p.cell(g, MATCH), carried),
+                        onward = p.last(g) ? next_lane : following;
             const float inserted = p.cell(g, INSERT), extend = p.step(g, DD), closing = onward * p.step(g, DM_OUT);
-            EACH_SLOT_DOWN(k) if (k > 0) {
-                const float earlier = from_slot(closing, k) + (deletion * from_slot(extend, k) + end);
-                if (k > slot() && SLOTS * g + k < p.vectors) deletion = earlier;
-            }
+            EACH_SLOT_DOWN(k)
+                if (k > 0) {
+                    const float earlier = from_slot(closing, k) + (deletion * from_slot(extend, k) + end);
+                    if (k > slot() && SLOTS * g + k < p.vectors) deletion = earlier;
+                }
             extended = deletion * extend;
             deletion = from_slot(p.cell(g, DELETE) = closing + (extended + end), 0);
             p.cell(g, INSERT) = inserted * p.step(g, II) + onward * p.step(g, IM_OUT);
@@ -134,7 +138,8 @@ __device__ __forceinline__ void backward_sweep(const Pass &p, const Record *ahea
             const float following = neighbour<-1>(crossed.added_to(p.cell(g, DELETE)), carried);
             crossed = crossed.of_slot(0);
             const float opened = (p.last(g) ? next_lanes_deletion : following) * p.step(g, MD);
-            const float match = p.real(g) ? (p.cell(g, MATCH) + opened) * shrink : 0, insert = p.cell(g, INSERT) * shrink;
+            const float match = p.real(g) ? (p.cell(g, MATCH) + opened) * shrink : 0,
+                        insert = p.cell(g, INSERT) * shrink;
             const float onward = match * __ldg(odds + g * WARP), entering = onward * p.step(g, BM);
             p.cell(g, MATCH) = onward, p.cell(g, INSERT) = insert;
             EACH_SLOT_DOWN(k) begin += from_slot(entering, k);
