@@ -6,7 +6,7 @@ READY := $(VENV)/.ready
 # The folder of real data that benchmarks read; see docs/benchmarks.md.
 DATA ?= ../shared/data
 
-.PHONY: demo test lint bench bench-search
+.PHONY: demo test lint bench bench-search agreement
 
 demo: $(READY)
 	$(BIN)/gpubio demo
@@ -24,6 +24,9 @@ bench: bench-search
 
 bench-search: $(READY)
 	$(BIN)/python -m benchmarks.search $(DATA)/hmm
+
+agreement: $(READY)
+	$(BIN)/python -m benchmarks.search_agreement $(DATA)/hmm
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

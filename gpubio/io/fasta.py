@@ -22,7 +22,7 @@ class Record(NamedTuple):
 def split_header(header: bytes) -> tuple[str, str]:
     """The name, which is the first word, and the description, which is the rest."""
     name, description = (*header.split(None, 1), b"", b"")[:2]
-    return decode(name), decode(description.rstrip())
+    return decode(name), decode(description)
 
 
 def read_fasta(source: Source, first: bytes | None = None) -> Iterator[Record]:

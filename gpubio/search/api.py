@@ -61,7 +61,7 @@ def hmmsearch(
     InputError
         If an input cannot be read, its alphabet is not the other's, or a profile lacks the chosen cutoffs.
     """
-    return plan_search("hmmsearch", profiles, sequences, Options.of(options), Placement(device, workers or ()))
+    return plan_search("hmmsearch", profiles, sequences, Options.of(options), Placement(device, workers))
 
 
 def hmmscan(
@@ -77,7 +77,7 @@ def hmmscan(
     It takes the arguments of `hmmsearch`, runs as fast, and needs no pressed files. Hits are ranked by sequence, and
     E-values count profiles.
     """
-    return plan_search("hmmscan", profiles, sequences, Options.of(options), Placement(device, workers or ()))
+    return plan_search("hmmscan", profiles, sequences, Options.of(options), Placement(device, workers))
 
 
 def plan_search(

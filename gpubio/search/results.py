@@ -103,8 +103,8 @@ class Search(Lazy[SearchResults]):
         self._inputs = inputs
 
     def __repr__(self) -> str:
-        inputs = self._inputs
-        return f"<Search, not computed: {inputs.mode} of {len(inputs.profiles):,} profiles and {inputs.sequence_count:,} sequences>"
+        mode, profiles, sequences = self._inputs.mode, len(self._inputs.profiles), self._inputs.sequence_count
+        return f"<Search, not computed: {mode} of {profiles:,} profiles and {sequences:,} sequences>"
 
     @property
     def hits(self) -> Table:

@@ -9,5 +9,6 @@ def warm() -> None:
     import zarr  # noqa: F401
 
     hmm = next(examples.profiles())
-    # Two copies of the consensus, back to back, reach every stage.
-    hmmsearch(hmm, {"twice": str(hmm.consensus) * 2}, device="cpu").compute(scheduler="sync")
+    # Two overlapping parts of the consensus need sampling to tell apart, and so reach every stage.
+    repeat = str(hmm.consensus)[:120] + str(hmm.consensus)[60:]
+    hmmsearch(hmm, {"repeat": repeat}, device="cpu").compute(scheduler="sync")

@@ -1,5 +1,8 @@
 """The Python API and its graph."""
 
+import subprocess
+import sys
+
 import dask
 import pandas as pd
 import pyhmmer
@@ -135,3 +138,16 @@ def test_biopython_parses_the_alignments(tmp_path, expected):
 def test_bad_options_are_refused_by_name(options, message):
     with pytest.raises(gpubio.UsageError, match=message):
         gpubio.hmmsearch(samples.REAL, {}, **options)
+
+
+def test_warming_loads_every_kernel():
+    script = """
+import sys
+from gpubio.search.warm import warm
+warm()
+modules = [module for name, module in sys.modules.items() if name.startswith("gpubio_kernels.cpu.search.")]
+values = [value for module in modules for value in vars(module).values()]
+kernels = {value for value in values if getattr(value, "targetoptions", {}).get("nogil")}
+print(len(kernels) > 8, [kernel for kernel in kernels if not kernel.signatures])
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "True []\n"

@@ -8,6 +8,7 @@ import sys
 
 import pandas as pd
 import pytest
+from pyhmmer import plan7
 
 import gpubio
 from gpubio.search import examples, tasks
@@ -34,8 +35,9 @@ def table(cli, profile_file, tmp_path):
 
 def test_the_demo_shows_real_hits(cli):
     outcome = cli("demo")
+    best = plan7.Pipeline(samples.AMINO).search_hmm(samples.REAL[0], samples.block(samples.PROTEOME.values()))[0]
     assert outcome.status == 0
-    assert "2-Hacid_dh_C 938293.PRJEB85.HG003685_443" in " ".join(outcome.out.split())
+    assert f"2-Hacid_dh_C {list(samples.PROTEOME)[int(best.name)]} {best.evalue:.2g}" in " ".join(outcome.out.split())
 
 
 def test_compressed_standard_input(cli, profile_file, sequence_file):

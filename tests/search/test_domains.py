@@ -42,7 +42,7 @@ def test_real_profiles_give_hmmers_bits(options):
 @pytest.mark.parametrize("nodes", [1, 2, 3, 5, 8, 9, 17, 33, 99, 100, 126])
 def test_every_profile_length_gives_hmmers_bits(nodes):
     hmm = samples.built_profile(nodes)
-    texts = [*samples.relatives(nodes, hmm, 15, 0.2), hmm.consensus * 9, hmm.consensus]
+    texts = [*samples.relatives(nodes, hmm, 15, 0.2), hmm.consensus * 9, hmm.consensus, f"W{hmm.consensus}WW"]
     assert len(both_ways([hmm], texts, max=True, T=-1000, domT=-1000).domains) > 0
 
 

@@ -88,7 +88,9 @@ def test_scores_equal_hmmers(stage):
     hmm = samples.REAL[0]
     profiles, (msv_mu, slope, viterbi_mu, _, tau, _) = profile_set([hmm], PROTEIN), hmm.evalue_parameters.as_vector()
     checked = 0
+    favourite = PROTEIN.canonical[profiles.bias_odds[0, :20].argmax()]
     for text in samples.relatives(1, hmm, 60, 0.8):
+        text += favourite * 25 * (stage == "bias")
         one = (profiles, samples.digital([text]), samples.every_pair([0], [0]))
         lengths, against = one[1].lengths, bias.exact(*one)
         ungapped = scores.bits(scores.msv_nats(msv.msv(*one), scores.msv_move_costs(lengths)), against)[0] - msv_mu

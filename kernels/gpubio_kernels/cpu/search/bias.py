@@ -38,9 +38,8 @@ class Baselines:
         threshold = threshold[self._pairs.profile[chosen]]
         with np.errstate(invalid="ignore"):
             close = chosen[~(np.abs(scores.bits(score, self._scores[chosen]) - threshold) >= self._doubt[chosen])]
-        if len(close := close[self._doubt[close] != 0]):
-            self._scores[close] = exact(self._profiles, self._sequences, self._pairs.take(close))
-            self._doubt[close] = 0
+        close = close[self._doubt[close] != 0]
+        self._scores[close], self._doubt[close] = exact(self._profiles, self._sequences, self._pairs.take(close)), 0
         return scores.passes(score, self._scores[chosen], threshold)
 
 

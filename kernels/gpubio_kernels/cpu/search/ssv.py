@@ -55,7 +55,7 @@ def _ribbon(profiles: ProfileSet) -> _Ribbon:
 def promising_pairs(
     profiles: ProfileSet, sequences: Sequences, least_bits: NDArray[np.float64]
 ) -> tuple[Pairs, NDArray[np.uint8]]:
-    """The pairs whose MSV score may reach `least_bits`, roughly in order of sequence, with the gain of their best diagonal.
+    """The pairs whose MSV score may reach `least_bits`, roughly by sequence, with their best diagonal's gain.
 
     A gain is exact up to 127, and stops at 255.
     """
