@@ -43,7 +43,8 @@ def test_real_profiles_give_hmmers_bits(options):
 def test_every_profile_length_gives_hmmers_bits(nodes):
     hmm = samples.built_profile(nodes)
     texts = [*samples.relatives(nodes, hmm, 15, 0.2), hmm.consensus * 9, hmm.consensus, f"W{hmm.consensus}WW"]
-    assert len(both_ways([hmm], texts, max=True, T=-1000, domT=-1000).domains) > 0
+    domains = both_ways([hmm], texts, max=True, T=-1000, domT=-1000).domains
+    assert domains.empty == (nodes == 1)  # HMMER finds no domain for a single node
 
 
 def test_strong_repeats_that_outgrow_forwards_scales():

@@ -85,12 +85,12 @@ def hmmer_counts(hmm, texts, **options):
 @pytest.mark.parametrize("stage", ["bias", "viterbi", "forward"])
 def test_scores_equal_hmmers(stage):
     """HMMER shows these scores only by what passes, so each is bracketed by two thresholds."""
-    hmm = samples.REAL[0]
+    hmm = samples.REAL[3]
     profiles, (msv_mu, slope, viterbi_mu, _, tau, _) = profile_set([hmm], PROTEIN), hmm.evalue_parameters.as_vector()
     checked = 0
     favourite = PROTEIN.canonical[profiles.bias_odds[0, :20].argmax()]
-    for text in samples.relatives(1, hmm, 60, 0.8):
-        text += favourite * 25 * (stage == "bias")
+    for text in samples.relatives(1, hmm, 60, 0.87):
+        text += favourite * 40 * (stage == "bias")
         one = (profiles, samples.digital([text]), samples.every_pair([0], [0]))
         lengths, against = one[1].lengths, bias.exact(*one)
         ungapped = scores.bits(scores.msv_nats(msv.msv(*one), scores.msv_move_costs(lengths)), against)[0] - msv_mu

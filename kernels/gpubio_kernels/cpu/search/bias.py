@@ -30,8 +30,6 @@ class Baselines:
         self._scores = estimate(profiles, sequences, pairs) if settings.bias else scores.null_scores(lengths)
         # Far above the rounding error of a running single-precision sum, in bits.
         self._doubt = (0.005 + 5e-7 * lengths * (20 + np.abs(self._scores))) * settings.bias
-        # A profile file with no composition leaves negative odds, of which only HMMER's own steps make sense.
-        self._doubt[(profiles.bias_odds.min(axis=1) < 0)[pairs.profile] & settings.bias] = np.inf
 
     def passes(self, chosen: NDArray[np.intp], score: Floats, threshold: NDArray[np.float64]) -> NDArray[np.bool_]:
         """Whether each of the `chosen` pairs, with this score, passes its profile's threshold."""

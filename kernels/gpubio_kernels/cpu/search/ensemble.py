@@ -13,7 +13,7 @@ from gpubio_kernels.cpu.search.batches import RECORD, C, J, Lanes, Tables, next_
 from gpubio_kernels.cpu.search.clusters import CLUSTER, FROM, NODE_FROM, NODE_TO, SAMPLE, SAMPLES, SEGMENT, TO, cluster
 from gpubio_kernels.cpu.search.forward import forward
 from gpubio_kernels.cpu.search.scoring import fill_ambiguous
-from gpubio_kernels.cpu.search.traces import Matrix, find_end, goes_on, trace_domain
+from gpubio_kernels.cpu.search.traces import MEMO_DIAGONALS, MEMO_ENTRY, Matrix, find_end, goes_on, trace_domain
 from gpubio_kernels.cpu.vector import quads
 from gpubio_kernels.search.arrays import ProfileSet, Sequences
 from gpubio_kernels.search.matrices import LENGTH, PROFILE, Jobs
@@ -29,6 +29,7 @@ class _Workspace(NamedTuple):
     segments: NDArray[np.int32]
     work: NDArray[np.int32]
     tally: NDArray[np.int32]
+    memo: NDArray[np.uint32]
 
 
 def split_regions(
@@ -49,6 +50,7 @@ def split_regions(
             np.empty((most + 4 * rows) * SEGMENT, np.int32),
             np.empty(4 * most, np.int32),
             np.zeros(max(nodes, rows), np.int32),
+            np.empty(MEMO_DIAGONALS * rows * MEMO_ENTRY, np.uint32),
         )
         matrix = v.aligned_empty(3 * vectors * len(lanes), np.float32)
         records = v.aligned_empty(rows * RECORD * len(lanes) // 4, np.float32)
@@ -88,6 +90,8 @@ def _sample(
 ) -> int:
     """Collect all samples' domains as segments, and return their number. `residues` and `null2` count from 1."""
     segments, odds, count, one = v.pointer(space.segments), v.pointer(space.lane_sums), 0, np.float32(1)
+    for at in range(MEMO_DIAGONALS * matrix.memo_rows * MEMO_ENTRY):
+        matrix.memo[at] = 0
     ambiguous = False
     for row in range(1, length + 1):
         ambiguous |= residues[row] >= meanings.shape[1]
@@ -158,6 +162,8 @@ def _split(
                 own,
                 v.lane(batch.move, first),
                 v.lane(batch.loop, first),
+                v.pointer(space.memo),
+                v.lane(batch.length, quad) + 1,
             )
             letters, scores = (
                 batch.residues + (v.lane(batch.start, quad) - 1),

@@ -13,6 +13,10 @@ _NOTHING, _HALF = np.float32(0), np.float32(0.5)
 # Rounding cannot move a boundary between two choices by this share of their sum.
 _DOUBT = np.float32(2e-6)
 _WORD = 0xFFFFFFFF
+# The samples pass through much the same cells, mostly from match to match. A memo keeps, for a cell that was visited,
+# its node and the range of draws that surely take that step. Diagonals share its space by their remainder.
+MEMO_DIAGONALS = 32
+_NODE, _ABOVE, _BELOW, MEMO_ENTRY = range(4)
 
 
 class Matrix(NamedTuple):
@@ -26,6 +30,8 @@ class Matrix(NamedTuple):
     records: v.Pointer
     move: np.float32
     loop: np.float32
+    memo: v.Pointer  # (MEMO_DIAGONALS, memo_rows, MEMO_ENTRY), zero at first
+    memo_rows: int
 
 
 def first_state(seed: int) -> int:
@@ -118,7 +124,17 @@ def trace_domain(matrix: Matrix, state: int, row: int, uses: v.Pointer) -> Any:
     kind, q, lane = _choose_exit(matrix, state, row)
     last_node = -1
     while True:
-        state, node, step = _advance(state), lane * vectors + q, matrix.steps + q * STEPS + lane
+        state, node = _advance(state), lane * vectors + q
+        entry = matrix.memo + (((row - node) & (MEMO_DIAGONALS - 1)) * matrix.memo_rows + row) * MEMO_ENTRY
+        if kind == _MATCH:
+            last_node = max(last_node, node)
+            while entry[_NODE] == node and entry[_ABOVE] < state < entry[_BELOW]:
+                uses[node] += 1
+                state, row, node, entry = _advance(state), row - 1, node - 1, entry + -MEMO_ENTRY
+            while node < lane * vectors:
+                lane -= 1
+            q = node - lane * vectors
+        step = matrix.steps + q * STEPS + lane
         if kind != _DELETE:
             uses[node] += 1
             row, last_node = row - 1, max(last_node, node)
@@ -133,7 +149,14 @@ def trace_domain(matrix: Matrix, state: int, row: int, uses: v.Pointer) -> Any:
             delete = matrix.deletes[at + lane] * step[DM]
             total = (begin + match) + (insert + delete)
             drawn, doubt = np.float32(state) * np.float32(2**-32) * total, total * _DOUBT
-            if not begin + doubt < drawn < begin + match - doubt:
+            if begin + doubt < drawn < begin + match - doubt:
+                draws = 2**32 / np.float64(total)
+                entry[_NODE], entry[_ABOVE], entry[_BELOW] = (
+                    node,
+                    (begin + doubt) * draws,
+                    (begin + match - doubt) * draws,
+                )
+            else:
                 bounds = (drawn - begin, drawn - (begin + match), drawn - (total - delete))
                 kind = (bounds[0] > 0) + (bounds[1] > 0) + (bounds[2] > 0)
                 if not min(abs(bounds[0]), abs(bounds[1]), abs(bounds[2])) > doubt:
