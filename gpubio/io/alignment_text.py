@@ -8,7 +8,7 @@ from gpubio.io import phylip
 from gpubio.io.dna import Pieces, Row, encode
 from gpubio.io.fasta import read_fasta, split_header
 from gpubio.io.nexus import read_nexus
-from gpubio.io.source import BLOCK_BYTES, Source, decode
+from gpubio.io.source import BLOCK_BYTES, Source, as_text, decode
 
 _CLUSTAL = re.compile(rb"CLUSTAL|.*(multiple sequence alignment|alignment in ClustalW format)", re.IGNORECASE)
 
@@ -21,7 +21,7 @@ class SniffedSource(Source):
     def first_line(self) -> bytes:
         """The start of the first line that is not blank."""
         self._unread = self.read()
-        return next(self.blocks(self._unread), b"").lstrip(b" \n").partition(b"\n")[0]
+        return as_text(self._unread[: 1 << 20]).lstrip(b" \n").partition(b"\n")[0]
 
     def read(self, size: int = BLOCK_BYTES) -> bytes:
         block, self._unread = self._unread, b""

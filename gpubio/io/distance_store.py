@@ -5,7 +5,7 @@ which spares Zarr's copies of every tile, and makes a missing chunk an error.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +29,10 @@ def chunk_path(store: PathLike, row: int, column: int) -> Path:
 
 def write_whole(path: Path, *parts: Any) -> None:
     """Write buffers to a file that appears only when whole."""
+    _write_parts(path, parts)
+
+
+def _write_parts(path: Path, parts: Iterable[Any]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = partial_name(path)
     with partial.open("wb") as stream:
@@ -36,16 +40,29 @@ def write_whole(path: Path, *parts: Any) -> None:
     partial.replace(path)
 
 
-def _checksum(chunk: NDArray[np.float32]) -> bytes:
-    return int(google_crc32c.value(chunk.reshape(-1).view(np.uint8))).to_bytes(4, "little")
+def _checksum(values: NDArray[np.float32], so_far: int = 0) -> int:
+    return int(google_crc32c.extend(so_far, values.reshape(-1).view(np.uint8)))
 
 
-def write_chunk(store: PathLike, row: int, column: int, shape: tuple[int, int], tile: NDArray[np.float32]) -> None:
-    """Write a tile as the chunk of `shape` at this place in the grid."""
-    if tile.shape != shape:
-        tile = np.pad(tile, [(0, size - used) for size, used in zip(shape, tile.shape, strict=True)])
-    chunk = np.ascontiguousarray(tile, "<f4")
-    write_whole(chunk_path(store, row, column), chunk.data, _checksum(chunk))
+def write_chunk(
+    store: PathLike, row: int, column: int, shape: tuple[int, int], bands: Iterable[NDArray[np.float32]]
+) -> None:
+    """Write the chunk of `shape` at this place in the grid, from a tile's rows in bands, padded with zeros."""
+
+    def parts() -> Iterator[Any]:
+        checksum, missing = 0, shape[0]
+        for band in bands:
+            if band.shape[1] < shape[1]:
+                band = np.pad(band, [(0, 0), (0, shape[1] - band.shape[1])])
+            band = np.ascontiguousarray(band, "<f4")
+            checksum, missing = _checksum(band, checksum), missing - len(band)
+            yield band.data
+        if missing:
+            checksum = _checksum(padding := np.zeros((missing, shape[1]), "<f4"), checksum)
+            yield padding.data
+        yield checksum.to_bytes(4, "little")
+
+    _write_parts(chunk_path(store, row, column), parts())
 
 
 def read_chunk(
@@ -55,7 +72,8 @@ def read_chunk(
     chunk, path = np.empty(shape, "<f4"), chunk_path(store, row, column)
     try:
         with path.open("rb") as stream:
-            intact = stream.readinto(chunk.data) == chunk.nbytes and stream.read() == _checksum(chunk)
+            stream.readinto(chunk.data)
+            intact = stream.read() == _checksum(chunk).to_bytes(4, "little")
     except OSError as error:
         raise InputError(f"{store}: the store is damaged: {path} cannot be read: {error.strerror}.") from error
     if not intact:

@@ -10,6 +10,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from gpubio.cluster.checkpoint import Checkpoint, checkpoint
 from gpubio.cluster.work import DeviceChoice
 from gpubio.errors import InputError, UsageError
 from gpubio.io import distance_store, matrix_text
@@ -20,12 +21,11 @@ from gpubio.io.phylip import NAME_WIDTH
 from gpubio.io.source import PathLike
 from gpubio.io.store import check_replaceable, publish
 from gpubio.phylo import pairs
-from gpubio.phylo.checkpoint import checkpoint
 from gpubio.phylo.distances import tiling_of
 from gpubio.phylo.models import DistanceModel, as_model
 from gpubio.phylo.tiles import Tile, Tiling, compute_tile, count_undefined, describe_undefined
 from gpubio_kernels.cpu.phylo.numbers import MAX_DECIMALS, format_numbers
-from gpubio_kernels.cpu.phylo.transpose import transposed
+from gpubio_kernels.cpu.phylo.transpose import transposed_bands
 
 log = logging.getLogger(__name__)
 _LINES_AT_ONCE = 1 << 16
@@ -137,13 +137,13 @@ def _chunk_shape(tiling: Tiling) -> tuple[int, int]:
 
 
 def _save_tile(data: Path, i: int, j: int, tile: Tile, shape: tuple[int, int], symmetric: bool) -> tuple[int, int]:
-    distance_store.write_chunk(data, i, j, shape, tile)
+    distance_store.write_chunk(data, i, j, shape, (tile[top : top + 64] for top in range(0, len(tile), 64)))
     if symmetric and i != j:
-        distance_store.write_chunk(data, j, i, shape, transposed(tile))
+        distance_store.write_chunk(data, j, i, shape, transposed_bands(tile))
     return count_undefined(tile, symmetric and i == j)
 
 
-def _complete_matrix(saved: Any, tiling: Tiling) -> list[int]:
+def _complete_matrix(saved: Checkpoint, tiling: Tiling) -> list[int]:
     def compute(i: int, j: int) -> Any:
         return tiling.task("tile", i, j, compute_tile)
 

@@ -14,10 +14,10 @@ import xarray as xr
 from dask.callbacks import Callback
 
 import gpubio
+from gpubio.cluster.checkpoint import checkpoint
 from gpubio.cluster.work import run_work
 from gpubio.phylo import tiles
 from gpubio.phylo.alignments import ingest_alignment
-from gpubio.phylo.checkpoint import checkpoint
 from gpubio.phylo.distances import tiling_of
 from gpubio.phylo.warm import warm
 from tests.phylo.samples import fasta, matrix, related
@@ -174,7 +174,7 @@ def test_bad_options_are_refused_before_anything_is_written(cli, tmp_path, monke
 KILLED_AT_THE_FOURTH_TILE = """
 import itertools, os, signal, sys
 from gpubio.cli import run
-from gpubio.phylo import checkpoint
+from gpubio.cluster import checkpoint
 
 original, calls = checkpoint.write_whole, itertools.count()
 checkpoint.write_whole = lambda *a: os.kill(os.getpid(), signal.SIGKILL) if next(calls) == 4 else original(*a)

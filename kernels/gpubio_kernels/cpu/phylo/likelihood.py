@@ -21,7 +21,7 @@ from gpubio_kernels.cpu.vector import Pointer, Vec
 _SHORTEST = 1e-9  # a time that stands for zero
 _LONGEST = 3.0  # for Newton's method. Beyond it the likelihood is flat, and can have a second peak.
 _NEWTON_STEPS = 8
-_TOLERANCE = 5e-4  # of a Newton step, as a share of the time. The error that remains is about its square.
+_TOLERANCE = 1e-3  # of a Newton step, as a share of a short time. The error that remains is about its square.
 _STRIDE, _FINEST_STRIDE = 0.1, 2e-7  # of the slow search
 
 
@@ -115,15 +115,16 @@ def _first_guess(formula: Formula, space: Workspace) -> tuple[Vec, Vec]:
 
 @inline
 def _newton(time: Vec, open_: Vec, formula: Formula, space: Workspace) -> Vec:
-    """Find the root of time * slope, which is nearly a straight line. Lanes that do not settle get -1."""
-    found = v.splat(-1.0, LANES)
+    """Find the root of ``time * stretch * slope``, which is nearly a straight line. Lanes that do not settle get -1."""
+    found, stretching = v.splat(-1.0, LANES), 1.5 * formula.guess[1] / formula.guess[0]
     for _ in range(_NEWTON_STEPS):
         if not v.any_lane(open_):
             break
         slope, curvature = _derivatives(time, formula, space)
-        bend = v.multiply_add(time, curvature, slope)
-        share = slope / bend
-        settled = (bend < 0.0) & (magnitude(share) * (time + 1.0) <= _TOLERANCE)
+        stretch = v.multiply_add(time, stretching, 1.0)
+        bend = v.multiply_add(time * stretch, curvature, slope * v.multiply_add(stretch, 2.0, -1.0))
+        share = slope * stretch / bend
+        settled = (bend < 0.0) & (magnitude(share) * v.multiply_add(time, time, 1.0) <= _TOLERANCE)
         at_zero = (time <= _SHORTEST) & (slope < 0.0)
         time = time * v.minimum(v.maximum(1.0 - share, 0.25), 2.0)
         found = v.where(open_ & at_zero, 0.0, v.where(open_ & settled, time, found))

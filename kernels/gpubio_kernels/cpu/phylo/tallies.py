@@ -61,7 +61,8 @@ class Counter:
         for segment in range(len(self._segments) - 1):
             if first == 0:
                 low, high = self._segments[segment : segment + 2]
-                _fill_planes(columns.entries, cursors, ends, sites, low, high, self._targets, self._planes, self._base)
+                filled = (self._planes, self._base, np.zeros((self._categories, _STATES, _STATES), np.int32))
+                _fill_planes(columns.entries, cursors, ends, sites, low, high, self._targets, *filled)
             place = (first, segment, len(self._segments) - 1)
             _sum_planes(
                 *self._lists, *place, self._products, self._planes, self._base, self._carries, self._digits, tallies
@@ -110,7 +111,9 @@ def _sort_changes(
                 gain, loss = lists + _GAINS[STATE[entry & 15]], lists + _LOSSES[STATE[reference[site]]]
                 gained, lost = gain[0], loss[0]
                 gain[0], loss[0] = gained + weight, lost + weight
-                if len(listed):
+                if len(listed) and weight == 1:
+                    out[gained], out[lost] = site - low, site - low
+                elif len(listed):
                     while weight:
                         weight -= 1
                         out[gained + weight], out[lost + weight] = site - low, site - low
@@ -127,6 +130,7 @@ def _fill_planes(
     targets: NDArray[np.uint8],
     planes: NDArray[np.uint16],
     base: NDArray[np.int32],
+    scratch: NDArray[np.int32],
 ) -> None:
     """The strip's planes for sites `low` to `high`, and in `base` its tallies against the reference there."""
     reference, weights, categories = v.pointer(sites.reference), v.pointer(sites.weights), v.pointer(sites.categories)
@@ -146,18 +150,22 @@ def _fill_planes(
                 base[category, tally, lane] = constant
     for lane in range(len(cursors)):
         words, bit = v.pointer(planes) + lane % _LANES, np.uint16(1 << lane // _LANES)
-        index, end = cursors[lane], ends[lane]
+        index, end, joint = cursors[lane], ends[lane], v.pointer(scratch)
         while index < end and v.pointer(entries)[index] >> 4 < high:
             entry: Any = np.int64(v.pointer(entries)[index])
             site, index = entry >> 4, index + 1
-            own, usual, weight = STATE[entry & 15], STATE[reference[site]], weights[site]
+            own, usual = STATE[entry & 15], STATE[reference[site]]
             words[np.int64(own) * stride + (site - low) * _LANES] ^= bit
             words[np.int64(usual) * stride + (site - low) * _LANES] ^= bit
-            category = categories[site]
-            base[category, targets[usual, own], lane] += weight
-            base[category, targets[usual, usual], lane] -= weight
-            base[category, compared, lane] -= weight * ((own == UNKNOWN) & (usual != UNKNOWN))
+            joint[(categories[site] * _STATES + usual) * _STATES + own] += weights[site]
         cursors[lane] = index
+        for category in range(base.shape[0]):
+            for usual in range(UNKNOWN):
+                base[category, compared, lane] -= scratch[category, usual, UNKNOWN]
+                for own in range(_STATES):
+                    base[category, targets[usual, own], lane] += scratch[category, usual, own]
+                    base[category, targets[usual, usual], lane] -= scratch[category, usual, own]
+                    scratch[category, usual, own] = 0
 
 
 @inline

@@ -1,5 +1,7 @@
 """Transposes tiles. NumPy's copy is several times slower on rows whose length is a power of two."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,11 +20,21 @@ def transposed(tile: NDArray[np.float32]) -> NDArray[np.float32]:
     return out
 
 
+def transposed_bands(tile: NDArray[np.float32]) -> Iterator[NDArray[np.float32]]:
+    """The rows of the transpose, a few at a time while they are in cache. Each band overwrites the last."""
+    tile, band = ordinary(tile), np.empty((_BLOCK, len(tile)), np.float32)
+    scratch = np.empty((2, _BLOCK, _BLOCK), np.float32)
+    for left in range(0, tile.shape[1], _BLOCK):
+        right = min(left + _BLOCK, tile.shape[1])
+        _transpose(tile, band, left, len(tile), right, scratch)
+        yield band[: right - left]
+
+
 def mirror_upper(square: NDArray[np.float32], band: int) -> None:
     """Fill what lies below the diagonal blocks of side `band` from what lies above them."""
     scratch = np.empty((2, _BLOCK, _BLOCK), np.float32)
     for start in range(band, len(square), band):
-        _transpose(square, square, start, start, min(start + band, len(square)), scratch)
+        _transpose(square, square[start:], start, start, min(start + band, len(square)), scratch)
 
 
 @inline
@@ -50,7 +62,7 @@ def _copy(source: Pointer, source_stride: int, target: Pointer, target_stride: i
 def _transpose(
     tile: NDArray[np.float32], out: NDArray[np.float32], left: int, rows: int, right: int, scratch: NDArray[np.float32]
 ) -> None:
-    """``out[left:right, :rows] = tile[:rows, left:right].T``, through blocks whose rows do not share cache sets."""
+    """Put ``tile[:rows, left:right].T`` at the top left of `out`, through blocks whose rows share no cache set."""
     before, after = v.pointer(scratch), v.pointer(scratch) + _BLOCK * _BLOCK
     for column in range(left, right, _BLOCK):
         for row in range(0, rows, _BLOCK):
@@ -59,4 +71,4 @@ def _transpose(
             for i in range(0, _BLOCK, 4):
                 for j in range(0, _BLOCK, 4):
                     _transpose_four(before + i * _BLOCK + j, after + j * _BLOCK + i)
-            _copy(after, _BLOCK, v.pointer(out) + column * out.shape[1] + row, out.shape[1], width, height)
+            _copy(after, _BLOCK, v.pointer(out) + (column - left) * out.shape[1] + row, out.shape[1], width, height)

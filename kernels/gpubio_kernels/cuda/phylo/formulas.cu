@@ -11,7 +11,7 @@
 constexpr int COUNT = 0, LOGARITHMS = 2, LOGDET = 3;
 constexpr double LN2 = 0.6931471805599453, LOG2E = 1.4426950408889634, ROUNDER = 6755399441055744.0;
 constexpr u64 ROOT_HALF_BITS = 0x3fe6a09e667f3bcdull;
-constexpr double NOTHING = 1e-12, SHORTEST = 1e-9, LONGEST = 3.0, TOLERANCE = 5e-4, STRIDE = 0.1, FINEST_STRIDE = 2e-7;
+constexpr double NOTHING = 1e-12, SHORTEST = 1e-9, LONGEST = 3.0, TOLERANCE = 1e-3, STRIDE = 0.1, FINEST_STRIDE = 2e-7;
 constexpr int NEWTON_STEPS = 8;
 
 union Bits {
@@ -179,14 +179,16 @@ struct Likelihood {
     }
 
     // Returns -1 if it does not settle.
-    __device__ __forceinline__ double newton(double time) const {
+    __device__ __forceinline__ double newton(double time, double stretching) const {
         for (int step = 0; step < NEWTON_STEPS; ++step) {
             double slope, curvature;
             derivatives(time, slope, curvature);
             if (time <= SHORTEST && slope < 0.0) return 0.0;
-            const double bend = fma(time, curvature, slope), share = slope / bend;
+            const double stretch = fma(time, stretching, 1.0);
+            const double bend = fma(time * stretch, curvature, slope * fma(stretch, 2.0, -1.0));
+            const double share = slope * stretch / bend;
             if (!(bend < 0.0)) break;
-            const bool settled = fabs(share) * (time + 1.0) <= TOLERANCE;
+            const bool settled = fabs(share) * fma(time, time, 1.0) <= TOLERANCE;
             time *= lesser(greater(1.0 - share, 0.25), 2.0);
             if (settled) return time;
             if (!(time <= LONGEST)) break;
@@ -251,7 +253,7 @@ extern "C" __global__ void __launch_bounds__(128, 4)
         distance = logarithms(weights, total, coefficients, kinds, factors, factor_count, shape);
     } else if (total > 0.0) {
         const double guess = unequal * guess_slope / greater(fma(unequal, -guess_bend, total), total * 0.25);
-        const double time = likelihood.newton(lesser(greater(guess, SHORTEST), LONGEST));
+        const double time = likelihood.newton(lesser(greater(guess, SHORTEST), LONGEST), 1.5 * guess_bend / guess_slope);
         distance = (time < 0.0 ? likelihood.search(plain ? plain_steps : steps) : time) * scale;
     }
     write_pair(out, row, column, columns, symmetric, total > 0.0, distance);
