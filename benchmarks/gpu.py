@@ -12,6 +12,7 @@ import pkgutil
 import sys
 import tempfile
 import time
+import traceback
 from pathlib import Path
 
 import dask.system
@@ -56,19 +57,32 @@ def main():
         device, command, repeats = open_card(machine.usable()[0].number), timing.GPUBIO, 3
     print(f"{device.specification.name}, sm_{device.specification.architecture}; {timing.machine()}")
 
+    cells = sum(hmm.M for hmm in hmms) * sum(map(len, proteins))
+    copies = 1 if options.emulate else max(1, round(CELLS_PER_CORE * dask.system.CPU_COUNT / cells))
+    # Each other workload has a module NAME_gpu here, with a `report(device)`.
+    others = [module.name for module in pkgutil.iter_modules(benchmarks.__path__) if module.name.endswith("_gpu")]
     with devices.using(machine), tempfile.TemporaryDirectory() as folder:
+        passed = [
+            section(device, gpu_kernels.report, device, hmms, proteins, repeats),
+            section(device, whole_searches, Path(folder), command, hmms, proteins, copies, repeats),
+            *(section(device, other_workload, name, device) for name in others),
+        ]
+    return 0 if all(passed) else 1
+
+
+def section(device, function, *arguments):
+    """Returns whether it passed. A failure does not cost the other sections their turn on the card."""
+    print()
+    try:
         with device.stream():
-            gpu_kernels.report(device, hmms, proteins, repeats)
-        cells = sum(hmm.M for hmm in hmms) * sum(map(len, proteins))
-        copies = 1 if options.emulate else max(1, round(CELLS_PER_CORE * dask.system.CPU_COUNT / cells))
-        same = whole_searches(Path(folder), command, hmms, proteins, copies, repeats)
-        # Each other workload has a module NAME_gpu here, with a `report(device)`.
-        for module in pkgutil.iter_modules(benchmarks.__path__):
-            if module.name.endswith("_gpu"):
-                print()
-                with device.stream():
-                    importlib.import_module(f"benchmarks.{module.name}").report(device)
-    return 0 if same else 1
+            return function(*arguments) is not False
+    except Exception:
+        traceback.print_exc()
+        return False
+
+
+def other_workload(name, device):
+    return importlib.import_module(f"benchmarks.{name}").report(device)
 
 
 def read_inputs(data):
@@ -108,7 +122,7 @@ def whole_searches(folder, command, hmms, proteins, copies, repeats):
         return [line.split() for line in table.read_text().splitlines() if not line.startswith("#")]
 
     lengths, residues = [hmm.M for hmm in hmms], copies * sum(map(len, proteins))
-    print(f"\n{len(hmms)} profiles of {min(lengths)} to {max(lengths)} nodes against {residues:,} residues, in seconds")
+    print(f"{len(hmms)} profiles of {min(lengths)} to {max(lengths)} nodes against {residues:,} residues, in seconds")
     print(f"{'':<14}{'process':>9}{'peer /':>9}{'compute':>9}  domain rows")
     peer = timing.run([sys.executable, "-c", PYHMMER, profiles, sequences, table, dask.system.CPU_COUNT]).seconds
     peer_rows, tables, computing = rows(), [], []

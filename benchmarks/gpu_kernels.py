@@ -40,7 +40,7 @@ def report(device, hmms, proteins, repeats):
 
     profiles, sequences = profile_set(hmms, PROTEIN), _joined(proteins)
     nodes, cells = int(profiles.starts[-1]), int(profiles.starts[-1]) * len(sequences.residues)
-    print(f"\n{f'Kernels, in GCUPS ({cells:.2g} cells)':<44}{'GPU':>10}{'one core':>10}")
+    print(f"{f'Kernels, in GCUPS ({cells:.2g} cells)':<44}{'GPU':>10}{'one core':>10}")
 
     stages = _stages(device, profiles, sequences)
     few = proteins[:: max(1, round(cells / CPU_CELLS))]

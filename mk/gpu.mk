@@ -18,20 +18,26 @@ GPU_WHEELS := backports.zstd biopython click cloudpickle dask distributed donfig
 WHEEL_PYTHON ?= 3.12
 WHEEL_MACHINE ?= x86_64
 
+GPU_DOWNLOAD = $(PYTHON) -m pip download -q --only-binary=:all: -c constraints.txt -d $(or $(WHEELS),build/wheels) \
+	--python-version $(WHEEL_PYTHON) $(foreach glibc,2014 _2_17 _2_24 _2_27 _2_28,--platform manylinux$(glibc)_$(WHEEL_MACHINE))
+
 gpu-wheels:
-	$(PYTHON) -m pip download -q --no-deps --only-binary=:all: -c constraints.txt --python-version $(WHEEL_PYTHON) \
-		$(foreach glibc,2014 _2_17 _2_24 _2_27 _2_28,--platform manylinux$(glibc)_$(WHEEL_MACHINE)) \
-		-d $(or $(WHEELS),build/wheels) $(GPU_WHEELS)
+	$(GPU_DOWNLOAD) --no-deps $(GPU_WHEELS)
+	$(GPU_DOWNLOAD) hatchling
 
 ifdef WHEELS
-GPU_PYTHON := PYTHONPATH=$(CURDIR)/build/gpu-site:$(CURDIR):$(CURDIR)/kernels $(PYTHON)
-GPU_INSTALL := $(PYTHON) -m pip install -q --no-index --no-deps --upgrade --target build/gpu-site $(WHEELS)/*.whl
-else
+GPU_PYTHON := PYTHONPATH=$(CURDIR)/build/gpu-site $(PYTHON)
+GPU_PIP := $(GPU_PYTHON) -m pip install -q --no-index --no-deps --no-build-isolation --target build/gpu-site
+GPU_INSTALL := rm -rf build/gpu-site && $(GPU_PIP) $(WHEELS)/*.whl && $(GPU_PIP) --upgrade .
+else ifdef EMULATE
 GPU_PYTHON := $(BIN)/python
-# The CuPy that suits the driver. The emulator needs only that of test-cuda.
-GPU_EXTRA = $$($(BIN)/python -c 'from gpubio_kernels.cuda import driver; print(driver.survey().extra)')
-GPU_INSTALL = $(BIN)/pip install -q -c constraints.txt -e ".[$(if $(EMULATE),test-cuda,$(GPU_EXTRA))]"
-gpu-check: $(READY)
+gpu-check: $(CUDA_READY)
+else
+# An environment of its own, because the CuPy that suits the driver may clash with that of test-cuda.
+GPU_PYTHON := $(VENV)-gpu/bin/python
+GPU_EXTRA := $$(PYTHONPATH=kernels $(PYTHON) -c 'from gpubio_kernels.cuda.driver import survey; print(survey().extra)')
+GPU_INSTALL := $(PYTHON) -m venv $(VENV)-gpu && \
+	$(GPU_PYTHON) -m pip install -q -c constraints.txt -e ".[dev,$(GPU_EXTRA)]"
 endif
 
 # On a card each step has a time limit, and a failure stops no later step: one run shows all that it can.

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_PATIENCE = 0.5  # seconds that a thread waits to learn a GPU's speed before it uses its own core
+_PATIENCE = 0.5  # seconds that a thread waits for a GPU to show its speed, or to get through a burst
 
 
 def gpu_names() -> list[str]:
@@ -135,11 +135,8 @@ class Machine:
                     if processor.state != "failed":  # it is only short of memory
                         break
                 elif self.usable():
-                    start, cold = time.perf_counter(), work.kind not in processor.finished_kinds
-                    result = function(None, *args)
-                    with self._changed:
-                        processor.learn(work, time.perf_counter() - start, cold)
-                    return result
+                    with self._timed(processor, work, lambda: 0):
+                        return function(None, *args)
             finally:
                 with self._changed:
                     processor.running.remove(work)
@@ -176,29 +173,30 @@ class Machine:
 
         try:
             device = self._device(gpu)
-            start, waited = time.perf_counter(), device.seconds_waited()
-            with device.stream():
-                result = function(device, *args)
+            with self._timed(gpu, work, device.seconds_waited), device.stream():
+                return [function(device, *args)]
         except OutOfDeviceMemory:
             with self._changed:
                 if work.kind not in self._short_of_memory:
                     self._short_of_memory.add(work.kind)
                     name = self._found[gpu].name
                     log.warning("%s ran out of memory, so the CPU takes %s tasks that do not fit", name, work.kind)
-            return []
         except DeviceError as error:
             self._drop(gpu, error, warn=work.placement.device != "gpu" or len(self.usable()) > 1)
-            return []
-        seconds = time.perf_counter() - start
+        return []
+
+    @contextmanager
+    def _timed(self, processor: Processor, work: "Work", waiting: Callable[[], float]) -> Iterator[None]:
         with self._changed:
-            gpu.learn(work, seconds)
-            gpu.learn_waiting((device.seconds_waited() - waited) / seconds)
-        return [result]
+            cold = not processor.history[work.kind].finished
+        start, waited = time.perf_counter(), waiting()
+        yield
+        with self._changed:
+            self._sharing.learn(processor, work, time.perf_counter() - start, waiting() - waited, cold)
 
     def _device(self, gpu: Gpu) -> "Device":
         if gpu not in self._devices:  # only one thread is let in before it is open
             self._devices[gpu] = self._open_card(self._found[gpu].number)
-            log.debug("started %s", self._found[gpu].name)
             with self._changed:
                 gpu.state = "open"
                 self._changed.notify_all()

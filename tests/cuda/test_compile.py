@@ -4,10 +4,14 @@ import re
 
 import pytest
 
+from gpubio_kernels.cuda.driver import survey
 from gpubio_kernels.cuda.kernel import SOURCES, entry_points
 from gpubio_kernels.cuda.startup import all_kernels
+from tests.cuda.conftest import ON_CARD
 from tests.cuda.emulator import SHARED_MEMORY
 
+# Time on a card is dear, and the other architectures need none.
+ARCHITECTURES = [found.architecture for found in survey().usable[:1]] if ON_CARD else list(SHARED_MEMORY)
 KERNELS = all_kernels()
 BUILDS = sorted({(str(kernel.path.relative_to(SOURCES)), kernel.macros) for kernel in KERNELS})
 
@@ -18,7 +22,7 @@ def test_every_kernel_in_every_source_is_declared():
     assert in_sources == {(kernel.path, kernel.name) for kernel in KERNELS}
 
 
-@pytest.mark.parametrize("architecture", SHARED_MEMORY)
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize(("source", "macros"), BUILDS, ids=[" ".join((source, *macros)) for source, macros in BUILDS])
 def test_kernels_compile_without_spills(source, macros, architecture):
     from gpubio_kernels.cuda.nvrtc import compiled

@@ -18,9 +18,12 @@ from gpubio_kernels.cuda.device import DeviceError
 from tests.cuda.emulator import Emulator, machine_of
 
 
-def simulate(costs, threads, gpu_speeds, host_seconds=0.0, state="open", gpu_only=False):
-    """The job's duration and its GPUs. A CPU thread does one unit of cost a second; a GPU serves tasks in turn."""
-    gpus = {Gpu(memory=1, state=state): speed for speed in gpu_speeds}
+def simulate(costs, threads, gpu_speeds, host_seconds=0.0, state="open", gpu_only=False, sequel=0.0):
+    """The job's duration and its GPUs. A CPU thread does one unit of cost a second; a GPU serves tasks in turn.
+
+    After a task, its thread is busy with other work for about `sequel` seconds.
+    """
+    gpus, rng = {Gpu(memory=1, state=state): speed for speed in gpu_speeds}, np.random.default_rng(0)
     sharing = Sharing(list(gpus), graphs=1)
     sharing.unstarted["kind"] = sum(costs)
     pending, idle_at = [Work("kind", cost) for cost in costs], dict.fromkeys(gpus, 0.0)
@@ -37,16 +40,19 @@ def simulate(costs, threads, gpu_speeds, host_seconds=0.0, state="open", gpu_onl
                 if processor in gpus:
                     if processor.state == "closed":
                         processor.state, start = "opening", now + 1
-                    end = idle_at[processor] = (
-                        max(start + host_seconds, idle_at[processor]) + work.cost / gpus[processor]
-                    )
-                heapq.heappush(events, (end, next(order), start, processor, work))
-        now, _, start, processor, work = heapq.heappop(events)
-        processor.learn(work, now - start)
-        if processor in gpus:
-            processor.state = "open"
-            processor.learn_waiting(1 - host_seconds / (now - start))
-        processor.running.remove(work)
+                    end = max(start + host_seconds, idle_at[processor]) + work.cost / gpus[processor]
+                    idle_at[processor] = end
+                heapq.heappush(
+                    events, (end, next(order), start, processor, work, not processor.history["kind"].finished)
+                )
+        now, _, start, processor, work, cold = heapq.heappop(events)
+        if processor:
+            sharing.learn(processor, work, now - start, now - start - host_seconds, cold)
+            processor.running.remove(work)
+            if processor in gpus:
+                processor.state = "open"
+            if sequel:
+                heapq.heappush(events, (now + rng.exponential(sequel), next(order), now, None, None, None))
     return now, list(gpus)
 
 
@@ -84,6 +90,15 @@ def test_tasks_that_are_mostly_host_work_get_more_threads_to_feed_the_gpu():
     assert duration < 1.15 * sum(costs) / 100
 
 
+@pytest.mark.parametrize("sequel", [0.03, 0.06, 0.1, 0.3])
+def test_when_the_cpu_has_a_stage_of_its_own_a_burst_does_not_divert_it(sequel):
+    costs = uneven(3000, 0.33)
+
+    together, _ = simulate(costs, 16, [80], 0.002, sequel=sequel)
+
+    assert together < 1.05 * simulate(costs, 16, [80], 0.002, sequel=sequel, gpu_only=True)[0]
+
+
 @pytest.mark.parametrize(("seconds", "started"), [(0.02, False), (1.0, True)])
 def test_a_gpu_is_started_only_for_a_job_that_outlasts_its_start(seconds, started):
     _, [gpu] = simulate(uneven(200, seconds), 8, [80], state="closed")
@@ -96,9 +111,10 @@ def test_loading_kernels_does_not_make_a_short_job_look_long():
     sharing = Sharing([Gpu(memory=1)], waiting=[work], graphs=1)
     sharing.unstarted["kind"] = 20
 
-    sharing.cpu.learn(work, 1.0, cold=True)
+    sharing.cpu.running.append(work)
+    sharing.learn(sharing.cpu, work, 1.0, 0, cold=True)
     assert sharing.choose(work, gpu_only=False) is sharing.cpu
-    sharing.cpu.learn(work, 1.0)
+    sharing.learn(sharing.cpu, work, 1.0, 0, cold=False)
     assert sharing.choose(work, gpu_only=False) is sharing.gpus[0]
 
 
