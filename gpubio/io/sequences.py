@@ -87,8 +87,8 @@ def read_sequences(source: SequenceInput, *, store: PathLike | None = None) -> S
 
     Examples
     --------
-    >>> gpubio.read_sequences({"insulin_a": "GIVEQCCTSICSLYQLENYCN"})
-    <SequenceSet the given sequences: 1 sequences, 21 residues>
+    >>> gpubio.read_sequences({"oxytocin": "CYIQNCPLG", "vasopressin": "CYFQNCPRG"})
+    <SequenceSet the given sequences: 2 sequences, 18 residues>
     """
     if isinstance(source, str | os.PathLike) and is_store(source):
         source = _open(source)

@@ -5,6 +5,7 @@ import pytest
 
 from gpubio_kernels.cpu import vector as v
 from gpubio_kernels.cpu.jit import kernel
+from gpubio_kernels.cpu.vector import quads, rows
 
 N = 32
 BACKWARDS = np.arange(N)[::-1].copy()
@@ -101,3 +102,52 @@ def test_aligned_copies_start_on_a_cache_line():
     copy = v.aligned(values)
     assert copy.ctypes.data % 64 == 0
     np.testing.assert_array_equal(copy, values, strict=True)
+
+
+@kernel
+def row_operations(first, gains, out):
+    a = v.load(v.pointer(first), N)
+    row = rows.add_saturating_from(rows.push(rows.repeat(a, 3), a + 1), v.pointer(gains))
+    for index in range(len(row)):
+        v.store(v.pointer(out) + index * N, row[index])
+    v.store(v.pointer(out) + 3 * N, rows.maximum(row))
+    return v.lowest_bit(v.lane_bits(a > 100))
+
+
+def test_rows_equal_numpy():
+    a, gains, out = (
+        random_lanes(np.int8, 5),
+        np.array([random_lanes(np.int8, seed) for seed in range(3)]),
+        np.zeros((4, N), np.int8),
+    )
+    assert row_operations(a, gains, out) == np.argmax(a > 100)
+    sums = (np.array([a + np.int8(1), a, a], int) + gains).clip(-128, 127)
+    np.testing.assert_array_equal(out, [*sums, sums.max(axis=0)])
+
+
+@kernel
+def quad_operations(lanes, values, out):
+    a, at, width = quads.from_tuple(lanes), v.pointer(out), len(lanes)
+    backwards = width - 4 - 4 * quads.numbers(a, np.int64)
+    v.store(at, quads.up(a, 7))
+    v.store(at + width, quads.down(a, 7))
+    v.store(at + 2 * width, quads.total(a))
+    v.store(at + 3 * width, quads.greatest(a))
+    v.store(at + 4 * width, quads.unpack(a, 2))
+    v.store(at + 5 * width, quads.pack(a, a + 1, a + 2, a + 3))
+    v.store(at + 6 * width, quads.spread(quads.numbers(a, np.float32)))
+    v.store(at + 7 * width, quads.load_same(v.pointer(values), a))
+    v.store(at + 8 * width, quads.load_each(v.pointer(values), backwards))
+    quads.store_each(at + 9 * width, backwards, a)
+
+
+@pytest.mark.parametrize("count", [1, 2, 4])
+def test_quads_equal_numpy(count):
+    a, out = random_lanes(np.float32, 6)[: 4 * count].reshape(count, 4), np.zeros((10, count, 4), np.float32)
+
+    quad_operations(tuple(a.ravel()), a, out)
+
+    seven, sums = np.full((count, 1), 7), (a[:, :1] + a[:, 1:2]) + (a[:, 2:3] + a[:, 3:])
+    expected = [np.c_[seven, a[:, :3]], np.c_[a[:, 1:], seven], sums, a.max(axis=1, keepdims=True), a[:, 2:3]]
+    expected += [a + np.float32([0, 1, 2, 3]), np.arange(count)[:, None], a[0], a[::-1], a[::-1]]
+    np.testing.assert_array_equal(out, np.broadcast_arrays(*expected))
