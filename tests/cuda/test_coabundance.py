@@ -21,7 +21,9 @@ def on_both(device, tables, threshold, absolute=False):
 @pytest.mark.parametrize(("threshold", "absolute"), [(0.9, False), (0.5, True), (-1, False)])
 def test_a_block_gives_the_bits_of_the_cpu(device, samples, threshold, absolute):
     table = mixed(200, samples, seed=samples)
-    assert_pairs(on_both(device, [table], threshold, absolute), expected_pairs(table, None, "pearson", threshold, absolute))
+    assert_pairs(
+        on_both(device, [table], threshold, absolute), expected_pairs(table, None, "pearson", threshold, absolute)
+    )
 
 
 @pytest.mark.parametrize(("rows", "columns"), [(1, 129), (128, 127), (257, 1)])
@@ -43,7 +45,7 @@ def test_strips_and_an_overflow_of_candidates(gpu, monkeypatch):
     monkeypatch.setattr(cuda, "_ROOM", 10)
     table = mixed(300, 20)
     assert_pairs(on_both(gpu, [table], 0.8), expected_pairs(table, threshold=0.8))
-    assert gpu.launches["screen"] == 6
+    assert gpu.launches["screen"] > gpu.launches["settle"] == 3
 
 
 def test_commands_give_the_same_files_on_either_device(gpu, cli, tmp_path, monkeypatch):

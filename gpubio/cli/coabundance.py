@@ -1,0 +1,159 @@
+"""``gpubio correlate`` and ``gpubio species``."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from gpubio.cli.options import execution_options
+
+if TYPE_CHECKING:
+    from gpubio.cluster.execution import Execution
+    from gpubio.coabundance.tables import Table
+
+_LAYOUT_OPTIONS = [
+    click.option("--samples-in-rows", is_flag=True, help="The table has a row for each sample."),
+    click.option(
+        "--header/--no-header", default=None, help="Whether line 1 names the columns.  [default: by its look]"
+    ),
+    click.option(
+        "--skip-columns", default="", metavar="LIST", help="Not abundances: names, numbers or ranges, as 2-14."
+    ),
+    click.option(
+        "--missing",
+        type=click.Choice(["error", "zero", "drop"]),
+        default="error",
+        show_default=True,
+        help="An empty cell or NA is an error, is 0, or leaves its gene out.",
+    ),
+]
+_LAYOUT = ("samples_in_rows", "header", "skip_columns", "missing")
+_SCALING_OPTIONS = [
+    click.option(
+        "--min-prevalence", type=float, default=0, metavar="N", help="Samples, or a share, a gene must be in."
+    ),
+    click.option("--gene-lengths", metavar="FILE", help="Divide by length: lines of gene and length, or 'table'."),
+    click.option("--depth", is_flag=True, help="Scale each sample to a sum of one million."),
+    click.option("--transform", type=click.Choice(["log", "clr"]), help="Logarithms, or centred log-ratios."),
+    click.option("--pseudocount", type=float, default=1.0, metavar="X", help="For --transform.  [default: 1]"),
+    click.option(
+        "--method",
+        type=click.Choice(["pearson", "spearman"], case_sensitive=False),
+        default="pearson",
+        show_default=True,
+    ),
+]
+
+
+def _with(options: list[Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+layout_options = _with(_LAYOUT_OPTIONS)
+
+
+def _read(path: str, gene_lengths: str | None, **options: Any) -> "Table":
+    from gpubio.coabundance.reading import read_gene_lengths, read_table
+
+    table = read_table(path, **{name: options.pop(name) for name in _LAYOUT})
+    lengths = gene_lengths and (gene_lengths == "table" or read_gene_lengths(gene_lengths))
+    return table.normalise(gene_lengths=lengths, **options)
+
+
+@click.command()
+@click.argument("table")
+@click.option(
+    "-o", "--output", default="-", metavar="OUT", help="A .tsv, .csv, .parquet or .zarr.  [default: TSV on stdout]"
+)
+@click.option("--threshold", type=float, metavar="R", help="The least r.  [default: 0.9, or none with --top]")
+@click.option("--absolute", is_flag=True, help="Judge pairs by the size of r, whatever its sign.")
+@click.option("--top", "--top-k", type=click.IntRange(min=1), metavar="K", help="Only each gene's K best partners.")
+@click.option("--against", metavar="PROFILES", help="Compare each gene with the rows of this table instead.")
+@click.option("--format", "form", type=click.Choice(["tsv", "csv", "parquet", "zarr"]), help="[default: by suffix]")
+@click.option("--dry-run", is_flag=True, help="Only estimate the time, the memory and the output's size.")
+@_with(_SCALING_OPTIONS + _LAYOUT_OPTIONS)
+@execution_options
+def correlate(
+    table: str,
+    output: str,
+    threshold: float | None,
+    absolute: bool,
+    top: int | None,
+    against: str | None,
+    form: str | None,
+    dry_run: bool,
+    method: str,
+    execution: "Execution",
+    **options: Any,
+) -> None:
+    """Every pair of genes whose abundances are correlated across samples.
+
+    TABLE has a row for each gene: a store, or TSV, CSV, BIOM, .npy or .xlsx. Repeat a killed command to resume it.
+    """
+    from gpubio.coabundance.correlation import tiling_of
+    from gpubio.coabundance.tiles import Question
+    from gpubio.coabundance.writing import Output, estimate, write_pairs
+
+    question, placement = Question.of(method, threshold, absolute, top), execution.placement
+    target = Output.of(output, form, [table, against, options["gene_lengths"]])
+    with execution.active("correlate"):
+        tiling = tiling_of(_read(table, **options), against, question, placement.device, placement.workers)
+        if dry_run:
+            click.echo("\n".join(f"{name:12} {value}" for name, value in estimate(tiling, target).items()))
+        else:
+            write_pairs(tiling, target)
+
+
+@click.command()
+@click.argument("table")
+@click.option("-o", "--output", default="-", metavar="OUT.tsv", help="Each gene's group.  [default: stdout]")
+@click.option("--profiles", metavar="FILE", help="Write each group's abundance in each sample.")
+@click.option("--summary", metavar="FILE", help="Write a line about each group.")
+@click.option("--canopy", is_flag=True, help="Write groups and profiles in canopy's layout, which has no headers.")
+@click.option("--threshold", type=float, default=0.9, show_default=True, metavar="R", help="A gene's r with its group.")
+@click.option("--merge", type=float, metavar="R", help="Join groups this correlated.  [default: the threshold]")
+@click.option("--min-genes", type=click.IntRange(min=2), default=2, show_default=True, metavar="N", help="In a group.")
+@click.option("--roots/--no-roots", default=None, help="Correlate square roots.  [default: unless --transform]")
+@click.option(
+    "--max-top-share",
+    type=float,
+    default=0.9,
+    show_default=True,
+    metavar="X",
+    help="Leave out genes with more of their signal than this in 3 samples.",
+)
+@_with(_SCALING_OPTIONS + _LAYOUT_OPTIONS)
+@execution_options
+def species(
+    table: str,
+    output: str,
+    profiles: str | None,
+    summary: str | None,
+    canopy: bool,
+    threshold: float,
+    merge: float | None,
+    min_genes: int,
+    roots: bool | None,
+    max_top_share: float,
+    method: Any,
+    execution: "Execution",
+    **options: Any,
+) -> None:
+    """Groups of co-abundant genes, of which the large ones are species.
+
+    TABLE has a row for each gene: a store, or TSV, CSV, BIOM, .npy or .xlsx.
+    """
+    from gpubio.coabundance.canopies import Rules
+    from gpubio.coabundance.groups import find_groups
+    from gpubio.io.output import check_outputs
+
+    rules = Rules.of(method, threshold, merge, min_genes, roots, max_top_share)
+    check_outputs([output, profiles, summary], [table, options["gene_lengths"]])
+    with execution.active("species"):
+        groups = find_groups(_read(table, **options), rules, execution.placement)
+    groups.write(output, profiles=profiles, summary=summary, canopy=canopy)

@@ -1,0 +1,1 @@
+"""Gene co-abundance: correlated pairs, and the species that they form."""

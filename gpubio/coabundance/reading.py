@@ -1,0 +1,213 @@
+"""Makes a `Table` of a file, a store, or an object of NumPy, pandas or xarray."""
+
+import functools
+import logging
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpubio.coabundance.cells import NpyCells
+from gpubio.coabundance.tables import Table, check_shape, digest, in_memory
+from gpubio.errors import InputError, UsageError
+from gpubio.io import table_store
+from gpubio.io.alignment_store import read_rows
+from gpubio.io.output import check_outputs
+from gpubio.io.source import PathLike, Source, decode
+from gpubio.io.store import is_store, temporary_store
+from gpubio.io.table_dialect import number, split
+from gpubio.io.table_formats import NPY_MARK, array_stream, check_array, numbered, open_table, without_skipped
+from gpubio.io.table_stream import Layout, Missing, Piece, Stream, as_genes, cut, rows_per_piece
+
+log = logging.getLogger(__name__)
+_MEMORY_BYTES = 1 << 29  # a larger table goes to a temporary store
+
+
+def read_table(
+    source: Any,
+    *,
+    samples_in_rows: bool = False,
+    header: bool | None = None,
+    skip_columns: Sequence[str | int] = (),
+    missing: Missing = "error",
+    store: PathLike | None = None,
+) -> Table:
+    """Read a table of abundances, with a row for each gene. What was understood of its format is logged.
+
+    Parameters
+    ----------
+    source
+        A path to delimited text, BIOM, ``.npy``, ``.xlsx`` or a store; or a NumPy, pandas or xarray matrix.
+    samples_in_rows
+        The rows are samples. For xarray, a dimension named ``sample`` says so too.
+    header
+        Whether text starts with a line of column names. By default this is told from the line.
+    skip_columns
+        Columns that are not abundances: names, numbers from 1, or ranges such as ``"2-14"``.
+    missing
+        An empty cell, NA or NaN is an ``"error"``, is ``"zero"``, or makes its gene ``"drop"`` out.
+    store
+        Write the table to this Zarr store, which later runs read faster.
+
+    Examples
+    --------
+    >>> gpubio.read_table(np.eye(4, 3))
+    <Table of 4 genes in 3 samples, from an array>
+    """
+    layout = Layout(samples_in_rows, header, skip_columns, missing)
+    is_path = isinstance(source, str | os.PathLike)
+    if store is not None:
+        check_outputs([store], [source] * is_path)
+    if isinstance(source, Table) or (is_path and is_store(source)):
+        if replace(layout, missing="error") != Layout() or store is not None:
+            raise UsageError("this table has been read already, so its layout and its store cannot be chosen again.")
+        return source if isinstance(source, Table) else _from_store(source)
+    if not is_path:
+        stream, layout = _from_object(source, layout)
+        return _keep(stream, layout, store, lambda: {"name": stream.name})
+    if table := _from_plain_npy(source):
+        if layout == Layout() and store is None:
+            log.info(f"{source}: {len(table):,} genes in {table.shape[1]:,} samples (a NumPy array)")
+            return table
+        stream = without_skipped(_npy_stream(table, layout), layout)
+        return _keep(stream, layout, store, lambda: table._source)
+    with Source(source) as opened:
+        return _keep(open_table(opened, layout), layout, store, opened.provenance)
+
+
+def ingest_table(path: PathLike, store: PathLike, **layout: Any) -> None:
+    """Read a table once into a store."""
+    read_table(path, store=store, **layout)
+
+
+def _keep(stream: Stream, layout: Layout, store: PathLike | None, source: Callable[[], Mapping[str, str]]) -> Table:
+    stream, held, size = as_genes(stream, layout), list[Piece](), 0
+    samples = stream.columns
+
+    def finish(genes: int) -> Mapping[str, str]:
+        check_shape(stream.name, genes, len(samples))
+        log.info(f"{stream.name}: {genes:,} genes in {len(samples):,} samples ({'; '.join(stream.understood)})")
+        if len(samples) > max(genes, 100) and not layout.samples_in_rows:
+            log.warning(
+                f"{stream.name}: there are more samples than genes. If rows are samples, use --samples-in-rows."
+            )
+        return source()
+
+    check_shape(stream.name, None, len(samples))
+    if store is None:
+        for piece in stream.pieces:
+            held.append(piece._replace(values=table_store.narrowed(piece.values)))
+            if (size := size + held[-1].values.nbytes) > _MEMORY_BYTES:
+                break
+        else:
+            genes = [name for piece in held for name in piece.names]
+            origin = finish(len(genes))
+            table = in_memory(np.concatenate([piece.values for piece in held]), genes, samples, origin)
+            lengths = [piece.lengths for piece in held if piece.lengths is not None]
+            return replace(table, _own_lengths=functools.partial(np.concatenate, lengths)) if lengths else table
+    path = temporary_store() if store is None else store
+    table_store.write_table(path, samples, chain((held.pop(0) for _ in range(len(held))), stream.pieces), finish)
+    table, origin = _from_store(path), source()
+    # A temporary store is made again by the run that resumes a killed one, and must then count as the same.
+    return (
+        replace(table, _source=origin, _identity=digest(origin, layout)) if "sha256" in origin and not store else table
+    )
+
+
+def _from_store(path: PathLike) -> Table:
+    stamp, absolute = table_store.TABLE.check(path), os.fspath(Path(path).resolve())
+    cells, genes = table_store.read_layout(path)
+    names, lengths = functools.partial(_stored_names, absolute), functools.partial(table_store.read_lengths, absolute)
+    source = {"name": os.fspath(path)}
+    return Table((genes, cells.width), source, stamp["identity"], cells, absolute, names, lengths)
+
+
+def _stored_names(store: str, kind: str) -> list[str]:
+    return list(read_rows(store, kind).tolist())
+
+
+def _numbered(shape: tuple[int, int], kind: str) -> list[str]:
+    return numbered(kind, shape[kind == "sample"])
+
+
+def _from_plain_npy(path: PathLike) -> Table | None:
+    """The table of an uncompressed .npy file, which can be read in place."""
+    if not (Path(path).is_file() and os.access(path, os.R_OK)):
+        return None
+    with Path(path).open("rb") as stream:
+        if stream.read(len(NPY_MARK)) != NPY_MARK:
+            return None
+    try:
+        mapped = np.load(path, mmap_mode="r", allow_pickle=False)
+    except (ValueError, EOFError) as error:
+        raise InputError(f"{path}: the NumPy array is truncated or damaged: {error}") from error
+    check_array(mapped.shape, mapped.dtype, os.fspath(path))
+    if not mapped.flags.c_contiguous or min(mapped.shape) < 3 or mapped.shape[1] > 10_000:
+        return None
+    absolute, status = os.fspath(Path(path).resolve()), Path(path).stat()
+    cells = NpyCells(mapped.offset, rows_per_piece(mapped.shape[1]), mapped.shape[1], mapped.dtype.str)
+    identity = digest(absolute, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    names = functools.partial(_numbered, mapped.shape)
+    return Table(mapped.shape, {"name": os.fspath(path)}, identity, cells, absolute, names)
+
+
+def _npy_stream(table: Table, layout: Layout) -> Stream:
+    assert table._path is not None
+    return array_stream(np.load(table._path, mmap_mode="r"), table._source["name"], layout)
+
+
+def _from_object(source: Any, layout: Layout) -> tuple[Stream, Layout]:
+    xarray, pandas = sys.modules.get("xarray"), sys.modules.get("pandas")
+    if xarray and isinstance(source, xarray.Dataset):
+        matrices = [array for array in source.data_vars.values() if array.ndim == 2]
+        if len(matrices) != 1:
+            raise InputError(f"the Dataset has {len(matrices)} variables of two dimensions. Pass the one to use.")
+        source = matrices[0]
+    if xarray and isinstance(source, xarray.DataArray):
+        check_array(source.shape, source.dtype, "a DataArray")
+        rows, columns = ([str(label) for label in source[dimension].values] for dimension in source.dims)
+        pieces = (piece._replace(values=np.asarray(piece.values)) for piece in cut(rows, source.data))
+        layout = replace(layout, samples_in_rows=layout.samples_in_rows or source.dims[0] in ("sample", "samples"))
+        return without_skipped(Stream("a DataArray", columns, pieces, ["xarray"]), layout), layout
+    if pandas and isinstance(source, pandas.DataFrame):
+        return _from_frame(source, layout), layout
+    return without_skipped(array_stream(np.asarray(source), "an array", layout), layout), layout
+
+
+def _from_frame(frame: Any, layout: Layout) -> Stream:
+    import pandas as pd
+
+    skipped = layout.skipped([str(column) for column in frame.columns], "the DataFrame")
+    frame = frame.iloc[:, [at for at in range(frame.shape[1]) if at not in skipped]]
+    for at in np.flatnonzero([not pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes]):
+        column = frame.iloc[:, at]
+        for row, cell in column[pd.to_numeric(column, errors="coerce").isna() & column.notna()].items():
+            raise InputError(
+                f'a DataFrame, row "{row}", column "{frame.columns[at]}": "{cell}" is not a number. '
+                "Make names the index, and leave other columns out with skip_columns."
+            )
+    rows, columns = ([str(label) for label in labels] for labels in (frame.index, frame.columns))
+    return Stream("a DataFrame", columns, cut(rows, frame.to_numpy(np.float64, na_value=np.nan)), ["pandas"])
+
+
+def read_gene_lengths(path: PathLike) -> dict[str, float]:
+    """From lines of a gene's name and then its length, or with a header that names a column ``length``."""
+    lengths, column = {}, 1
+    with Source(path) as source:
+        for index, line in enumerate(map(decode, source.lines())):
+            cells = split(line, next((mark for mark in "\t,;" if mark in line), " "))
+            if not line.strip():
+                continue
+            value = number(cells[column], ".") if column < len(cells) else None
+            if not index and value is None:
+                column = next((at for at, cell in enumerate(cells) if at and "len" in cell.lower()), 1)
+            elif value is None:
+                raise InputError.at(source.name, index + 1, f"expected a gene's length in column {column + 1}.")
+            else:
+                lengths[cells[0].strip()] = value
+    return lengths

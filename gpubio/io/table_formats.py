@@ -1,0 +1,128 @@
+"""Opens an abundance table of any format, which is told by its content."""
+
+import io
+import json
+from collections.abc import Callable, Iterator, Sequence
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpubio.errors import InputError, UsageError, import_extra
+from gpubio.io.source import Source, as_text, decode
+from gpubio.io.table_stream import Layout, Piece, Stream, cut, rows_per_piece
+
+NPY_MARK, _HDF5_MARK, _ZIP_MARK = b"\x93NUMPY", b"\x89HDF", b"PK\x03\x04"
+
+
+def open_table(source: Source, layout: Layout) -> Stream:
+    from gpubio.io.table_text import read_text
+
+    first = source.read()
+    if first.startswith(_ZIP_MARK):
+        stream = read_text(_sheet_lines(_whole(source, first), source.name), source.name, layout)
+        stream.understood[0] = "the first sheet of a workbook"
+        return stream
+    reader: Callable[[IO[bytes], str, Layout], Stream]
+    if first.startswith(NPY_MARK):
+        reader = _read_npy
+    elif first.startswith(_HDF5_MARK):
+        reader = _read_biom_hdf5
+    elif as_text(first[:256]).lstrip().startswith(b"{"):
+        reader = _read_biom_json
+    else:
+        return read_text(source.blocks(first), source.name, layout)
+    data = _whole(source, first)
+    try:
+        return without_skipped(reader(data, source.name, layout), layout)
+    except (InputError, UsageError):
+        raise
+    except (OSError, ValueError, KeyError, TypeError, IndexError, EOFError) as error:
+        kind = "a NumPy array" if reader is _read_npy else "a BIOM table"
+        raise InputError(f"{source.name}: it cannot be read as {kind}: {error!r}") from error
+
+
+def looks_like_table(start: bytes) -> bool:
+    """Whether a file that starts so is in a format that only tables have."""
+    return start.startswith((NPY_MARK, _HDF5_MARK, _ZIP_MARK)) or as_text(start).lstrip().startswith(b"{")
+
+
+def _whole(source: Source, first: bytes) -> IO[bytes]:
+    return io.BytesIO(b"".join([first, *iter(source.read, b"")]))
+
+
+def without_skipped(stream: Stream, layout: Layout) -> Stream:
+    if not (skipped := layout.skipped(stream.columns, stream.name)):
+        return stream
+    kept = [at for at in range(len(stream.columns)) if at not in skipped]
+    pieces = (piece._replace(values=piece.values[:, kept]) for piece in stream.pieces)
+    return Stream(stream.name, [stream.columns[at] for at in kept], pieces, stream.understood)
+
+
+def check_array(shape: tuple[int, ...], dtype: np.dtype[Any], source: str) -> None:
+    if len(shape) != 2 or dtype.kind not in "biuf":
+        raise InputError(f"{source}: a table is a matrix of real numbers, but this is {dtype} with shape {shape}.")
+
+
+def numbered(kind: str, count: int) -> list[str]:
+    return [f"{kind}{index}" for index in range(count)]
+
+
+def array_stream(values: NDArray[Any], source: str, layout: Layout) -> Stream:
+    check_array(values.shape, values.dtype, source)
+    kinds = ("sample", "gene") if layout.samples_in_rows else ("gene", "sample")
+    rows, columns = map(numbered, kinds, values.shape)
+    return Stream(source, columns, cut(rows, values), ["a NumPy array"])
+
+
+def _read_npy(data: IO[bytes], source: str, layout: Layout) -> Stream:
+    return array_stream(np.load(data, allow_pickle=False), source, layout)
+
+
+def _read_biom_json(data: IO[bytes], source: str, _: Layout) -> Stream:
+    biom = json.load(data)
+    genes, samples = ([str(entry["id"]) for entry in biom[axis]] for axis in ("rows", "columns"))
+    if biom["matrix_type"] == "dense":
+        pieces = cut(genes, np.array(biom["data"], float).reshape(len(genes), len(samples)))
+    else:
+        cells = np.array(biom["data"], float).reshape(len(biom["data"]), 3)
+        rows, columns, values = cells[np.argsort(cells[:, 0], kind="stable")].T
+        starts = np.searchsorted(rows, np.arange(len(genes) + 1))
+        pieces = _from_sparse(genes, len(samples), starts, columns.astype(np.int64), values)
+    return Stream(source, samples, pieces, ["BIOM 1"])
+
+
+def _read_biom_hdf5(data: IO[bytes], source: str, _: Layout) -> Stream:
+    with import_extra("h5py", "biom", "Reading BIOM 2").File(data) as biom:
+        genes, samples = ([decode(name) for name in biom[f"{axis}/ids"][:]] for axis in ("observation", "sample"))
+        matrix = [biom[f"observation/matrix/{part}"][:] for part in ("indptr", "indices", "data")]
+    return Stream(source, samples, _from_sparse(genes, len(samples), *matrix), ["BIOM 2"])
+
+
+def _from_sparse(genes: Sequence[str], width: int, starts: Any, columns: Any, values: Any) -> Iterator[Piece]:
+    whole = len(starts) == len(genes) + 1 and starts[0] == 0 and starts[-1] == len(columns) == len(values)
+    if not whole or (np.diff(starts) < 0).any() or ((columns < 0) | (columns >= width)).any():
+        raise ValueError("cells lie outside the table")
+
+    def piece(first: int) -> Piece:
+        bounds = starts[first : first + rows_per_piece(width) + 1]
+        dense, cells = np.zeros((len(bounds) - 1, width)), slice(bounds[0], bounds[-1])
+        np.add.at(dense, (np.repeat(np.arange(len(dense)), np.diff(bounds)), columns[cells]), values[cells])
+        return Piece(list(genes[first : first + len(dense)]), dense)
+
+    return map(piece, range(0, len(genes), rows_per_piece(width)))
+
+
+def _sheet_lines(data: IO[bytes], source: str) -> Iterator[bytes]:
+    openpyxl = import_extra("openpyxl", "excel", "Reading .xlsx")
+
+    def text(cell: Any) -> str:
+        if isinstance(cell, str):
+            return '"' + " ".join(cell.replace('"', '""').splitlines()) + '"'
+        return "" if cell is None else str(cell)
+
+    try:
+        rows = openpyxl.load_workbook(data, read_only=True, data_only=True).worksheets[0].iter_rows(values_only=True)
+        yield "".join("\t".join(map(text, row)) + "\n" for row in rows).encode()
+    except Exception as error:  # zip, XML and the library each have exception classes of their own
+        raise InputError(f"{source}: it cannot be read as an Excel workbook: {error}") from error

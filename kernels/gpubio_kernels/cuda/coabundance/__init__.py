@@ -1,0 +1,1 @@
+"""Correlated pairs of genes on tensor cores."""
