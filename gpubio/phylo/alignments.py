@@ -102,7 +102,8 @@ def alignment(source: Any) -> Alignment:
     ----------
     source
         The path of a store, or of a file in FASTA, PHYLIP, NEXUS, Clustal or Stockholm, which may be compressed.
-        Or a mapping or pandas Series from names to sequences, a Biopython alignment, or Biopython records.
+        Or a mapping or pandas Series from names to sequences, a Biopython alignment, Biopython records, or a
+        NumPy array of sequences or letters, whose rows are named by their index.
         A store's letters stay on disk. Anything else is held in memory, at half a byte a site or less.
 
     Raises
@@ -177,6 +178,8 @@ def _rows_of(source: Any) -> Iterator[Row]:
     else:
         named = ((getattr(record, "id", row), record) for row, record in enumerate(source))
     for name, sequence in named:
+        if isinstance(sequence, np.ndarray):  # of single letters
+            sequence = sequence.astype("S").tobytes()
         text = sequence if isinstance(sequence, bytes) else str(getattr(sequence, "seq", sequence)).encode()
         yield Row(str(name), dna.encode(text, "the given sequences", 0, str(name), dna.BLANKS))
 

@@ -162,7 +162,8 @@ def _plan_replicates(tiling: Tiling, recipe: Recipe, graph: dict[Key, Any]) -> l
 
 
 def _is_matrix(source: Any) -> bool:
-    return hasattr(source, "data_vars") or (getattr(source, "ndim", 0) == 2 and hasattr(source, "astype"))
+    letters = isinstance(source, np.ndarray) and source.dtype.kind in "SU"
+    return hasattr(source, "data_vars") or (getattr(source, "ndim", 0) == 2 and not letters)
 
 
 def _matrix_of(source: Any) -> Matrix:

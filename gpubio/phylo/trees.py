@@ -111,7 +111,10 @@ class Tree:
             return replace(self, rooted=True)
         parents, lengths, support = self.parents.tolist(), self.lengths.tolist(), self.support.tolist()
         node, height = _midpoint(parents, lengths, len(self.names))
-        old_root, root, above = len(parents) - 1, len(parents), parents[node]
+        old_root, root, above, children = len(parents) - 1, len(parents), parents[node], self.children()
+        while len(children[old_root]) == 1:  # a stem under the old root leads to no leaf
+            old_root = children[old_root][0]
+            parents[old_root] = -1
 
         # Put the new root on the node's branch, and turn round each branch from there to the old root.
         incoming = (root, lengths[node] - height, support[node])

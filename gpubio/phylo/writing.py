@@ -23,7 +23,7 @@ from gpubio.io.store import check_replaceable, publish
 from gpubio.phylo import pairs
 from gpubio.phylo.distances import tiling_of
 from gpubio.phylo.models import DistanceModel, as_model
-from gpubio.phylo.tiles import Tile, Tiling, compute_tile, count_undefined, describe_undefined
+from gpubio.phylo.tiles import Tile, Tiling, compute_tile, count_undefined, describe_undefined, digest
 from gpubio_kernels.cpu.phylo.numbers import MAX_DECIMALS, format_numbers
 from gpubio_kernels.cpu.phylo.transpose import transposed_bands
 
@@ -156,7 +156,9 @@ def _write_store(tiling: Tiling, output: Output) -> list[int]:
         summary = {"rows": tiling.shape[0], "columns": tiling.shape[1], "model": tiling.model.name}
         summary |= {"saturated_pairs": undefined[0], "pairs_without_overlap": undefined[1]}
         sources = [tiling.rows._source, tiling.columns._source][: 1 if tiling.symmetric else 2]
-        stamp = DISTANCES.stamp(summary, sources, model=tiling.model.name, **tiling.model.options())
+        options = tiling.model.options()
+        options |= {name: f"digest {digest(options[name])}" for name in options.keys() & {"weights", "categories"}}
+        stamp = DISTANCES.stamp(summary, sources, model=tiling.model.name, **options)
         distance_store.write_metadata(saved.data, tiling.rows.names, tiling.columns.names, _chunk_shape(tiling), stamp)
         publish(saved.data, output.path)
     return undefined

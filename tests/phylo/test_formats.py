@@ -140,6 +140,8 @@ def test_python_objects_are_alignments(tmp_path):
     path = fasta(tmp_path / "in.fa", SEQUENCES)
     for source in (pd.Series(SEQUENCES), AlignIO.read(path, "fasta"), SeqIO.parse(path, "fasta")):
         assert letters_of(gpubio.alignment(source)) == SEQUENCES
+    for letters in (np.array(["AC-T", "acgu"]), np.array([list("AC-T"), list("acgu")])):
+        assert letters_of(gpubio.alignment(letters)) == {"0": "AC-T", "1": "ACGT"}
     newer = Align.read(fasta(path, {"a": "AC-T", "b": "A-GT"}), "fasta")
     assert letters_of(gpubio.alignment(newer)) == {"a": "AC-T", "b": "A-GT"}
 

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 import gpubio
 from gpubio.phylo.joining import resample
-from gpubio_kernels.cpu.phylo import joining
 from gpubio_kernels.reference import phylo as reference
 from tests.phylo.samples import branches, fasta, matrix, related
 
@@ -43,13 +42,6 @@ def test_joining_equals_the_search_of_every_pair(method, kind, taxa):
         values = random_matrix(taxa, kind, seed)
         found = branches(gpubio.tree(values, method=method).compute())
         assert found == pytest.approx(expected_branches(values, method), abs=1e-9)
-
-
-def test_pausing_for_interrupts_does_not_change_the_tree(monkeypatch):
-    values = random_matrix(60, "points", 0)
-    expected = gpubio.tree(values).compute().to_newick()
-    monkeypatch.setattr(joining, "_ELEMENTS_PER_CALL", 100)
-    assert gpubio.tree(values).compute().to_newick() == expected
 
 
 def path_lengths(tree):
@@ -158,6 +150,10 @@ def test_midpoint_rooting_centres_the_tree_and_changes_nothing_else(seed):
         unrooted = gpubio.Tree(rooted.names, rooted.parents, rooted.lengths, rooted.support)
         expected = support_by_branch(tree)
         assert all(value in (expected[side], 2 * expected[side]) for side, value in support_by_branch(unrooted).items())
+
+
+def test_midpoint_rooting_drops_a_stem():
+    assert gpubio.Tree.from_newick("(((a:1,b:3):2):5);").rooted_at_midpoint().to_newick() == "(a:2,b:2);"
 
 
 def test_negative_branches_pass_their_length_to_their_sibling():

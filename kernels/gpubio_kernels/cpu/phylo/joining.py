@@ -18,7 +18,7 @@ from gpubio_kernels.cpu.jit import inline, kernel, routine
 from gpubio_kernels.cpu.vector import Pointer
 
 _LANES = 16
-_ELEMENTS_PER_CALL = 20_000_000  # between returns to Python, which is when Ctrl-C is noticed
+_TIE = 1e-13  # of the greatest distance
 
 
 class _Slots(NamedTuple):
@@ -51,17 +51,12 @@ def join(triangle: NDArray[np.float64], taxa: int, upgma: bool) -> tuple[NDArray
     floats = [v.aligned(np.zeros(taxa + _LANES)) for _ in range(6)]
     slots = _Slots(np.arange(taxa + _LANES), *floats, np.zeros(taxa, np.int64))  # type: ignore[call-arg]
     slots.total[:] = 1
-    used = live = taxa
-    rise, tolerance = 0.0, 1e-13 * _compact(triangle, used, live, upgma, 0.0, slots)
+    live, tolerance = taxa, _TIE * _compact(triangle, taxa, taxa, upgma, slots)
     while live > last:
-        target = max(last, min(live - 1, max(used * 3 // 4, live - _ELEMENTS_PER_CALL // used)))
-        rise = _join_until(
-            triangle, used, live, target, upgma, rise, tolerance, 2 * taxa - live, slots, parents, lengths
-        )
+        target = max(last, live * 3 // 4)
+        _join_until(triangle, live, target, upgma, tolerance, 2 * taxa - live, slots, parents, lengths)
+        _compact(triangle, live, target, upgma, slots)
         live = target
-        if live <= used * 3 // 4 or live == last:
-            _compact(triangle, used, live, upgma, rise, slots)
-            used = live
     if last > 1:
         parents[slots.node[:last]] = nodes - 1
         lengths[slots.node[:last]] = triangle[0] / 2 if last == 2 else triangle[:3].sum() / 2 - triangle[2::-1]
@@ -97,7 +92,7 @@ def _find(values: Pointer, u: Pointer, start: int, end: int, limit: float) -> in
 
 
 @kernel
-def _compact(matrix: NDArray[np.float64], used: int, live: int, upgma: bool, rise: float, slots: _Slots) -> float:
+def _compact(matrix: NDArray[np.float64], used: int, live: int, upgma: bool, slots: _Slots) -> float:
     """Close up the empty slots, and renew sums and bounds to shed rounding error. Returns the greatest distance."""
     triangle, kept, sums = v.pointer(matrix), v.pointer(slots.kept), v.pointer(slots.first)
     count, greatest = 0, v.splat(0.0, _LANES)
@@ -129,7 +124,7 @@ def _compact(matrix: NDArray[np.float64], used: int, live: int, upgma: bool, ris
         else:
             slots.u[slot] = 0.0
     for slot in range(live):
-        slots.bound[slot] = _least(_row(triangle, slot), v.pointer(slots.u), slot) + rise
+        slots.bound[slot] = _least(_row(triangle, slot), v.pointer(slots.u), slot)
     return float(v.greatest(greatest))
 
 
@@ -201,19 +196,18 @@ def _merge_neighbours(x: int, used: int, live: int, between: float, slots: _Slot
 def _join_until(
     matrix: NDArray[np.float64],
     used: int,
-    live: int,
     target: int,
     upgma: bool,
-    rise: float,
     tolerance: float,
     node: int,
     slots: _Slots,
     parents: NDArray[np.int64],
     lengths: NDArray[np.float64],
-) -> float:
-    """Join until `target` nodes are left, numbering new ones from `node`. Returns the rise so far."""
+) -> None:
+    """Join a compact triangle's `used` nodes until `target` are left, numbering new ones from `node`."""
     triangle, first, second = v.pointer(matrix), v.pointer(slots.first), v.pointer(slots.second)
     total, u, bound = v.pointer(slots.total), v.pointer(slots.u), v.pointer(slots.bound)
+    live, rise = used, 0.0
     while live > target:
         x, y = _closest_pair(triangle, used, rise, tolerance, slots)
         _gather(triangle, x, used, first)
@@ -237,4 +231,3 @@ def _join_until(
         bound[x] = _least(first, u, x) + rise
         parents[left] = parents[right] = slots.node[x] = node
         slots.node[y], node, live = -1, node + 1, live - 1
-    return rise

@@ -1,0 +1,30 @@
+"""Distances and trees on real worker processes."""
+
+import numpy as np
+
+import gpubio
+from benchmarks.cluster_rig import Rig
+from gpubio.phylo.alignments import ingest_alignment
+from tests.phylo.samples import fasta, matrix, related
+
+
+def test_a_cluster_gives_the_results_of_one_machine(cli, tmp_path):
+    sequences = related(600, 120, change=0.03)
+    store, expected = tmp_path / "in.zarr", matrix(sequences)
+    ingest_alignment(fasta(tmp_path / "in.fa", sequences), store)
+    commands = [("tree", store, "--bootstrap", 4), ("dnadist", tmp_path / "in.fa", "--max-distance", 0.02)]
+    alone = [cli(*command).out for command in commands]
+
+    with (tmp_path / "processes.log").open("w") as log, Rig(stderr=log) as rig:
+        rig.start_scheduler()
+        for name in ("one", "two"):
+            rig.start_worker(name)
+        rig.wait_for_workers()
+        on_cluster = ("--scheduler", rig.address)
+
+        assert [cli(*command, *on_cluster).out for command in commands] == alone
+        assert cli("dnadist", store, "-o", tmp_path / "out.zarr", *on_cluster, "--workers", "two").status == 0
+        assert "one, two" in cli("dnadist", store, *on_cluster, "--workers", "three").err
+        with gpubio.connect(rig.address):
+            np.testing.assert_array_equal(gpubio.distance(store, workers=["one"]).distance, expected)
+            np.testing.assert_array_equal(gpubio.read_distances(tmp_path / "out.zarr").distance, expected)
