@@ -136,6 +136,4 @@ async def report(tasks: int, workers: int) -> None:
     print(f"\n{tasks:,} tasks on {workers} stand-in workers: the scheduler's processor time, in ms a task.")
     (stock, _), (ours, ratio) = [await processor_seconds(tasks, workers, balanced) for balanced in (False, True)]
     stock, ours = (1000 * seconds / tasks for seconds in (stock, ours))
-    print(
-        f"stock Dask {stock:.3f}; with the balancer {ours:.3f}; balancing {ours - stock:.3f}; time over ideal {ratio:.3f}"
-    )
+    print(f"stock Dask {stock:.3f}; with the balancer {ours:.3f}; balancing {ours - stock:.3f}; over ideal {ratio:.3f}")

@@ -28,7 +28,7 @@ def map_chunks(
     memory: Measure = 0,
     gpu_function: Callable[[Any], T] | None = None,
     device: DeviceChoice = "auto",
-    workers: Sequence[str] = (),
+    workers: Sequence[str] | None = None,
 ) -> Lazy[list[T]]:
     """Call `function` on each chunk, with the chunks shared among unequal workers by their measured speeds.
 
@@ -60,7 +60,7 @@ def map_chunks(
     >>> gpubio.map_chunks(lambda dna: dna.count("G"), ["GATTACA", "GGC"], cost=len).compute()
     [1, 2]
     """
-    placement = Placement(device, workers)  # type: ignore[arg-type]
+    placement = Placement(device, workers)
     if device == "gpu" and gpu_function is None:
         raise UsageError('device="gpu" needs a gpu_function.')
     chunks = list(chunks)

@@ -25,7 +25,7 @@ from gpubio.errors import GpubioError
 from gpubio.io.source import PathLike
 
 log = logging.getLogger(__name__)
-_POLL = 0.25  # seconds
+_POLL, _CONNECT = 0.25, 15  # seconds
 
 
 def connect(scheduler: PathLike, *, tls: PathLike | None = None) -> Client:
@@ -47,10 +47,10 @@ def connect(scheduler: PathLike, *, tls: PathLike | None = None) -> Client:
     GpubioError
         If the scheduler does not answer, refuses the certificate, or has another Python, Dask or gpubio.
     """
-    return _connect(os.fspath(scheduler), tls, name=None)
+    return _connect(os.fspath(scheduler), tls, name=None, default=True)
 
 
-def _connect(scheduler: str, tls: PathLike | None, name: str | None) -> Client:
+def _connect(scheduler: str, tls: PathLike | None, name: str | None, default: bool) -> Client:
     if is_configuration(scheduler):
         state = State(Path(scheduler))
         scheduler, tls = state.require_running().address, tls or state.certificates
@@ -58,7 +58,7 @@ def _connect(scheduler: str, tls: PathLike | None, name: str | None) -> Client:
     knock(address, security, "client")
     try:
         with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
-            client = Client(str(address), security=security, name=name, timeout=settings.seconds("scheduler-timeout"))
+            client = Client(str(address), security=security, name=name, set_as_default=default, timeout=_CONNECT)
     except Exception as error:
         raise GpubioError(f"{address}: cannot join the scheduler: {error or 'it does not answer'}.") from error
     try:
@@ -189,7 +189,7 @@ def session(scheduler: str, label: str | None = None) -> Iterator[Session]:
     level = dask_log.level
     dask_log.setLevel(logging.CRITICAL + 1)  # all that it would say arrives as an exception too
     try:
-        client = _connect(scheduler, None, label)
+        client = _connect(scheduler, None, label, default=False)
         try:
             yield Session(client)
         finally:

@@ -22,9 +22,17 @@ def serve(main: Callable[[asyncio.Event], Awaitable[None]]) -> None:
                 asyncio.get_running_loop().add_signal_handler(number, stop.set)
         await main(stop)
 
-    logging.getLogger("distributed").setLevel(os.environ.get("GPUBIO_DASK_LOG", "ERROR"))
+    dask_log, chosen = logging.getLogger("distributed"), os.environ.get("GPUBIO_DASK_LOG")
+    dask_log.setLevel(chosen.upper() if chosen else logging.ERROR)
+    for handler in () if chosen else dask_log.handlers:
+        handler.addFilter(_is_news)
     logging.getLogger("bokeh").setLevel(logging.ERROR)
     asyncio.run(with_signals())
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """A peer that goes away is routine, and needs no traceback."""
+    return not (record.exc_info and isinstance(record.exc_info[1], OSError))
 
 
 async def in_background(function: Callable[..., object], *args: object) -> None:

@@ -4,7 +4,7 @@ Graph optimisation drops annotations, so what a scheduler must know of a task tr
 """
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -20,18 +20,18 @@ from gpubio.errors import GpubioError, UsageError
 DeviceChoice = Literal["auto", "cpu", "gpu"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Placement:
     """Where the user lets a job run. No workers named means any."""
 
-    device: DeviceChoice = "auto"
-    workers: tuple[str, ...] = ()
+    device: DeviceChoice
+    workers: tuple[str, ...]
 
-    def __post_init__(self) -> None:
-        if self.device not in get_args(DeviceChoice):
-            raise UsageError(f"device must be one of {', '.join(get_args(DeviceChoice))}, not {self.device!r}.")
-        names = self.workers.split(",") if isinstance(self.workers, str) else self.workers or ()
-        object.__setattr__(self, "workers", tuple(filter(None, (str(name).strip() for name in names))))
+    def __init__(self, device: DeviceChoice = "auto", workers: Iterable[str] | None = None) -> None:
+        if device not in get_args(DeviceChoice):
+            raise UsageError(f"device must be one of {', '.join(get_args(DeviceChoice))}, not {device!r}.")
+        names = workers.split(",") if isinstance(workers, str) else workers or ()
+        self.__dict__.update(device=device, workers=tuple(filter(None, (str(name).strip() for name in names))))
 
 
 class _Envoy:
@@ -61,7 +61,7 @@ class Work(_Envoy):
 
     kind: str  # tasks of one kind run at about one speed, in cost per second, on a given worker
     cost: float  # in a unit of the kind's choosing, such as matrix cells
-    placement: Placement = Placement()
+    placement: Placement = field(default_factory=Placement)
     memory: int = 0  # bytes at its peak, inputs included
     gpu: bool = False  # whether the function can use a GPU
     version: str = field(default_factory=lambda: gpubio.__version__, init=False, repr=False)  # of the submitter

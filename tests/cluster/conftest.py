@@ -8,10 +8,18 @@ import pytest
 from benchmarks.cluster_rig import Rig
 
 
+@pytest.fixture(autouse=True)
+def local_default():
+    """Dask can leave a closed client as the default scheduler, if another was open at the time."""
+    with dask.config.set(scheduler=None):
+        yield
+
+
 @pytest.fixture
 def rig(tmp_path):
     """Real processes. The scheduler checks its own state after each transition, and must log no fault of ours."""
     settings = {"DASK_DISTRIBUTED__SCHEDULER__VALIDATE": "True", "DASK_GPUBIO__WORKER_TIMEOUT": "3s"}
+    settings["GPUBIO_DASK_LOG"] = "INFO"  # the level at which Dask reports a fault in a plugin
     with (tmp_path / "processes.log").open("w+") as log, Rig(settings, stderr=log) as rig:
         yield rig
         log.seek(0)
@@ -34,7 +42,7 @@ def stock_cluster(caplog):
                 for name, options in workers.items()
             }
             scheduler = {"cls": distributed.Scheduler, "options": {"validate": True, **loopback}}
-            cluster = stack.enter_context(distributed.SpecCluster(specs, scheduler, silence_logs=logging.WARNING))
+            cluster = stack.enter_context(distributed.SpecCluster(specs, scheduler, silence_logs=logging.INFO))
             return stack.enter_context(distributed.Client(cluster))
 
         dask_log = logging.getLogger("distributed")

@@ -4,6 +4,7 @@ import time
 import uuid
 from pathlib import Path
 
+import psutil
 from dask.task_spec import DataNode, Task, TaskRef
 from distributed import get_worker
 
@@ -18,6 +19,13 @@ def until(condition, seconds=90):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.02)
     return found
+
+
+def is_alive(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def here(*_):

@@ -19,6 +19,7 @@ from tornado.ioloop import PeriodicCallback
 
 from gpubio.cluster import identity, settings
 from gpubio.cluster.balancer import admission, report
+from gpubio.cluster.balancer.delivery import Delivery
 from gpubio.cluster.balancer.graphs import (
     NOBODY,
     PENDING,
@@ -52,6 +53,7 @@ class Balancer(SchedulerPlugin):
         self.history: deque[Run] = deque(maxlen=20)
         self._entries: dict[TaskState, Entry] = {}
         self._supply = Supply(scheduler, self.roster, self._entries)
+        self._delivery = Delivery(scheduler, self.roster)
         self._changed: dict[TaskState, Entry] = {}
         self._results: list[tuple[TaskState, Entry, dict[str, Any]]] = []
         self._due_followers: set[TaskState] = set()  # that have not started
@@ -256,7 +258,7 @@ class Balancer(SchedulerPlugin):
                 self._supply.advance(task, None)
             else:
                 self._due_followers.discard(task)
-        elif not due:
+        elif not due or (ticket.worker is None and self._delivery.holds_up(task)):
             self.policy.withdraw(ticket, now)
             self._supply.hold(task)
         elif ticket.worker is None:
@@ -281,7 +283,7 @@ class Balancer(SchedulerPlugin):
                 transfer += self.roster.transfer_time(address, details["nbytes"])
             self.policy.finished(entry.ticket, worker, busy + entry.busy, transfer + entry.transfer, now)
             if task in self._entries:
-                self._supply.note_result(task, address)
+                self._delivery.add(task, entry.ticket, worker, now)
         elif entry.role is Role.SOURCE and len(task.dependents) == 1:
             if consumer := self._entries.get(next(iter(task.dependents))):
                 consumer.busy += busy + entry.busy
@@ -319,7 +321,8 @@ class Balancer(SchedulerPlugin):
                     self._supply.advance(task, address)
         for task in [task for task in self._due_followers if task not in self._changed]:
             self._supply.advance(task, None)
-        self._supply.collect()
+        for task in self._delivery.check(now):
+            self._note_dependents(task)
         self._supply.trim()
         self._deal_with_silence()
 

@@ -1,4 +1,4 @@
-"""Gets inputs to the tasks that are about to run, and keeps data off the workers that would hold others up.
+"""Gets inputs to the tasks that are about to run, and no sooner.
 
 A task with a restriction bypasses Dask's own queue, so without this every chunk of a store would be read at once.
 """
@@ -17,11 +17,16 @@ _SLOW_READ = 0.5  # seconds after which a read that is holding up a job's start 
 _CROWDED = 0.3  # the share of a worker's memory above which it gives up inputs that it is not using
 
 
+def drop_copy(scheduler: Scheduler, task: TaskState, state: WorkerState) -> None:
+    """Free a worker of a result that another one has too, unless it is using it."""
+    if not any(waiter.processing_on is state for waiter in task.waiters or ()):
+        scheduler.request_remove_replicas(state.address, [task.key], stimulus_id=STIMULUS)
+
+
 class Supply:
     def __init__(self, scheduler: Scheduler, roster: Roster, entries: dict[TaskState, Entry]) -> None:
         self._scheduler, self._roster, self._entries = scheduler, roster, entries
         self._order = itertools.count()
-        self._stranded: dict[TaskState, bool] = {}  # results on slow workers, and whether a copy is on its way
 
     def is_source(self, task: TaskState) -> bool:
         return (entry := self._entries.get(task)) is not None and entry.role is Role.SOURCE
@@ -96,6 +101,7 @@ class Supply:
     def _take_back(self, task: TaskState) -> None:
         """Cancel a task. What was read for it alone is read again, which does not depend on its old worker."""
         holder = task.processing_on
+        self._scheduler.log_event("gpubio", {"action": "take-back", "key": task.key, "from": holder and holder.name})
         self.hold(task)
         self._scheduler.transitions({task.key: "released"}, STIMULUS)
         for source in task.dependencies:
@@ -110,28 +116,6 @@ class Supply:
                 return False
         return True
 
-    def note_result(self, task: TaskState, address: str) -> None:
-        if address not in self._entries[task].run.leaders:
-            self._stranded[task] = False
-
-    def collect(self) -> None:
-        """Move results off slow workers, which have the least memory and are the likeliest to drop out."""
-        for task, copying in list(self._stranded.items()):
-            entry, holders = self._entries.get(task), task.who_has or set()
-            leaders = (
-                [self._scheduler.workers[a] for a in entry.run.leaders if a in self._roster.workers] if entry else []
-            )
-            if not holders or not leaders:
-                del self._stranded[task]
-            elif not holders.isdisjoint(leaders):
-                del self._stranded[task]
-                for state in holders.difference(leaders):
-                    self._drop_copy(task, state)
-            elif not copying and not any(waiter.state == "processing" for waiter in task.waiters or ()):
-                self._stranded[task] = True
-                emptiest = min(leaders, key=lambda state: state.nbytes)
-                self._scheduler.request_acquire_replicas(emptiest.address, [task.key], stimulus_id=STIMULUS)
-
     def trim(self) -> None:
         """Free crowded workers of inputs that can be fetched or read again when they are next needed."""
         for state in self._scheduler.workers.values():
@@ -142,17 +126,13 @@ class Supply:
                 if task not in self._entries or task not in state.has_what:
                     continue
                 if len(task.who_has or ()) > 1:
-                    self._drop_copy(task, state)
+                    drop_copy(self._scheduler, task, state)
                 elif self.is_source(task) and self._is_idle(task) and not self._is_awaited(task):
                     self._scheduler.transitions({task.key: "released"}, STIMULUS)
 
     def _is_awaited(self, source: TaskState) -> bool:
         tickets = (self._entries[waiter].ticket for waiter in source.waiters or ())
         return any(ticket and ticket.worker for ticket in tickets)
-
-    def _drop_copy(self, task: TaskState, state: WorkerState) -> None:
-        if not any(waiter.processing_on is state for waiter in task.waiters or ()):
-            self._scheduler.request_remove_replicas(state.address, [task.key], stimulus_id=STIMULUS)
 
     def relieve(self, state: WorkerState) -> None:
         """Give the followers of a worker that is not answering to their jobs' leaders."""

@@ -19,7 +19,6 @@ _PEER = 0.75  # a thread with this share of the best speed counts as one of the 
 _LEADER = 1 / 3  # and with this share, it is still good for light tasks
 _SUITABLE = 0.5  # a kind suits a worker if its part in it is at least this share of its largest part in any
 _SAFE, _LAST_CHANCE = 0.5, 0.9  # shares of the time left that a slower worker may spend on a large, and a small task
-_LEAD = 0.15  # seconds of work to keep in front of a thread
 _MAX_QUEUE = 16  # tasks a thread
 _RETRY_AFTER = 30.0  # seconds after which a worker that is too slow to be given anything is tried again
 _SILENT_RUN = 5.0  # seconds for which a silent worker keeps a task whose length nobody knows
@@ -107,6 +106,8 @@ class Policy:
         """The task held a thread of `worker` for `busy` seconds, and its link for `transfer` seconds."""
         speed = worker.learn(ticket.pool)
         speed.record(ticket.cost, busy, transfer, now)
+        if ticket.worker is worker and ticket.started is not None:
+            worker.note_lag(now - ticket.started - max(busy, transfer))
         ticket.pool.credit(ticket, worker.name)
         self.withdraw(ticket, now)
         if speed.samples == 1:
@@ -123,7 +124,7 @@ class Policy:
     def decide(self, now: float) -> list[Move]:
         """Tasks and the workers that should now run them. A task that another worker had is to be taken from it."""
         if self._new_work:
-            self._to_visit.update((worker, None) for worker in self.workers if worker.free_at[0] < now + _LEAD)
+            self._to_visit.update((worker, None) for worker in self.workers if worker.is_hungry(now))
         waiting = [worker for worker in self._to_visit if worker.available]
         self._to_visit, self._new_work = {}, False
         self._outlooks.clear()
@@ -166,6 +167,8 @@ class Policy:
         beside = {w.machine: w for w in self.workers if not w.gpu and w.available and (not names or w.machine in names)}
         beside.pop("", None)
         job.leaders = list({beside.get(worker.machine, worker) if worker.gpu else worker: None for worker in fast})
+        for leader in job.leaders:
+            leader.delivery = None
 
     def _admit_all(self) -> None:
         for job in self.jobs:
@@ -220,7 +223,7 @@ class Policy:
 
     def _next_for(self, worker: Worker, now: float) -> Ticket | None:
         queued = len(worker.queue) + len(worker.lost_threads) - worker.threads
-        hungry = worker.free_at[0] < now + _LEAD
+        hungry = worker.is_hungry(now)
         if queued >= (_MAX_QUEUE * worker.threads if hungry else math.ceil(worker.threads / 4)):
             return None
         for job in sorted(self.jobs, key=lambda job: job.served.get(worker, 0.0)):
@@ -315,8 +318,10 @@ class Policy:
             mine, theirs = worker.would_finish(ticket, speed, now) - now, ticket.finish - now
             if ticket.started is not None:
                 seconds = ticket.cost / speed.rate
-                if holder.speed(ticket.pool) is None:  # taken to be as fast as this one, until it is late
+                if (its := holder.speed(ticket.pool)) is None:  # taken to be as fast as this one, until it is late
                     theirs = 3 * (now - ticket.started - seconds)
+                elif _PEER * its.rate > speed.rate and now - ticket.started < 4 * seconds + _SILENT_RUN:
+                    continue  # what delays a faster worker, such as a hard chunk, would delay this one more
                 mine += (1.25 * 3**ticket.restarts - 1) * seconds  # a restart loses work, so it must be worth more
             elif holder.speed(ticket.pool) is None:
                 theirs = math.inf if worker.has_idle_thread() else 0.0

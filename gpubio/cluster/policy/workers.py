@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from gpubio.cluster.policy.jobs import Pool, Sort, Ticket
 
 LATENCY = 0.01  # seconds from a decision to the task's start, without its inputs
+_LEAD = 0.15  # seconds of work to keep in front of a thread
 _FORGETTING = 0.8  # the weight left to all earlier tasks when one more is measured
 
 
@@ -50,6 +51,8 @@ class Worker:
     available: bool = True  # false while it is paused or silent
 
     speeds: dict[tuple[str, bool], Speed] = field(default_factory=dict)  # by kind, and whether on the GPU
+    lag: float = 0.0  # seconds that its tasks take beyond their own time, to start and to be reported
+    delivery: float | None = None  # seconds for a result to get from it to the job's leaders
     queue: dict[Ticket, None] = field(default_factory=dict)  # in the order in which it will run them
     reserved: int = 0  # bytes
     lost_threads: list[float] = field(default_factory=list)  # until when each task that was given up holds a thread
@@ -75,10 +78,20 @@ class Worker:
     def has_idle_thread(self) -> bool:
         return len(self.queue) + len(self.lost_threads) < self.threads
 
+    def is_hungry(self, now: float) -> bool:
+        """Whether a thread could run out of work before another task would reach it."""
+        return self.free_at[0] < now + _LEAD + min(2 * self.lag, 1.0)
+
     def would_finish(self, ticket: Ticket, speed: Speed, now: float) -> float:
         """When `ticket` would end if it were added to the queue now."""
         arrival = now + LATENCY + ticket.cost * speed.transfer / speed.cost
-        return max(self.free_at[0], arrival) + ticket.cost / speed.rate
+        return max(self.free_at[0], arrival) + ticket.cost / speed.rate + self.lag + (self.delivery or 0.0)
+
+    def note_lag(self, seconds: float) -> None:
+        self.lag += (1 - _FORGETTING) * (max(seconds, 0.0) - self.lag)
+
+    def note_delivery(self, seconds: float) -> None:
+        self.delivery = seconds if self.delivery is None else (self.delivery + seconds) / 2
 
     def add(self, ticket: Ticket, now: float) -> None:
         ticket.worker, ticket.assigned = self, now
@@ -114,8 +127,8 @@ class Worker:
         else:
             arrival = ticket.assigned + ticket.cost * speed.transfer / speed.cost
             ticket.finish = max(start, arrival) + ticket.cost / speed.rate
-            if ticket.finish < now:
+            if ticket.finish + self.lag < now:
                 # On a healthy, well-measured worker a late task is probably just harder than its cost says.
                 doubt = 0.3 if self.available and speed.samples > 2 else 3.0
-                ticket.finish = now + doubt * (now - ticket.finish)
-        heapq.heapreplace(self.free_at, ticket.finish)
+                ticket.finish = now + doubt * (now - ticket.finish - self.lag)
+        heapq.heapreplace(self.free_at, max(ticket.finish, now))
