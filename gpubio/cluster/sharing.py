@@ -18,6 +18,7 @@ START_SECONDS = 1.5  # a job with less left than this is over before CuPy is imp
 _QUEUE_DEPTH = 2  # threads that should be waiting on a GPU, on average, to keep it busy
 _IDLE_FEEDERS = 8  # threads that may feed a GPU when they have nothing else to do
 _MEMORY_SHARE = 0.5  # of a GPU, for running tasks; resident data has the rest
+_SAMPLES = 5  # a speed is the median of this many tasks
 _SLOW, _SLOWEST = 20, 100  # guesses at how many times longer than a GPU an unmeasured CPU takes
 
 
@@ -26,7 +27,9 @@ class _History:
     """What one processor has shown with one kind of task."""
 
     finished: bool = False
-    paces: deque[float] = field(default_factory=lambda: deque(maxlen=5))  # seconds for a unit of cost, on one thread
+    paces: deque[float] = field(
+        default_factory=lambda: deque(maxlen=_SAMPLES)
+    )  # seconds for a unit of cost, on one thread
     cold_pace: float = 0.0  # on the CPU, that of a task which also had to load code
     on_host: float = 1.0  # how many of a GPU's threads are, on average, not waiting for it
     busy_seconds: float = 0.0  # since a GPU last had no such task to run
@@ -63,6 +66,12 @@ class Gpu(Processor):
         """How many threads it takes to keep this GPU busy: more, the more of a task is spent on the host."""
         return _QUEUE_DEPTH + round(self.history[kind].on_host)
 
+    def worth_feeding(self, work: "Work", on_cpu: float, left: float) -> bool:
+        """One that seems slower than the thread that feeds it gets a task at a time, while there is doubt and time."""
+        seconds = self.seconds(work)
+        doubt = len(self.history[work.kind].paces) < _SAMPLES or seconds < 2 * on_cpu
+        return not seconds > on_cpu or (doubt and not self.count(work.kind) and seconds < left / 2)
+
     def has_room(self, work: "Work", least_feeders: int = 0) -> bool:
         if self.state != "open" or not self.running:
             return not self.running
@@ -93,23 +102,22 @@ class Sharing:
             return free[0] if free else None
 
         on_cpu, left = self.cpu.seconds(work), self._seconds_left(work.kind)
+        ready = [gpu for gpu in gpus if gpu.state == "open"]
+        known = [seconds for gpu in ready if (seconds := gpu.seconds(work)) >= 0]
+        if known and math.isnan(on_cpu) and not self.cpu.count(work.kind) and _SLOW * min(known) <= left:
+            return self.cpu  # to learn its speed
         for gpu in free:
             if gpu.state == "closed":
                 if self.cpu.history[work.kind].paces and max(left, on_cpu) > START_SECONDS:
                     return gpu
-            # A GPU that seems slower than the thread that feeds it gets a task only while it cannot finish last.
-            elif not gpu.seconds(work) > on_cpu or (not gpu.count(work.kind) and gpu.seconds(work) < left / 2):
+            elif gpu.worth_feeding(work, on_cpu, left):
                 return gpu
 
-        ready = [gpu for gpu in gpus if gpu.state == "open"]
-        known = [seconds for gpu in ready if (seconds := gpu.seconds(work)) >= 0]
         if not known:
             return None if ready and patient else self.cpu
         if on_cpu <= 2 * min(known):  # waiting for a turn would take about as long
             return self.cpu
-        if math.isnan(on_cpu):  # let one task find out, and assume the worst meanwhile
-            if not self.cpu.count(work.kind) and _SLOW * min(known) <= left:
-                return self.cpu
+        if math.isnan(on_cpu):
             on_cpu = _SLOWEST * min(known)
         # A queue that is younger than this task would take is only a burst, and waiting for it is quicker.
         saturated = all(gpu.history[work.kind].busy_seconds >= on_cpu for gpu in ready)

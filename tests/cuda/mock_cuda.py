@@ -98,8 +98,6 @@ def _malloc(address, size):
 @mocks("cudaMemcpyAsync", c_size_t, c_size_t, c_size_t, c_int, c_size_t)
 def _copy(target, source, size, kind, stream):
     check_allocated(stream, {1: target, 2: source}[kind], size)
-    if kind == 1:
-        source = ctypes.string_at(source, size)
     _queues[stream].append(lambda: ctypes.memmove(target, source, size))
 
 

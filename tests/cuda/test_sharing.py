@@ -60,7 +60,9 @@ def uneven(count, seconds):
     return (seconds * np.random.default_rng(count).uniform(0.5, 1.5, count)).tolist()
 
 
-@pytest.mark.parametrize(("threads", "gpu_speeds"), [(16, [80]), (16, [20]), (64, [80, 30]), (4, [3]), (8, [0.5])])
+@pytest.mark.parametrize(
+    ("threads", "gpu_speeds"), [(16, [80]), (16, [20]), (64, [80, 30]), (4, [3]), (8, [0.5]), (2, [0.05])]
+)
 def test_together_beats_either_alone_and_is_near_the_ideal(threads, gpu_speeds):
     costs = uneven(3000, 1.0)
 

@@ -74,7 +74,6 @@ class Card(Device):
 
     @_translated()
     def _copy_up(self, array: DeviceArray, values: np.ndarray) -> None:
-        # From pageable memory, this returns once the driver has taken its own copy.
         runtime.memcpyAsync(array.address, values.ctypes.data, array.nbytes, runtime.memcpyHostToDevice, _stream())
 
     @_translated()

@@ -79,7 +79,7 @@ class _Stream(threading.local):
 class Device(ABC):
     """One GPU, shared by threads. Each works inside ``with device.stream():``.
 
-    A thread's calls take effect in order, and only `download` and `synchronize` wait for them. Streams are
+    A thread's calls take effect in order, and only transfers and `synchronize` wait for them. Streams are
     independent, so one thread's transfers overlap another's kernels.
     """
 
@@ -134,7 +134,10 @@ class Device(ABC):
         """Copy an array of any layout to the device. The original may change as soon as this returns."""
         array = self.empty(values.shape, values.dtype)
         if array.nbytes:
-            self._copy_up(array, np.ascontiguousarray(values))
+            values = np.ascontiguousarray(values)
+            with self._waiting():
+                self._copy_up(array, values)
+                self._wait()  # a driver may or may not have taken a copy of its own
         return array
 
     def download(self, array: DeviceArray) -> np.ndarray:
