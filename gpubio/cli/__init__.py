@@ -1,5 +1,6 @@
 """The ``gpubio`` command. Each subcommand's module is imported only when that subcommand is used."""
 
+import gc
 import logging
 import os
 import signal
@@ -82,4 +83,8 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A polite kill unwinds like Ctrl-C, so that partial outputs and temporary stores are removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    sys.exit(run(sys.argv[1:]))
+    # Imports make many objects and no garbage. Collecting among them, and again at exit, costs a tenth of a short run.
+    gc.set_threshold(200_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

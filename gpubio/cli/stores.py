@@ -2,8 +2,11 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import click
+
+from gpubio.cli.coabundance import layout_options
 
 
 @click.command()
@@ -11,10 +14,11 @@ import click
 @click.argument("store")
 @click.option(
     "--kind",
-    type=click.Choice(["sequences", "profiles", "alignment"]),
-    help="What FILE holds.  [default: profiles if it looks so, and otherwise sequences]",
+    type=click.Choice(["sequences", "profiles", "alignment", "table"]),
+    help="What FILE holds.  [default: profiles or a table if it looks so, and otherwise sequences]",
 )
-def ingest(file: str, store: str, kind: str | None) -> None:
+@layout_options
+def ingest(file: str, store: str, kind: str | None, **layout: Any) -> None:
     """Read FILE once into a Zarr STORE, which every command takes in its place."""
     import gpubio
     from gpubio.io.output import check_outputs
@@ -27,6 +31,10 @@ def ingest(file: str, store: str, kind: str | None) -> None:
         from gpubio.phylo.alignments import ingest_alignment
 
         ingest_alignment(file, store)
+    elif kind == "table":
+        from gpubio.coabundance.reading import ingest_table
+
+        ingest_table(file, store, **layout)
     else:
         (gpubio.read_profiles if kind == "profiles" else gpubio.read_sequences)(file, store=store)
     click.echo(_describe(store), err=True)
@@ -45,11 +53,13 @@ def info(store: str, as_json: bool) -> None:
 def _guess_kind(file: str) -> str:
     from gpubio.io.hmmfile import looks_like_profiles
     from gpubio.io.source import Source
+    from gpubio.io.table_formats import looks_like_table
 
     if file == "-" or not Path(file).is_file():  # a pipe can be read only once
         return "sequences"
     with Source(file) as source:
-        return "profiles" if looks_like_profiles(source.read(65536)) else "sequences"
+        start = source.read(65536)
+    return "profiles" if looks_like_profiles(start) else "table" if looks_like_table(start) else "sequences"
 
 
 def _describe(store: str) -> str:

@@ -77,7 +77,7 @@ class SearchResults:
                     stream.flush()
 
 
-class Table(Lazy["pd.DataFrame"]):
+class LazyTable(Lazy["pd.DataFrame"]):
     """A table whose rows are not computed yet. ``compute()`` gives a pandas data frame."""
 
     def __init__(self, graph: Any, key: Key, columns: tuple[str, ...]) -> None:
@@ -85,7 +85,7 @@ class Table(Lazy["pd.DataFrame"]):
         self.columns = columns
 
     def __repr__(self) -> str:
-        return f"<Table, not computed: {', '.join(self.columns)}>"
+        return f"<LazyTable, not computed: {', '.join(self.columns)}>"
 
     def to_pandas(self) -> "pd.DataFrame":
         """Compute the table."""
@@ -107,13 +107,13 @@ class Search(Lazy[SearchResults]):
         return f"<Search, not computed: {mode} of {profiles:,} profiles and {sequences:,} sequences>"
 
     @property
-    def hits(self) -> Table:
+    def hits(self) -> LazyTable:
         """A row for each reported pair of profile and sequence."""
-        return Table(*self._then("hit-table", getattr, "hits"), frames.HIT_COLUMNS)
+        return LazyTable(*self._then("hit-table", getattr, "hits"), frames.HIT_COLUMNS)
 
     @property
-    def domains(self) -> Table:
+    def domains(self) -> LazyTable:
         """A row for each reported domain."""
-        return Table(
+        return LazyTable(
             *self._then("domain-table", getattr, "domains"), frames.domain_columns(self._inputs.options.alignments)
         )

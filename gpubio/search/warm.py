@@ -5,7 +5,10 @@ from gpubio.search.api import hmmsearch
 
 
 def warm() -> None:
-    """Import what search tasks need, and compile or load every CPU kernel, by running a tiny search."""
+    """Import what search tasks need, and compile or load the CPU kernels, by running a tiny search.
+
+    Their variants for very large matrices are left until one is needed.
+    """
     import zarr  # noqa: F401
 
     hmm = next(examples.profiles())
