@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpubio.errors import UsageError
-from gpubio.io.output import format_suffix
+from gpubio.io.output import format_suffix, open_output
 from gpubio.io.source import PathLike
 
 GAP = ord("-")
 _STRONG = ("STA", "NEQK", "NHQK", "NDEQ", "QHRK", "MILV", "MILF", "HY", "FYW")
 _WEAK = ("CSA", "ATV", "SAG", "STNK", "STPA", "SGND", "SNDEQK", "NDEQHK", "NEQHRK", "FVLIM", "HFY")
-_SUFFIXES = {
+SUFFIXES = {
+    "fasta": (".afa",),
     "clustal": (".aln", ".clustal", ".clw"),
     "phylip": (".phy", ".phylip"),
     "nexus": (".nex", ".nxs", ".nexus"),
@@ -38,10 +39,16 @@ class Text:
 def choose_format(path: PathLike, form: str | None) -> str:
     """The format that is named, or else the one that the suffix stands for, or else FASTA."""
     if form is None:
-        return next((name for name, suffixes in _SUFFIXES.items() if format_suffix(path) in suffixes), "fasta")
-    if form.lower() not in WRITERS:
-        raise UsageError(f"the format must be one of {', '.join(WRITERS)}, not {form!r}.")
+        return next((name for name, suffixes in SUFFIXES.items() if format_suffix(path) in suffixes), "fasta")
+    if form.lower() not in _WRITERS:
+        raise UsageError(f"the format must be one of {', '.join(_WRITERS)}, not {form!r}.")
     return form.lower()
+
+
+def write_text(text: Text, path: PathLike, form: str) -> None:
+    with open_output(path) as stream:
+        for piece in _WRITERS[form](text):
+            stream.write(piece)
 
 
 def conservation(letters: NDArray[np.uint8], protein: bool) -> bytes:
@@ -144,7 +151,7 @@ def _stockholm(text: Text) -> Iterator[bytes]:
     yield b"//\n"
 
 
-WRITERS: dict[str, Callable[[Text], Iterator[bytes]]] = {
+_WRITERS: dict[str, Callable[[Text], Iterator[bytes]]] = {
     "fasta": _fasta,
     "clustal": _clustal,
     "phylip": _phylip,

@@ -1,0 +1,1 @@
+"""ClustalW's method, and its command line."""

@@ -1,0 +1,222 @@
+"""ClustalW's method of aligning (Thompson, Higgins and Gibson, 1994), with the defaults of its version 2.1."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpubio.alphabet import PROTEIN
+from gpubio.msa import matrices
+from gpubio.msa.guide import Guide, Joins, Pair, joins_of
+from gpubio.msa.matrices import Matrix
+from gpubio.msa.measures import LocalIdentity, Measure, quick_measure, seconds
+from gpubio.msa.methods import Method
+from gpubio.phylo.trees import Tree
+from gpubio_kernels.cpu.msa.layout import (
+    GAP_EXTEND,
+    GAP_OPEN,
+    SCHEME,
+    SETTINGS,
+    PairScoring,
+    Penalties,
+    Scoring,
+    Sequences,
+)
+
+PROTEIN_SERIES, DNA_SERIES = ("gonnet", "blosum", "pam", "id"), ("iub", "clustalw")
+MOST_JOINED = 5000  # sequences in a neighbour-joining guide tree
+_MOST_SECONDS = 200  # for all local alignments, on one core
+_SHORT = 100
+# Factors for opening a gap: in proteins at all, where there is one already, and within a hydrophilic run.
+_OPENING, _AT_GAP, _HYDROPHILIC = 0.33, 0.6, 0.67
+# How much dearer a gap is next to each residue, from Pascarella and Argos's counts.
+_GAP_FACTORS = "1.13 1.13 .96 1.31 1.20 .61 1.00 1.32 .96 1.21 1.29 .63 .74 1.07 .72 .76 .89 1.25 1.23 1.00"
+
+Table = tuple[tuple[float, ...], ...]  # a user's matrix
+
+
+class _Choice(NamedTuple):
+    """A matrix for groups of more than this identity, and what the cost of opening a gap is multiplied by."""
+
+    identity: float
+    matrix: Matrix
+    factor: float
+    if_short: bool = False  # only for groups under _SHORT residues
+
+
+def _series(name: str | Table, protein: bool) -> list[_Choice]:
+    named, gonnet = matrices.named, matrices.gonnet
+    match name:
+        case "gonnet":
+            longer = [
+                _Choice(0.25, gonnet(120), 0.5),
+                _Choice(-1, gonnet(350), 0.5, True),
+                _Choice(-1, gonnet(160), 0.5),
+            ]
+            return [_Choice(0.35, gonnet(80), 0.25), _Choice(0.25, gonnet(250), 0.5, True), *longer]
+        case "blosum":
+            steps = ((0.8, 80, 0.75), (0.6, 62, 0.75), (0.4, 45, 0.75), (0.3, 45, 0.5), (0.2, 45, 0.6), (-1, 30, 0.6))
+            return [_Choice(identity, named(f"BLOSUM{number}"), factor) for identity, number, factor in steps]
+        case "pam":
+            return [
+                _Choice(least, named(f"PAM{n}"), 0.75) for least, n in ((0.8, 20), (0.6, 60), (0.4, 120), (-1, 350))
+            ]
+        case "id":
+            return [_Choice(-1, 10 * np.eye(20), 1)]
+        case "iub":
+            return [_Choice(-1, matrices.nucleotide(10, -9, -9), 1)]
+        case "clustalw":
+            return [_Choice(-1, 10 * np.eye(4), 0.66)]
+    return [_Choice(-1, np.array(name), 0.5 if protein else 1)]
+
+
+@dataclass(frozen=True)
+class ClustalW(Method):
+    """Penalties of None are the alphabet's defaults. A matrix is a series' name, or a user's scores."""
+
+    protein: bool
+    quick: bool = False
+    clustering: str = "nj"
+    pair_matrix: str | Table | None = None
+    pair_open: float | None = None
+    pair_extend: float | None = None
+    matrix: str | Table | None = None
+    open: float | None = None
+    extend: float | None = None
+    gap_distance: int = 4
+    end_gaps: bool = False
+    residue_gaps: bool = True
+    hydrophilic: str = "GPSNDQEKR"
+    divergence: float = 0.3
+    transitions: float = 0.5
+    negative: bool = False
+    weighted: bool = True
+
+    def measure(self, sequences: Sequences) -> Measure:
+        exact = None if self.quick else LocalIdentity.of(self._pair_scoring(sequences), sequences)
+        if exact and len(sequences.lengths) <= MOST_JOINED and seconds(exact, sequences.lengths) <= _MOST_SECONDS:
+            return exact
+        return quick_measure(sequences, 20 if self.protein else 4)
+
+    def joining(self, count: int) -> str:
+        return self.clustering if count <= MOST_JOINED else "single"
+
+    def _pair_scoring(self, sequences: Sequences) -> PairScoring:
+        """In tenths. As in ClustalW, opening a gap costs more than the stated penalty, and more in longer proteins."""
+        name = self.pair_matrix or ("gonnet" if self.protein else "iub")
+        if name in ("blosum", "pam"):
+            scores = matrices.named("BLOSUM30" if name == "blosum" else "PAM350")
+        else:
+            scores = matrices.gonnet(250) if name == "gonnet" else _series(name, self.protein)[0].matrix
+        opening, extension = self._gaps(self.pair_open, self.pair_extend, 0.1)
+        if self.protein:
+            opening = (opening + math.log(np.median(sequences.lengths))) * (max(_mismatch(scores), 0) or 1)
+        tenths = np.pad(10 * scores, (0, 1)).round().astype(np.int32)
+        return PairScoring(tenths, round(20 * opening), round(10 * extension))
+
+    def _gaps(self, opening: float | None, extension: float | None, protein_extension: float) -> tuple[float, float]:
+        defaults = (10, protein_extension) if self.protein else (15, 6.66)
+        return defaults[0] if opening is None else opening, defaults[1] if extension is None else extension
+
+    @cached_property
+    def _choices(self) -> list[_Choice]:
+        return _series(self.matrix or ("gonnet" if self.protein else "iub"), self.protein)
+
+    @property
+    def scoring(self) -> Scoring:
+        """Scores are shifted to be positive, so that a residue never does worse than a gap that is already there."""
+        tables, costs = [], []
+        for choice in self._choices:
+            shift = 0 if self.negative else -min(choice.matrix.min(), 0)
+            table = choice.matrix + shift
+            if not self.protein and not isinstance(self.matrix, tuple):
+                table += matrices.nucleotide(0, self.transitions * table[0, 0], 0)
+            tables.append(table)
+            costs.append(Penalties(self.gap_distance, self.end_gaps, _AT_GAP, _HYDROPHILIC, table.mean()))
+        traits = np.zeros((2, len(tables[0])), np.float32)
+        traits[0] = np.array(_GAP_FACTORS.split(), float) if self.protein and self.residue_gaps else 1
+        if self.protein:
+            traits[1] = [letter in self.hydrophilic for letter in PROTEIN.canonical]
+        return Scoring(np.array(tables, np.float32), traits, np.array(costs, np.float32), clustal=True)
+
+    def weights(self, joins: Joins) -> NDArray[np.float64]:
+        return joins.weights() if self.weighted else np.ones(joins.leaves)
+
+    def guide(self, tree: Tree, sequences: Sequences) -> Guide:
+        joins = joins_of(tree)
+        pairs, identities = _delay(joins, self.divergence)
+        return Guide.of(pairs, self.settings(pairs, identities, sequences.lengths.tolist()), self.weights(joins))
+
+    def settings(
+        self, pairs: Sequence[Pair], identities: Sequence[float], lengths: Sequence[int]
+    ) -> NDArray[np.float32]:
+        """The matrix and gap penalties of each merge, from the identity of its groups and their longest sequences."""
+        opening, extension = self._gaps(self.open, self.extend, 0.2)
+        mismatches = [_mismatch(choice.matrix) for choice in self._choices]
+        settings, longest = np.zeros((len(pairs), SETTINGS), np.float32), list(lengths)
+        for row, (a, b), identity in zip(settings, pairs, identities, strict=True):
+            shorter, longer = sorted((longest[a], longest[b]))
+            longest.append(longer)
+            index, choice = next(
+                (index, choice)
+                for index, choice in enumerate(self._choices)
+                if max(identity, 0) > choice.identity and (shorter < _SHORT or not choice.if_short)
+            )
+            if not self.protein:
+                gaps = opening * choice.factor, extension * choice.factor
+            elif self.negative or mismatches[index] <= 0:
+                gaps = opening, extension
+            else:
+                unlike = max(1 + math.log10(shorter / longer) / 2, 0.9)
+                gaps = (
+                    _OPENING * opening * choice.factor * mismatches[index] * math.log10(max(shorter, 2)) / unlike,
+                    extension,
+                )
+            row[SCHEME], row[GAP_OPEN], row[GAP_EXTEND] = index, round(gaps[0], 2), gaps[1]
+        return settings
+
+
+def _mismatch(matrix: Matrix) -> float:
+    """The mean cost of two different letters."""
+    return -float(matrix[~np.eye(len(matrix), dtype=bool)].mean())
+
+
+def nearest_identities(joins: Joins) -> NDArray[np.float64]:
+    """For each leaf, 1 minus its distance along the tree to the nearest other leaf."""
+    down, lengths = [0.0] * joins.leaves, joins.lengths
+    for a, b in joins.pairs:
+        down.append(min(down[a] + lengths[a], down[b] + lengths[b]))
+    up = [math.inf] * len(down)
+    for node in range(len(down) - 1, joins.leaves - 1, -1):
+        a, b = joins.pairs[node - joins.leaves]
+        for child, sibling in ((a, b), (b, a)):
+            up[child] = lengths[child] + min(up[node], down[sibling] + lengths[sibling])
+    return 1 - np.array(up[: joins.leaves])
+
+
+def _delay(joins: Joins, divergence: float) -> tuple[list[Pair], list[float]]:
+    """The pairs and their identities, with the sequences that are like no other left to the end, least alike last."""
+    nearest = nearest_identities(joins)
+    ranked = np.argsort(-nearest, kind="stable").tolist()
+    late = [leaf for leaf in ranked[1:] if nearest[leaf] <= divergence]
+    groups: list[int | None] = list(range(joins.leaves))
+    for leaf in late:
+        groups[leaf] = None
+    pairs, identities = list[Pair](), list[float]()
+
+    def join(a: int | None, b: int | None, identity: float) -> int | None:
+        if a is None or b is None:
+            return b if a is None else a
+        pairs.append((a, b))
+        identities.append(identity)
+        return joins.leaves + len(pairs) - 1
+
+    for (a, b), identity in zip(joins.pairs, joins.identities().tolist(), strict=True):
+        groups.append(join(groups[a], groups[b], identity))
+    for leaf in late:
+        groups.append(join(groups[-1], leaf, nearest[leaf]))
+    return pairs, identities

@@ -1,0 +1,173 @@
+"""Ways to say how alike two unaligned sequences are. Each gives about their share of identical residues."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpubio_kernels.cpu.msa import pairs as cpu
+from gpubio_kernels.cpu.msa.layout import PairScoring, Sequences
+
+if TYPE_CHECKING:
+    from gpubio_kernels.cuda.device import Device
+
+Tile = NDArray[np.float32]
+_LONGEST_ON_GPU = 4096
+_LONG = 1000  # a mean length from which words tell enough
+_MOST_CELLS_IF_LONG = 1e11
+_CELLS_PER_PAIR = 2500  # what a pair costs besides its cells
+
+
+class Measure(ABC):
+    kind: ClassVar[str]
+    rate: ClassVar[float]  # about how much cost one core clears in a second
+
+    @abstractmethod
+    def tile(self, device: "Device | None", rows: Sequences, columns: Sequences | None) -> Tile:
+        """The similarity of each pair; without `columns`, of the rows among themselves."""
+
+    def cost(self, rows: NDArray[np.int64], columns: NDArray[np.int64]) -> float:
+        """Of a tile of sequences with these lengths."""
+        return float(rows.sum()) * float(columns.sum()) + _CELLS_PER_PAIR * len(rows) * len(columns)
+
+    def suits_gpu(self, longest: int) -> bool:
+        return longest <= _LONGEST_ON_GPU
+
+
+def _scores(name: str, device: "Device | None", rows: Sequences, columns: Sequences | None, *args: Any) -> Any:
+    if device is None:
+        scores = getattr(cpu, name)(rows, columns, *args)
+    else:
+        from gpubio_kernels.cuda.msa import pairs as cuda
+
+        scores = getattr(cuda, name)(device, rows, columns, *args)
+    return scores + scores.T if columns is None else scores
+
+
+def _relative(scores: NDArray[np.int32], rows: NDArray[np.int64], columns: NDArray[np.int64]) -> Tile:
+    """Scores over a mean of the two greatest possible ones. It leans to the greater, so that fragments join late."""
+    first, second = np.maximum(rows, 1).astype(np.float32), np.maximum(columns, 1).astype(np.float32)
+    mean = np.sqrt(np.outer(first, second)) * np.float32(0.8) + np.maximum.outer(first, second) * np.float32(0.2)
+    return scores.astype(np.float32) / mean
+
+
+@dataclass(frozen=True)
+class Subsequence(Measure):
+    """The longest common subsequence, with the letters of each of `groups` taken as one."""
+
+    kind, rate = "subsequences", 1.5e11
+    groups: tuple[int, ...] = ()  # each code's group
+
+    def tile(self, device: "Device | None", rows: Sequences, columns: Sequences | None) -> Tile:
+        if self.groups:
+            table = np.array(self.groups, np.uint8)
+            rows, columns = (
+                rows._replace(codes=table[rows.codes]),
+                columns and columns._replace(codes=table[columns.codes]),
+            )
+        shares = _relative(_scores("common_lengths", device, rows, columns), rows.lengths, (columns or rows).lengths)
+        return 1 - (1 - shares) * np.float32(1.25)  # unrelated sequences have much in common too
+
+
+@dataclass(frozen=True, eq=False)
+class LocalScore(Measure):
+    """The score of the best local alignment, against those of the two sequences with themselves."""
+
+    kind, rate = "local-scores", 1e10
+    scoring: PairScoring
+
+    def tile(self, device: "Device | None", rows: Sequences, columns: Sequences | None) -> Tile:
+        own = [_summed(self.scoring.matrix.diagonal(), side) for side in (rows, columns or rows)]
+        return _relative(_scores("local_scores", device, rows, columns, self.scoring), *own)
+
+    def fits(self, sequences: Sequences) -> bool:
+        return int(_summed(self.scoring.matrix.max(axis=1), sequences).max()) < 1 << 15
+
+
+@dataclass(frozen=True, eq=False)
+class LocalIdentity(Measure):
+    """ClustalW's: the identities in the best local alignment, over the shorter length.
+
+    They are counted in the low `bits` of the score, so of two alignments that tie, the one with more of them counts.
+    """
+
+    kind, rate = "local-identities", 5e9
+    scoring: PairScoring
+    bits: int
+
+    @classmethod
+    def of(cls, scoring: PairScoring, sequences: Sequences) -> "LocalIdentity | None":
+        """None if the sequences are too long for both numbers to fit 32 bits."""
+        bits, matrix = int(sequences.lengths.max()).bit_length(), scoring.matrix.astype(np.int64)
+        greatest = int(_summed(np.maximum(matrix.max(axis=1), 0), sequences).max())
+        if max(greatest + 1, scoring.open + 2 * scoring.extend, -matrix.min()) << bits >= 1 << 31:
+            return None
+        packed = (matrix << bits) + np.diag(np.arange(len(matrix)) < len(matrix) - 1)
+        return cls(PairScoring(packed.astype(np.int32), scoring.open << bits, scoring.extend << bits), bits)
+
+    def tile(self, device: "Device | None", rows: Sequences, columns: Sequences | None) -> Tile:
+        identities = _scores("local_scores", device, rows, columns, self.scoring) & (1 << self.bits) - 1
+        return (identities / np.minimum.outer(rows.lengths, (columns or rows).lengths)).astype(np.float32)
+
+
+def _summed(values: NDArray[Any], sequences: Sequences) -> NDArray[np.int64]:
+    return np.add.reduceat(values[sequences.codes], sequences.offsets[:-1], dtype=np.int64)
+
+
+@dataclass(frozen=True)
+class Words(Measure):
+    """The share of words in common, from a fixed sample of all words, hashed into bins."""
+
+    kind, rate = "words", 1e10
+    letters: int
+    length: int  # of a typical sequence
+    _BINS: ClassVar[int] = 1 << 13
+
+    def tile(self, device: "Device | None", rows: Sequences, columns: Sequences | None) -> Tile:
+        size = math.ceil(math.log(max(self.length, 2), self.letters)) + (3 if self.letters == 4 else 2)
+        first = self._sketch(rows, size)
+        second = first if columns is None else self._sketch(columns, size)
+        a, b = first.sum(axis=1, dtype=float), second.sum(axis=1, dtype=float)
+        # Counts are exact in float32. This is their correlation, which takes out what bins share by chance.
+        spread = np.sqrt(np.outer(a * (self._BINS - a), b * (self._BINS - b)))
+        shared = np.clip(((first @ second.T).astype(float) * self._BINS - np.outer(a, b)) / np.maximum(spread, 1), 0, 1)
+        steps = 1 << 12  # a table, because powers round differently from CPU to CPU
+        return (
+            (np.linspace(0, 1, steps + 1) ** (1 / size)).round(6).astype(np.float32)[(shared * steps + 0.5).astype(int)]
+        )
+
+    def cost(self, rows: NDArray[np.int64], columns: NDArray[np.int64]) -> float:
+        return float(self._BINS * len(rows) * len(columns) + 400 * (rows.sum() + columns.sum()))
+
+    def suits_gpu(self, longest: int) -> bool:
+        return False
+
+    def _sketch(self, sequences: Sequences, size: int) -> NDArray[np.float32]:
+        bins = np.zeros((len(sequences.lengths), self._BINS), np.float32)
+        limit = int(min(self._BINS / 4 / self.length, 1) * (1 << 24))
+        for row, codes in zip(bins, np.split(sequences.codes, sequences.offsets[1:-1]), strict=True):
+            count = max(len(codes) - size + 1, 0)
+            words, known = np.zeros(count, np.uint64), np.ones(count, bool)
+            for start in range(size):
+                words = words * np.uint64(self.letters) + codes[start : start + count]
+                known &= codes[start : start + count] < self.letters
+            hashes = words[known] * np.uint64(0x9E3779B97F4A7C15)
+            hashes = (hashes ^ hashes >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9)
+            row[hashes[hashes >> np.uint64(40) < limit] >> np.uint64(24) & np.uint64(self._BINS - 1)] = 1
+        return bins
+
+
+def quick_measure(sequences: Sequences, letters: int) -> Measure:
+    """Subsequences, or words if the sequences are long and not few."""
+    lengths = sequences.lengths
+    if lengths.mean() > _LONG and Subsequence().cost(lengths, lengths) / 2 > _MOST_CELLS_IF_LONG:
+        return Words(letters, int(lengths.mean()))
+    return Subsequence()
+
+
+def seconds(measure: Measure, lengths: NDArray[np.int64]) -> float:
+    """About how long all pairs would take one core."""
+    return measure.cost(lengths, lengths) / 2 / measure.rate

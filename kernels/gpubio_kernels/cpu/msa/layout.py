@@ -1,0 +1,112 @@
+"""The arrays that the alignment kernels share. Importing this module does not import Numba."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Sums of floats depend on their grouping, so profiles are aligned eight columns at a time on every CPU.
+LANES = 8
+
+# A profile has SLOTS floats for each column, all sums of sequence weights: one for each letter, then one for unknown
+# letters; and the weight of the residues that follow one in the column before, that start a sequence, and that end one.
+SLOTS, RUN, FIRST, LAST = 24, 21, 22, 23
+EXTRA = 21  # of the scoring features, the one after the letters
+
+# A side is a profile laid out for aligning, a row for each property. Column j counts from 1, and boundary j follows it.
+# Rows below SLOTS hold the profile's slots as shares of its weight.
+FILLED = 24  # the share of sequences with a residue in the column
+INSIDE = 25  # the share that has residues on both sides of the boundary
+TRAIT = 26  # the column's mean of a property of residues
+STRENGTH = 27  # what the column's scores are multiplied by
+RARITY = 28  # the weight of the EXTRA feature
+GAIN = 29  # what a correct match of the column is worth
+# A gap at boundary i of one side that faces columns j to k of the other costs
+#     HOST[i] * (OPEN[j] + CLOSE[k]) + HOST_ADD[i] + HOST_EXTEND[i] * (EXTEND[j] + ... + EXTEND[k]).
+OPEN, CLOSE, EXTEND, HOST, HOST_ADD, HOST_EXTEND = range(30, 36)
+SUMMED = 36  # the running sum of EXTEND
+TABLE = 37  # from here, a row for each feature: its score against the column
+SIDE_ROWS = TABLE + EXTRA + 1
+MARGIN = 48  # floats in each row beyond its columns
+
+# A path has a byte for each column of a merged profile: which of the two profiles have a column there.
+LEFT, RIGHT, BOTH = 1, 2, 3
+
+# A program is a tree in post-order. A step pushes the sequence of its number or the next given profile, or merges two.
+MERGE, GIVEN = -1, -2
+
+
+class Sequences(NamedTuple):
+    """Letter codes laid end to end. The code after the canonical letters stands for any other."""
+
+    codes: NDArray[np.uint8]
+    offsets: NDArray[np.int64]  # (sequences + 1,)
+
+    @property
+    def lengths(self) -> NDArray[np.int64]:
+        return np.diff(self.offsets)
+
+    def take(self, chosen: NDArray[np.int64]) -> "Sequences":
+        starts, ends = self.offsets[chosen], self.offsets[chosen + 1]
+        pieces = [self.codes[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+        return Sequences(np.concatenate([self.codes[:0], *pieces]), np.concatenate([[0], np.cumsum(ends - starts)]))
+
+
+class PairScoring(NamedTuple):
+    """For local alignments of two sequences. A gap of k residues costs ``open + k * extend``."""
+
+    matrix: NDArray[np.int16] | NDArray[np.int32]  # (codes, codes); scores are summed in its type
+    open: int
+    extend: int
+
+
+class Costs(NamedTuple):
+    """The constants of the probabilistic scoring, in bits or as plain factors. `sides.py` gives the formulas."""
+
+    scale: float
+    scale_deep: float
+    shift: float
+    shift_deep: float
+    trust: float
+    saturation: float
+    rarity: float
+    rarity_floor: float
+    fragments: float
+    open: float
+    extend: float
+    guest_edge: float
+    guest_gap: float
+    guest_end: float
+    host_edge: float
+    host_gap: float
+    host_end: float
+    extend_gap: float
+    extend_end: float
+    trait_near: float
+    trait_far: float
+    gain_floor: float
+    eagerness: float
+
+
+class Penalties(NamedTuple):
+    """The constants of ClustalW's method that are the same for every merge."""
+
+    reach: float  # of the dearer zone around a gap
+    end_gaps: float  # 1 if they have such a zone too
+    at_gap: float  # the factor for opening a gap where there is one
+    hydrophilic: float  # and within a run of hydrophilic residues
+    unknown: float  # the score of an unknown letter
+
+
+class Scoring(NamedTuple):
+    """How profiles are scored against each other."""
+
+    matrices: NDArray[np.float32]  # (schemes, letters, letters): odds, or scores for ClustalW's method
+    traits: NDArray[np.float32]  # (2, letters). Hydrophobicity and background; or gap factors and hydrophilic or not
+    costs: NDArray[np.float32]  # for each scheme a Costs, or for ClustalW's method a Penalties
+    clustal: bool
+
+
+# Each merge has these settings, as floats.
+SETTINGS = 4
+DECODE, SCHEME, GAP_OPEN, GAP_EXTEND = range(SETTINGS)  # DECODE is 1 for posterior decoding, 0 for the best path

@@ -1,0 +1,1 @@
+"""Scores of sequence pairs on a GPU."""
