@@ -72,6 +72,11 @@ def run(arguments: list[str]) -> int:
     except GpubioError as error:
         click.echo(f"gpubio: error: {error}", err=True)
         return 2 if isinstance(error, UsageError) else 1
+    except OSError as error:
+        if error.filename is None:
+            raise
+        click.echo(f"gpubio: error: {error.filename}: {error.strerror}.", err=True)
+        return 1
     finally:
         for logger in loggers:
             logger.removeHandler(handler)

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
 
 def _file(flag: str, name: str, help: str, **more: Any) -> Any:
-    return click.option(flag, name, metavar="FILE", help=help, **more)
+    return click.option(
+        flag, name, type=click.Path(dir_okay=False, readable=False, allow_dash=True), metavar="FILE", help=help, **more
+    )
 
 
 def _number(flag: str, help: str) -> Any:
@@ -100,6 +102,7 @@ def hmmscan(**given: Any) -> None:
 
 def _search(mode: "Mode", profiles: str, sequences: str, execution: "Execution", **given: Any) -> None:
     from gpubio.io.output import check_outputs
+    from gpubio.io.profiles import text_or_pressed
     from gpubio.search.api import plan_search
     from gpubio.search.formats.common import Style
     from gpubio.search.formats.frames import check_format
@@ -123,8 +126,9 @@ def _search(mode: "Mode", profiles: str, sequences: str, execution: "Execution",
     paths = {name: path for name, path in paths.items() if path not in (None, os.devnull)}
     alignments = "stockholm" in paths or ("report" in paths and style.alignments)
     switches = {"bias": not given.pop("nobias"), "null2": not given.pop("nonull2"), "alignments": alignments}
+    switches["_every_query"] = "report" in paths or "pfamtblout" in paths
     options = Options(**given, **switches, cutoffs=cutoffs[0] if cutoffs else None)  # type: ignore[arg-type]
-    check_outputs(paths.values(), [profiles, sequences])
+    check_outputs(paths.values(), [text_or_pressed(profiles), sequences])
     for name in paths.keys() & {"hits", "domains"}:
         check_format(paths[name])
 

@@ -24,6 +24,8 @@ def ingest(file: str, store: str, kind: str | None, **layout: Any) -> None:
     from gpubio.io.output import check_outputs
     from gpubio.io.store import check_replaceable
 
+    if store == "-":
+        raise click.UsageError("a store is a folder, so it cannot go to standard output.")
     check_outputs([store], [file])
     check_replaceable(store)
     kind = kind or _guess_kind(file)
@@ -53,8 +55,11 @@ def info(store: str, as_json: bool) -> None:
 def _guess_kind(file: str) -> str:
     from gpubio.io.hmmfile import looks_like_profiles
     from gpubio.io.source import Source
+    from gpubio.io.store import is_store, read_stamp
     from gpubio.io.table_formats import looks_like_table
 
+    if is_store(file):
+        return str(read_stamp(file)["kind"])
     if file == "-" or not Path(file).is_file():  # a pipe can be read only once
         return "sequences"
     with Source(file) as source:

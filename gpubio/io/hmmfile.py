@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from pyhmmer.plan7 import HMM
 
 _BINARY_MAGIC = b"\xed\xed\xe8"
-_FIELD = re.compile(rb"^(NAME|ACC|DESC|LENG|ALPH|GA|TC|NC|STATS)[ \t]+(\S.*)$", re.MULTILINE)
+_FIELD = re.compile(rb"^[ \t]*(NAME|ACC|DESC|LENG|ALPH|GA|TC|NC|STATS)[ \t]+(\S.*)$", re.MULTILINE)
 _BLANK_OR_COMMENT = re.compile(rb"(?:[ \t]*(?:#.*)?\n)*[ \t]*")
 _ALPHABETS = {"amino": "protein", "dna": "DNA", "rna": "RNA"}
 _CUTOFFS = {"ga": "gathering", "tc": "trusted", "nc": "noise"}
@@ -51,7 +51,7 @@ def read_records(source: Source, first: bytes | None = None) -> Iterator[Profile
         _check_start(source.name, line, text)
         skipped, record = _content(text)
         yield _text_record(source.name, line + skipped, record + b"\n//\n")
-        line, text = line + text.count(b"\n") + 1, following
+        line, text = line + text.count(b"\n") + 1, b"#" + following  # the rest of its line is a comment
     skipped, rest = _content(text + b"\n")
     if rest:
         _check_start(source.name, line, text)
@@ -66,6 +66,8 @@ def parse(record: bytes, place: str) -> "HMM":
             hmm = next(file)
     except (ValueError, EOFError, RuntimeError, StopIteration) as error:
         raise InputError(f"{place} cannot be read. {error}") from error
+    if hmm.consensus is None:
+        hmm.set_consensus()
     return hmm
 
 
@@ -75,9 +77,13 @@ def record_of(hmm: "HMM", source: str, line: int = 0) -> ProfileRecord:
     names = (hmm.name or "", hmm.accession or "", hmm.description or "")
     header = ProfileHeader(*names, hmm.M, _ALPHABETS.get(hmm.alphabet.type.lower(), ""), cutoffs, line)
     _check_usable(source, header, calibrated=hmm.evalue_parameters.f_lambda is not None)
+    return header, binary(hmm)
+
+
+def binary(hmm: "HMM") -> bytes:
     stream = io.BytesIO()
     hmm.write(stream, binary=True)
-    return header, stream.getvalue()
+    return stream.getvalue()
 
 
 def _content(text: bytes) -> tuple[int, bytes]:
@@ -136,6 +142,7 @@ class _Rest(io.RawIOBase):
 
     def __init__(self, source: Source, first: bytes) -> None:
         self._source, self._first = source, io.BytesIO(first)
+        self.tail = b""
         self.error: InputError | None = None  # pyhmmer would take an exception for the end of the file
 
     def readable(self) -> bool:
@@ -146,7 +153,7 @@ class _Rest(io.RawIOBase):
             data = self._first.read(len(buffer)) or self._source.read(len(buffer))
         except InputError as error:
             data, self.error = b"", error
-        buffer[: len(data)] = data
+        buffer[: len(data)], self.tail = data, (self.tail + data)[-16:]
         return len(data)
 
 
@@ -164,7 +171,8 @@ def _binary_records(source: Source, first: bytes) -> Iterator[ProfileRecord]:
                 ) from error
             if hmm is None:
                 break
-            count += 1
-            yield record_of(hmm, source.name)
-    if stream.error:
-        raise stream.error
+            count, record = count + 1, record_of(hmm, source.name)
+            yield record
+    # HMMER's reader does not notice a cut within a profile's last array.
+    if stream.error or (count and not record[1].endswith(stream.tail)):
+        raise stream.error or InputError(f"{source.name}: profile {count:,} is truncated.")

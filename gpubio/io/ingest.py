@@ -58,7 +58,8 @@ class Ingest:
     def summary(self) -> dict[str, Any]:
         """The counts, and the alphabet: ``nucleotide``, ``protein``, or ``unknown`` if the letters could be either."""
         bases = [sum(self._letters[list(group)]) for group in (b"Aa", b"Cc", b"Gg", b"TtUu", b"Nn")]
-        if all(bases[:4]) and sum(bases) >= max(0.9 * self._letters.sum(), 20):
+        least_share = 0.99 if self._protein_evidence else 0.9  # silks are proteins of little but G and A
+        if all(bases[:4]) and sum(bases) >= max(least_share * self._letters.sum(), 20):
             alphabet = "nucleotide"
         else:
             alphabet = "protein" if self._protein_evidence else "unknown"

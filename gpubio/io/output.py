@@ -1,6 +1,7 @@
 """The one way to write an output file: it appears under its name only when whole."""
 
 import os
+import re
 import secrets
 import sys
 from collections.abc import Iterable, Iterator
@@ -27,6 +28,12 @@ def format_suffix(path: PathLike) -> str:
     return (path.with_suffix("") if path.suffix in _COMPRESSIONS else path).suffix.lower()
 
 
+def _is_stream(path: Path) -> bool:
+    """Whether `path` is a pipe, a device, or an open descriptor, even one that leads to a file."""
+    descriptor = re.fullmatch(r"/dev/(stderr|fd/\d+)|/proc/self/fd/\d+", os.fspath(path))
+    return bool(descriptor) or (path.exists() and not (path.is_file() or path.is_dir()))
+
+
 @contextmanager
 def reporting_write_errors(path: PathLike) -> Iterator[None]:
     """Turn a system error into one that names the output."""
@@ -51,8 +58,8 @@ def open_output(path: PathLike) -> Iterator[IO[bytes]]:
             sys.stdout.buffer.flush()
         return
     with reporting_write_errors(path):
-        if target.exists() and not target.is_file():
-            with target.open("wb") as stream:
+        if _is_stream(target):
+            with target.open("ab") as stream:
                 yield stream
             return
         compression = _COMPRESSIONS.get(target.suffix)
@@ -73,7 +80,7 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike 
         if path is None or path in ("-", "/dev/stdout"):
             continue
         target = Path(path).resolve()
-        if Path(path).exists() and not (target.is_file() or target.is_dir()):
+        if _is_stream(Path(path)):
             continue
         for used in (target, *target.parents):
             if used in taken:

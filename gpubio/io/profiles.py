@@ -87,11 +87,14 @@ def read_profiles(source: ProfileInput, *, store: PathLike | None = None) -> Pro
     if isinstance(source, ProfileLibrary) and store is None:
         return source
     with ExitStack() as stack:
-        file = stack.enter_context(Source(_text_or_pressed(source))) if isinstance(source, str | os.PathLike) else None
+        file = stack.enter_context(Source(text_or_pressed(source))) if isinstance(source, str | os.PathLike) else None
         name = file.name if file else "the given profiles"
         records = hmmfile.read_records(file) if file else _records_of(source, name)
         if store is not None:
-            records = (hmmfile.record_of(hmmfile.parse(data, header.place(name)), name) for header, data in records)
+            records = (
+                (header._replace(line=0), hmmfile.binary(hmmfile.parse(data, header.place(name))))
+                for header, data in records
+            )
         windows = _windows(records)
         held = [window for window in (next(windows, []), next(windows, [])) if window]
         if not held:
@@ -120,7 +123,8 @@ def read_records(path: str, start: int, rows: Index) -> list[bytes]:
     return records
 
 
-def _text_or_pressed(path: PathLike) -> PathLike:
+def text_or_pressed(path: PathLike) -> PathLike:
+    """The file that is read for `path`: itself, or else its pressed form."""
     pressed = Path(f"{os.fspath(path)}.h3m")
     return pressed if not Path(path).exists() and pressed.exists() else path
 

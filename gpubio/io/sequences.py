@@ -119,8 +119,14 @@ def _records_of(source: Any) -> Iterator[Record]:
     if isinstance(source, SequenceSet):
         yield from source._records()
     elif hasattr(source, "items"):  # a mapping, or a pandas Series
-        for name, sequence in source.items():
-            yield Record(" ".join(str(name).split()).encode(), str(getattr(sequence, "seq", sequence)).encode(), 0)
+        from Bio.Seq import MutableSeq, Seq
+
+        for name, value in source.items():
+            sequence = getattr(value, "seq", value)
+            if not isinstance(sequence, str | bytes | Seq | MutableSeq):
+                raise InputError(f'the given sequences: "{name}" is {value!r:.40}, which is not a sequence.')
+            letters = sequence.encode() if isinstance(sequence, str) else bytes(sequence)
+            yield Record(" ".join(str(name).split()).encode(), letters, 0)
     else:
         for number, record in enumerate([source] if hasattr(source, "seq") else source, 1):
             if not hasattr(record, "seq"):

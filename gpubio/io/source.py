@@ -45,6 +45,8 @@ class Source:
         self._open = ExitStack()
 
     def __enter__(self) -> Self:
+        if self._path == "-" and sys.stdin is None:
+            raise InputError("standard input: cannot be read: it is closed.")
         try:
             raw = sys.stdin.buffer if self._path == "-" else self._open.enter_context(Path(self._path).open("rb"))
         except OSError as error:

@@ -37,10 +37,11 @@ class Options:
     seed: int = 42
     exact: bool = False
     alignments: bool = False
+    _every_query: bool = True  # whether hmmscan keeps the names of queries with no hits, for outputs that list them
 
     @classmethod
     def of(cls, given: dict[str, Any]) -> "Options":
-        known = [field.name for field in fields(cls)]
+        known = [field.name for field in fields(cls) if not field.name.startswith("_")]
         if unknown := [name for name in given if name not in known]:
             raise UsageError(f"there is no option {unknown[0]!r}. The options are: {', '.join(known)}.")
         return cls(**given)

@@ -162,7 +162,9 @@ def name_ranks(names: list[str]) -> NDArray[np.int64]:
 
 
 def _sequence(header: bytes, length: int) -> Named:
-    name, description = split_header(header.partition(b"\x01")[0])  # NCBI joins the headers of duplicates with it
+    name, description = split_header(
+        header.lstrip(b"\x01").partition(b"\x01")[0]
+    )  # NCBI joins the headers of duplicates with it
     return Named(name, "", description, length)
 
 

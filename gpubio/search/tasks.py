@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpubio.alphabet import ALPHABETS, Alphabet
+from gpubio.errors import InputError
 from gpubio.io import hmmfile
 from gpubio.io.chunks import Chunk
 from gpubio.io.hmmfile import ProfileHeader
@@ -57,6 +58,10 @@ def prepare(
 ) -> Group:
     hmms = [hmmfile.parse(record, header.place(source)) for record, header in zip(records, headers, strict=True)]
     tables = replace(profile_set(hmms, ALPHABETS[headers[0].alphabet]), key=key)
+    for header, hmm in zip(headers, hmms, strict=True):
+        arrays = (hmm.match_emissions, hmm.transition_probabilities, hmm.evalue_parameters.as_vector())
+        if not all(np.isfinite(np.asarray(array)).all() for array in arrays):
+            raise InputError(f"{header.place(source)} has a value that is not a number.")
     lines = ("consensus", "consensus_structure", "reference")
     annotations = [Annotation(*(getattr(hmm, line) or "" for line in lines)) for hmm in hmms]
     own_stage = tables.regular() & (not options.exact)
@@ -68,7 +73,7 @@ def filter_chunk(
 ) -> Survivors:
     chunk, named = chunk.part(*part), {}
     if mode == "hmmscan" and group.first == 0:
-        named = _named(chunk, slice(None))
+        named = _named(chunk, (chunk.positions == 0) | options._every_query)
     if chunk.lengths.max(initial=0) > LONGEST_TARGET:
         chunk = chunk.take(chunk.lengths <= LONGEST_TARGET)
     sequences = replace(_digital(chunk, group.alphabet), key=f"{key}-{part}-{group.alphabet.name}")
@@ -130,8 +135,9 @@ def _find_hits(device: Any, group: Group, survivors: Survivors, options: Options
     work = backends.matrix_work(device, tables, sequences)
     own = group.own_stage[pairs.profile] | (sequences.lengths[pairs.sequence] > exact.LONGEST_TARGET)
     yield from domains.find_hits(tables, sequences, pairs.take(own), filters, settings, work)
-    for passed, *_ in domains.pass_forward(tables, sequences, pairs.take(~own), filters, work):
-        yield from exact.find_hits(group.hmms, group.alphabet, tables, sequences, passed, filters, settings)
+    for passed, _, scores, _ in domains.pass_forward(tables, sequences, pairs.take(~own), filters, work):
+        possible = passed.take(np.isfinite(scores))  # pyhmmer stops at a sequence that no path can emit
+        yield from exact.find_hits(group.hmms, group.alphabet, tables, sequences, possible, filters, settings)
 
 
 def _filter_settings(options: Options) -> FilterSettings:

@@ -82,6 +82,9 @@ def test_ingest_holds_a_window_and_not_the_file(monkeypatch, tmp_path):
     assert [record.id for record in sequences] == [f"s{number}" for number in range(20_000)]
 
 
-def test_plain_strings_are_refused_with_advice():
-    with pytest.raises(gpubio.InputError, match="item 1 is a str, not a Biopython record"):
-        gpubio.read_sequences(["MKV"])
+@pytest.mark.parametrize(
+    ("given", "message"), [(["MKV"], "item 1 is a str"), ({"a": b"MKV", "b": np.nan}, '"b" is nan')]
+)
+def test_objects_that_are_not_sequences_are_refused(given, message):
+    with pytest.raises(gpubio.InputError, match=message):
+        gpubio.read_sequences(given)

@@ -3,6 +3,7 @@
 import gzip
 import os
 import pty
+import re
 import subprocess
 import sys
 
@@ -11,6 +12,7 @@ import pytest
 from pyhmmer import plan7
 
 import gpubio
+from gpubio.io.hmmfile import binary
 from gpubio.search import examples, tasks
 from tests.search import samples
 
@@ -82,7 +84,7 @@ def test_gaps_are_dropped_with_one_warning(table):
     assert 'gap characters were dropped from "a" (line 3) and 1 more' in gapped.err
 
 
-@pytest.mark.parametrize("flags", [(), ("--max",), ("--exact",)])
+@pytest.mark.parametrize("flags", [(), ("--max",), ("--exact",), ("--max", "--exact")])
 def test_stops_and_empty_records_cost_nothing(table, tmp_path, flags):
     outcome = table(f">empty\n>stop\n{WHOLE[:90]}*{WHOLE[90:]}*\n>stops\n***\n>last", "-A", tmp_path / "a.sto", *flags)
     assert (outcome.status, outcome.err) == (0, "")
@@ -136,6 +138,8 @@ BAD_INPUT = {
     ),
     "no length": (_damage(b"LENG ", b"COM  "), None, [], "in.hmm, line 1: this profile has no LENG line"),
     "missing node": (_damage(b"\n      7 ", b"\n      8 "), None, [], 'line 1: profile "2-Hacid_dh_C" cannot be read'),
+    "not a number": (lambda text: re.sub(rb"\n      7 +\S+", b"\n      7 nan", text), None, [], "is not a number"),
+    "truncated pressed file": (lambda _: binary(samples.REAL[3])[:-5], None, [], "in.hmm: profile 1 is truncated"),
     "two alphabets": (
         _damage(b"ALPH  amino", b"ALPH  DNA"),
         None,
@@ -178,8 +182,32 @@ def test_a_full_disk_names_its_file_and_leaves_no_other(cli, profile_file, seque
 
 
 @pytest.mark.parametrize(
-    "flags", ["-E 1 -T 1", "--cut_ga --cut_tc", "--textw 130 --notextw", "-E -1", "--workers a", "-o {}"]
+    "flags", ["-E 1 -T 1", "--cut_ga --cut_tc", "--textw 130 --notextw", "-E -1", "--workers a", "-o {}", "-o /"]
 )
 def test_bad_usage_exits_with_2(cli, profile_file, sequence_file, flags):
     outcome = cli("hmmsearch", *flags.format(sequence_file).split(), profile_file, sequence_file)
     assert (outcome.status, outcome.out) == (2, "") and outcome.err
+
+
+def test_unusual_but_sound_profiles_and_proteins(cli, tmp_path):
+    text = examples.PROFILE_FILES[3].read_bytes().replace(b"CONS  yes", b"CONS  no").replace(b"\n//", b"\n// end")
+    (tmp_path / "in.hmm").write_bytes(text.replace(b"NAME  LuxC", b" NAME  Lux\xe9"))
+    samples.write_fasta(tmp_path / "hit.faa", {"whole": samples.REAL[3].consensus})
+    samples.write_fasta(tmp_path / "silk.faa", {"silk": "GAGAGAGAAAGTGAGAGCGAGAAAAGAGQ"})
+    assert cli("ingest", tmp_path / "in.hmm", tmp_path / "in.zarr").status == 0
+    assert rows(cli("hmmscan", "--tblout", "-", tmp_path / "in.zarr", tmp_path / "hit.faa").out)[0].startswith("Luxé ")
+    assert cli("hmmsearch", tmp_path / "in.hmm", tmp_path / "silk.faa").status == 0
+
+
+def test_outputs_overwrite_neither_a_pressed_input_nor_an_open_log(cli, profile_file, sequence_file, tmp_path):
+    pressed = samples.write_profiles(tmp_path / "only.h3m", samples.REAL, binary=True)
+    assert "would overwrite an input" in cli("hmmscan", "-o", pressed, tmp_path / "only", sequence_file).err
+    with (tmp_path / "log").open("a") as log:
+        print("earlier", file=log, flush=True)
+        assert cli("hmmscan", "--tblout", f"/dev/fd/{log.fileno()}", profile_file, sequence_file).status == 0
+    assert (tmp_path / "log").read_text().startswith("earlier\n#")
+
+
+def test_an_impossible_file_name_gets_no_traceback(cli, profile_file):
+    outcome = cli("hmmsearch", profile_file, "x" * 300)
+    assert outcome.status == 1 and "File name too long" in outcome.err

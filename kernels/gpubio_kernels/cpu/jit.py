@@ -84,20 +84,20 @@ class _Locator(caching._CacheLocator):
 class _Implementation(caching.CompileResultCacheImpl):
     _locator_classes = (_Locator,)
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        # Variants of one function get files of their own: two processes that add to one index can mix them up.
-        if function.__closure__:
-            variant = [cell.cell_contents for cell in function.__closure__]
-            self._filename_base += "".join(f"-{value}" for value in variant if isinstance(value, int))
-
 
 class _Cache(caching.FunctionCache):
     _impl_class = _Implementation
 
+    def _use_files_of(self, signature: Any, codegen: Any) -> None:
+        # Each variant of a function gets files of its own: two processes that add to one index can mix them up.
+        variant = hashlib.sha256(repr(self._index_key(signature, codegen)).encode()).hexdigest()[:16]
+        name, stamp = f"{self._impl.filename_base}-{variant}", self._impl.locator.get_source_stamp()
+        self._cache_file = caching.IndexDataCacheFile(self._cache_path, name, stamp)
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Numba would first import its whole compiler, which loading finished code does not need.
         rtsys.initialize(context)
+        self._use_files_of(signature, context.codegen())
         compiled = None
         with suppress(Exception):  # a damaged cache file is only a miss
             compiled = self._load_overload(signature, context)
@@ -106,6 +106,7 @@ class _Cache(caching.FunctionCache):
         return compiled
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
+        self._use_files_of(signature, compiled.codegen)
         with suppress(OSError):  # a full disk costs the next run time, not this one its result
             try:
                 self._save_overload(signature, compiled)

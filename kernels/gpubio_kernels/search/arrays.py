@@ -56,7 +56,7 @@ class ProfileSet:
         return np.diff(self.starts)
 
     def regular(self) -> NDArray[np.bool_]:
-        """Which profiles have no impossible transition inside. hmmbuild makes no others."""
+        """Which profiles have no impossible transition inside. With its usual priors, hmmbuild makes no others."""
         possible = self.transitions > 0
         possible[MM:MD, self.starts[:-1]] = possible[MD:, self.starts[1:] - 1] = True
         return np.logical_and.reduceat(possible.all(axis=0), self.starts[:-1])

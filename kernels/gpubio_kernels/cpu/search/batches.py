@@ -26,7 +26,7 @@ Lanes = tuple[np.float32, ...]
 WIDE: Lanes = (np.float32(0),) * (v.VECTOR_BYTES // 4)
 NARROW: Lanes = (np.float32(0),) * 4
 # A job with more cells than this gets a matrix of its own, and only one such is held at a time.
-_LARGE_CELLS = (64 << 20) // (3 * len(WIDE))
+_LARGE_CELLS = (160 << 20) // (3 * len(WIDE))
 _one_large_job = threading.Lock()
 # See `forward`.
 _NEGLIGIBLE_CROSSING = 1e-6
