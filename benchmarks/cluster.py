@@ -1,6 +1,6 @@
 """The balancer beside stock Dask, on real processes on loopback.
 
-    python -m benchmarks.cluster FOLDER [ideal] [search] [overhead]
+    python -m benchmarks.cluster FOLDER [search] [ideal] [overhead]
 
 FOLDER holds profiles300.hmm.gz and swissprot60k.faa.gz, which only `search` reads.
 """
@@ -11,7 +11,6 @@ import filecmp
 import os
 import random
 import signal
-import statistics
 import sys
 import tempfile
 import threading
@@ -60,27 +59,25 @@ def simulate_nothing() -> None:
     """Loads this module on a worker, as a warm-up does."""
 
 
+def time_over_ideal(speeds: list[int], seconds: float, seed: int, stock: bool) -> float:
+    costs = uneven_costs(CHUNKS, seconds * sum(speeds), seed)
+    with simulated_cluster(random.Random(seed).sample(speeds, len(speeds)), stock) as client:
+        start = time.perf_counter()
+        if stock:
+            future = client.compute(dask.delayed(list)([dask.delayed(simulate)(cost) for cost in costs]))
+        else:
+            future = client.compute(gpubio.map_chunks(simulate, costs, cost=costs))
+        assert [cost for cost, _ in future.result()] == costs
+        return (time.perf_counter() - start) / seconds
+
+
 def against_ideal(seconds: float, repeats: int) -> None:
-    print(
-        f"\n{CHUNKS} uneven chunks, ideally {seconds:g} s. Time over ideal: median (worst) of {repeats} new clusters."
-    )
-    print(f"{'speeds':<14}{'gpubio':>16}{'stock Dask':>16}{'fastest alone':>16}")
-    for speeds in ([100, 10, 1, 1], [1000, 10, 1, 1]):
-        columns = []
-        for stock in (False, True):
-            ratios = []
-            for seed in range(repeats):
-                costs = uneven_costs(CHUNKS, seconds * sum(speeds), seed)
-                with simulated_cluster(random.Random(seed).sample(speeds, len(speeds)), stock) as client:
-                    start = time.perf_counter()
-                    if stock:
-                        future = client.compute(dask.delayed(list)([dask.delayed(simulate)(cost) for cost in costs]))
-                    else:
-                        future = client.compute(gpubio.map_chunks(simulate, costs, cost=costs))
-                    assert [cost for cost, _ in future.result()] == costs
-                    ratios.append((time.perf_counter() - start) / seconds)
-            columns.append(f"{statistics.median(ratios):.3f} ({max(ratios):.3f})")
-        print(f"{':'.join(map(str, speeds)):<14}{columns[0]:>16}{columns[1]:>16}{sum(speeds) / speeds[0]:>16.3f}")
+    print(f"\n{CHUNKS} uneven chunks, ideally {seconds:g} s: time over the ideal, each on a new cluster.")
+    for stock in (False, True):
+        for speeds in ([100, 10, 1, 1], [1000, 10, 1, 1]):
+            ratios = [time_over_ideal(speeds, seconds, seed, stock) for seed in range(1 if stock else repeats)]
+            figures = " ".join(f"{ratio:.3f}" for ratio in ratios)
+            print(f"{':'.join(map(str, speeds)):<14}{'stock Dask' if stock else 'gpubio':<12}{figures}", flush=True)
 
 
 @contextmanager
@@ -119,6 +116,7 @@ def real_search(data: Path, repeats: int) -> None:
                     command = [*GPUBIO, "hmmsearch", "--scheduler", rig.address, "--domtblout", table, *stores]
                     times[boards].append(timing.run(command).seconds)
                 shares = {worker["name"]: f"{worker['share']:.1%}" for worker in rig.status()["workers"]}
+                print(f"  {boards} throttled: {times[boards][-1]:.2f}", flush=True)
             hits = [line for line in table.read_text().splitlines() if not line.startswith("#")]
             Path(folder, f"{boards}.txt").write_text("\n".join(hits))
         assert hits and filecmp.cmp(Path(folder, "0.txt"), Path(folder, "2.txt"), shallow=False), "the hits differ"
@@ -129,7 +127,7 @@ def real_search(data: Path, repeats: int) -> None:
 
 
 def main() -> None:
-    parts = ["ideal", "search", "overhead"]
+    parts = ["search", "ideal", "overhead"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, metavar="FOLDER")
     parser.add_argument("parts", nargs="*", default=parts, help=f"any of {', '.join(parts)}")
@@ -139,10 +137,10 @@ def main() -> None:
     if unknown := set(options.parts) - set(parts):
         parser.error(f"there is no part named {', '.join(unknown)}")
     print(timing.machine())
-    if "ideal" in options.parts:
-        against_ideal(options.seconds, options.repeats)
     if "search" in options.parts:
         real_search(options.data, options.repeats)
+    if "ideal" in options.parts:
+        against_ideal(options.seconds, options.repeats)
     if "overhead" in options.parts:
         asyncio.run(cluster_overhead.report(tasks=50_000, workers=100))
 

@@ -49,7 +49,7 @@ class Rig:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for process in self.processes:
+        for process in reversed(self.processes):
             with suppress(psutil.NoSuchProcess):
                 for child in psutil.Process(process.pid).children(recursive=True) if process.poll() is None else ():
                     child.kill()
@@ -90,7 +90,9 @@ class Rig:
     def wait_for_workers(self, *names: str, seconds: float = 600) -> None:
         deadline = time.monotonic() + seconds
         with session(self.address) as connected:
-            while missing := set(names or self.workers) - {w["name"] for w in connected.settled_status()["workers"]}:
+            while missing := set(names or self.workers) - {
+                worker["name"] for worker in connected.settled_status()["workers"] if worker["state"] != "warming up"
+            }:
                 assert time.monotonic() < deadline, f"{missing} did not join"
                 assert all(self.workers[name].poll() is None for name in missing & set(self.workers)), "a worker ended"
                 time.sleep(0.1)

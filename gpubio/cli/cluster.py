@@ -13,8 +13,8 @@ import click
 
 from gpubio.errors import UsageError
 
-# What a worker calls before it joins, so that no task waits for an import or the compiler.
-WARM_UPS = ("gpubio.search.warm:warm", "gpubio.phylo.warm:warm")
+# What a worker calls before it takes tasks, so that no task waits for an import or the compiler.
+WARM_UPS = tuple(f"gpubio.{workload}.warm:warm" for workload in ("search", "phylo", "coabundance", "msa"))
 
 _PORT = click.IntRange(0, 65535)
 _config = click.argument("config", type=click.Path(dir_okay=False, path_type=Path))
@@ -68,7 +68,7 @@ def scheduler(host: str, port: int, dashboard_port: int, no_dashboard: bool, tls
     show_default=True,
     help="How long to keep trying a scheduler that does not answer.",
 )
-@click.option("--no-warm", is_flag=True, help="Join at once, and leave compiling kernels to the first task.")
+@click.option("--no-warm", is_flag=True, help="Leave compiling the kernels to the first task.")
 @click.option("--supervised", is_flag=True, hidden=True)
 def worker(
     address: str, name: str | None, memory: str | None, tls: str | None, no_warm: bool, supervised: bool, **options: Any

@@ -11,7 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from distributed import Client, Scheduler, Security
+from dask.utils import key_split
+from distributed import Client, KilledWorker, Scheduler, Security
 from distributed.client import futures_of
 from distributed.versions import VersionMismatchWarning
 
@@ -125,13 +126,17 @@ class Session:
         names = {name for worker in workers for name in (worker["name"], worker["machine"]) if name}
         if error := admission.check_names(placement.workers, names):
             raise error
-        if not workers:
-            log.warning("the cluster has no workers yet; waiting for one")
         chosen = [w for w in workers if not placement.workers or {w["name"], w["machine"]} & set(placement.workers)]
+        if not chosen:
+            log.warning("the cluster has no workers yet; waiting for one")
+        elif all(worker["state"] == "warming up" for worker in chosen):
+            log.info("waiting for the workers to prepare their kernels")
         return max(sum(worker["threads"] for worker in chosen), 1)
 
     def get(self, graph: Any, keys: Any, report: Callable[[dict[str, Any]], None]) -> Any:
         """Compute `keys`, and pass the job's state to `report` meanwhile."""
+        if not self._is_connected():
+            raise self._lost("the connection broke")
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             futures = self.client.get(graph, keys, sync=False)
@@ -149,6 +154,11 @@ class Session:
                     report(job)
             try:
                 return gathering.result()
+            except KilledWorker as error:
+                raise GpubioError(
+                    f"{error.allowed_failures + 1} workers were lost while they had the task {key_split(error.task)}, "
+                    f"last {error.last_worker.name}. They may have run out of memory: see their logs."
+                ) from None
             except (OSError, CancelledError, asyncio.CancelledError):
                 await asyncio.sleep(0.1)
                 if not self._is_connected():

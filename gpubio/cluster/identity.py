@@ -13,6 +13,7 @@ import dask
 import gpubio
 from gpubio.cluster import devices
 
+WARMING = "gpubio_warming"  # in a worker's heartbeat: whether it is still preparing its kernels
 _GPU_PROMISE = 50  # how many CPU threads a card is guessed to be worth, until it is measured
 
 

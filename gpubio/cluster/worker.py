@@ -121,14 +121,13 @@ class _Machine:
         self._joined: set[str] = set()
         self._name = options.name or socket.gethostname()
         self._with_cpu = options.device != "gpu"
+        self._warming = self._with_cpu and bool(options.warm)
 
     async def run(self) -> None:
         await self._reach_scheduler(self._options.wait)
         devices.dedicate("cpu")
-        if self._with_cpu and self._options.warm:
-            await in_background(_warm_up, self._options.warm)
         await self._choose_name()
-        loops = [self._keep(self._cpu_worker)] if self._with_cpu else []
+        loops = [self._keep(self._cpu_worker), self._warm()] if self._with_cpu else []
         loops += [self._keep(partial(self._gpu_worker, card)) for card in range(len(self._cards))]
         tasks = [asyncio.ensure_future(loop) for loop in loops]
         try:
@@ -137,6 +136,16 @@ class _Machine:
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
+
+    async def _warm(self) -> None:
+        """This may take minutes, so the worker joins meanwhile, and the balancer waits for it."""
+        await in_background(_warm_up, self._options.warm)
+        self._warming = False
+        self._report()
+
+    def _report(self) -> None:
+        if not self._warming and len(self._joined) == len(self._names()):
+            self._ready()
 
     async def _reach_scheduler(self, patience: float) -> None:
         options, deadline, told = self._options, time.monotonic() + patience, False
@@ -185,7 +194,10 @@ class _Machine:
 
     def _cpu_worker(self) -> Worker:
         threads = self._options.threads or max(dask.system.CPU_COUNT - len(self._cards), 1)  # a core feeds each card
-        return Worker(str(self._options.scheduler), name=self._name, nthreads=threads, **self._common())
+        metrics = {identity.WARMING: lambda _: self._warming}
+        return Worker(
+            str(self._options.scheduler), name=self._name, nthreads=threads, metrics=metrics, **self._common()
+        )
 
     def _gpu_worker(self, card: int) -> Nanny:
         address, name, visible = str(self._options.scheduler), f"{self._name}-gpu{card}", self._cards[card]
@@ -215,8 +227,7 @@ class _Machine:
                     continue
                 log.info("%s joined %s", server.name, self._options.scheduler)
                 self._joined.add(server.name)
-                if len(self._joined) == len(self._names()):
-                    self._ready()
+                self._report()
                 await server.finished()
             finally:
                 await briefly(server.close())

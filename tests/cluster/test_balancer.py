@@ -272,6 +272,27 @@ def test_a_job_waits_for_a_first_worker_but_not_for_ever(stock_cluster):
             dask.compute(Lazy(graph, "both"), Lazy(graph, "light"))
 
 
+def test_a_result_that_a_slow_worker_does_not_hand_over_is_computed_again(stock_cluster):
+    client, asked = stock_cluster(slow={}, fast={}), []
+
+    async def never(comm, keys, **_):
+        asked.extend(keys)
+        await asyncio.Event().wait()
+
+    client.cluster.workers["slow"].handlers["get_data"] = never
+
+    assert client.compute(map_chunks(at_own_pace, range(150))).result(timeout=60) == ["fast"] * 150
+    assert asked and len(status(client)["workers"]) == 2
+
+
+def test_a_finished_job_leaves_none_of_its_tasks_in_memory(stock_cluster):
+    client = stock_cluster(a={})
+    map_chunks(len, ["chunk"] * 5).compute()
+    until(lambda: status(client)["jobs"][0]["state"] == "done" and not client.cluster.scheduler.tasks)
+    (run,) = balancer(client).history
+    assert not run.job.assigned and not any(pool._heaps for pool in run.job.pools.values())
+
+
 def big_chunk(path, number):
     return np.zeros(10_000_000, np.uint8)
 

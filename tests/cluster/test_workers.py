@@ -2,13 +2,15 @@
 
 import os
 import subprocess
+import sys
+import time
 from pathlib import Path
 
 import psutil
 
 import gpubio
 from gpubio.cluster import identity
-from gpubio.cluster.worker import Worker, _warm_up
+from gpubio.cluster.worker import Worker
 from tests.cluster.jobs import is_alive, until
 
 # Stands in for dask-cuda with the interface that gpubio uses. It fails on card 7, as the real one does without NVML.
@@ -78,9 +80,27 @@ def test_a_worker_refuses_to_start_wrongly(rig, cli, monkeypatch):
             assert status == 1 and f"this machine has {name} 0.0, but the scheduler has {name} {ours[name]}" in said
 
 
-def test_warm_ups_are_called_and_one_that_fails_does_not_stop_the_rest(tmp_path, monkeypatch, caplog):
-    (tmp_path / "warmed.py").write_text("calls = []\ndef warm(): calls.append(1)")
-    monkeypatch.syspath_prepend(tmp_path)
-    _warm_up(["no_such_module:warm", "warmed:warm"])
-    assert __import__("warmed").calls == [1]
-    assert "no_such_module could not be prepared" in caplog.text
+WARM_UPS = """
+from gpubio.cli import cluster, main
+cluster.WARM_UPS = ("no_such_module:warm", "slow:warm")
+main()
+"""
+
+
+def test_a_worker_gets_no_task_until_it_is_warm_and_a_failed_warm_up_does_not_stop_it(rig, tmp_path):
+    (tmp_path / "slow.py").write_text(
+        "from pathlib import Path\nfrom tests.cluster.jobs import until\ndef warm(): until(Path('go').exists)"
+    )
+    rig.start_scheduler()
+    program = [sys.executable, "-c", WARM_UPS]
+    worker = rig.start_worker("cold", 1, "--device", "cpu", program=program, cwd=tmp_path, stderr=subprocess.PIPE)
+    with gpubio.connect(rig.address) as client:
+        client.wait_for_workers(1, timeout=90)
+        future = client.compute(gpubio.map_chunks(abs, [-1], workers="cold"))
+        until(lambda: rig.status()["jobs"])
+        time.sleep(0.3)
+        assert rig.status()["workers"][0]["state"] == "warming up" and not future.done()
+        (tmp_path / "go").touch()
+        assert future.result(timeout=90) == [1]
+    worker.terminate()
+    assert "warning: no_such_module could not be prepared" in worker.communicate(timeout=60)[1]

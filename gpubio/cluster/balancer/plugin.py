@@ -337,7 +337,8 @@ class Balancer(SchedulerPlugin):
     def _deal_with_silence(self) -> None:
         absent = [address for address, worker in self.roster.workers.items() if not worker.available]
         for address in absent if len(absent) < len(self.roster.workers) else ():
-            state = self.scheduler.workers[address]
+            if (state := self.scheduler.workers[address]).metrics.get(identity.WARMING):
+                continue
             self._supply.relieve(state)
             # A task that never lets go of Python's lock silences its worker too. Such a worker is spared unless others
             # wait for it, and each drop makes the next less hasty, so that no job can go round in circles.

@@ -7,6 +7,7 @@ from typing import Any
 from distributed import Scheduler
 from distributed.metrics import monotonic
 
+from gpubio.cluster import identity
 from gpubio.cluster.balancer.graphs import Run
 from gpubio.cluster.balancer.roster import Roster
 from gpubio.cluster.policy import Policy
@@ -34,7 +35,7 @@ def job(run: Run, policy: Policy) -> dict[str, Any]:
         "workers": list(pools[0].sort.workers),
         "tasks": tasks,
         "tasks_done": done,
-        "progress": min(sum(shares.values()), 1.0),
+        "progress": 1.0 if done == tasks else sum(shares.values()),
         "shares": dict(shares),
         "seconds": (run.ended or monotonic()) - run.started,
         "seconds_left": policy.time_left(run.job) if state == "running" else None,
@@ -52,6 +53,8 @@ def cluster(scheduler: Scheduler, roster: Roster, policy: Policy, runs: Sequence
             condition = roster.unfit.get(address, "starting")
         elif worker.available:
             condition = "busy" if state.processing else "idle"
+        elif state.metrics.get(identity.WARMING):
+            condition = "warming up"
         else:
             condition = "silent" if state in scheduler.running else "paused"
         speeds = worker.speeds if worker else {}

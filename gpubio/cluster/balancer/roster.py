@@ -82,7 +82,7 @@ class Roster:
             gpu_memory=description["gpu_memory"] or math.inf,
             machine=description["machine"],
             promise=description["promise"],
-            available=state in self._scheduler.running,
+            available=self._is_willing(state),
         )
         self.workers[state.address], self.addresses[worker] = worker, state.address
         self.descriptions[state.address] = description
@@ -101,9 +101,12 @@ class Roster:
         limit = 3 * heartbeat_interval(len(self._scheduler.workers))
         for address, worker in self.workers.items():
             if state := self._scheduler.workers.get(address):
-                worker.available = state in self._scheduler.running and self.silence(state) < limit
+                worker.available = self._is_willing(state) and self.silence(state) < limit
                 sluggishness = max(state.metrics.get("event_loop_interval", 0) / _PROMPT_LOOP, 1)
                 worker.promise = self.descriptions[address]["promise"] / sluggishness
+
+    def _is_willing(self, state: WorkerState) -> bool:
+        return state in self._scheduler.running and not state.metrics.get(identity.WARMING)
 
     def silence(self, state: WorkerState) -> float:
         return time() - max(state.last_seen, self._listening_since)

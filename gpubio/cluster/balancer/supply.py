@@ -78,30 +78,32 @@ class Supply:
                     stack.append((source, place))
 
     def _start(self, source: TaskState, places: set[str], run: Run, asker: str | None) -> None:
-        entry, now = self._entries[source], monotonic()
-        if (state := source.processing_on) is None:
-            entry.sent, source.worker_restrictions = now, places
-            if source.state == "no-worker":
-                self._scheduler.transitions({source.key: "processing"}, STIMULUS)
-            return
-        holder = self._roster.workers.get(state.address)
-        if holder and not holder.speeds and asker and asker != state.address and len(source.dependents) > 1:
-            # Nobody may be measured until this is read, so the guess at who is fast must not be trusted for long.
-            if now - entry.sent < _SLOW_READ * 2**entry.moves and holder.available:
+        entry = self._entries[source]
+        if state := source.processing_on:
+            if not (better := self._better_places(source, state.address, places, run, asker)):
                 return
-            places = {asker}
-        elif state.address in places or (len(source.dependents) > 1 and holder and holder.available and (
-            state.address in run.leaders or entry.run is not run or entry.moves
-        )):  # fmt: skip
-            return
-        entry.sent, source.worker_restrictions = now, places
-        entry.moves += 1
-        self._scheduler.transitions({source.key: "released"}, STIMULUS)
+            places, entry.moves = better, entry.moves + 1
+        entry.sent, source.worker_restrictions = monotonic(), places
+        if source.state in ("processing", "no-worker"):
+            self._scheduler.transitions({source.key: "released" if state else "processing"}, STIMULUS)
+
+    def _better_places(
+        self, source: TaskState, address: str, places: set[str], run: Run, asker: str | None
+    ) -> set[str] | None:
+        """Where a source that is running at `address` should be started afresh, if anywhere."""
+        entry, holder = self._entries[source], self._roster.workers.get(address)
+        if len(source.dependents) == 1 or holder is None or not holder.available:
+            return None if address in places else places
+        if not holder.speeds and asker not in (None, address):
+            # Nobody may be measured until this is read, so the guess at who is fast must not be trusted for long.
+            return {str(asker)} if monotonic() - entry.sent > _SLOW_READ * 2**entry.moves else None
+        settled = address in places or address in run.leaders or entry.run is not run or entry.moves > 1
+        return None if settled else places
 
     def _take_back(self, task: TaskState) -> None:
         """Cancel a task. What was read for it alone is read again, which does not depend on its old worker."""
         holder = task.processing_on
-        self._scheduler.log_event("gpubio", {"action": "take-back", "key": task.key, "from": holder and holder.name})
+        self._scheduler.log_event("gpubio", {"action": "move", "key": task.key, "from": holder and holder.name})
         self.hold(task)
         self._scheduler.transitions({task.key: "released"}, STIMULUS)
         for source in task.dependencies:

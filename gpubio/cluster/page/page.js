@@ -1,7 +1,7 @@
 // Names come from users, so they are only ever set as text, never as markup.
 "use strict";
 
-const FINE = new Set(["busy", "idle", "starting", "running", "done", "cancelled"]);
+const FINE = new Set(["busy", "idle", "starting", "warming up", "running", "done", "cancelled"]);
 const compact = new Intl.NumberFormat("en", { notation: "engineering", maximumSignificantDigits: 3 });
 const PREFIXES = { "-3": " m", 0: "", 3: " k", 6: " M", 9: " G", 12: " T", 15: " P" };
 

@@ -84,6 +84,8 @@ class Policy:
     def remove_job(self, job: Job) -> None:
         self.jobs.pop(job, None)
         self._late.pop(job, None)
+        for pool in job.pools.values():
+            pool.clear()
 
     def offer(self, ticket: Ticket) -> None:
         """The task could run now."""

@@ -85,6 +85,10 @@ class Pool:
         ticket.parked = False  # it leaves its heap when it reaches the top
         self.parked -= 1
 
+    def clear(self) -> None:
+        """Let go of the tasks, none of which is parked, so that only the totals are kept."""
+        self._heaps.clear()
+
     def candidates(self) -> Iterator[Ticket]:
         """The next parked task of each size class, largest first."""
         for heap in self._heaps.values():
