@@ -127,11 +127,11 @@ class Bench:
     def memory(self) -> None:
         mine = self.ours("dnadist", self.fasta("16S", MANY), "out.zarr", repeats=1)
         shutil.rmtree(self.folder / "out.zarr")
-        print(f"16S f84, {MANY:,} sequences: {_shown(mine)}")
+        print(f"16S f84, {MANY:,} sequences: {_shown(mine)}, {mine.megabytes:,.0f} MB")
 
 
 def _shown(result: Run) -> str:
-    return f"{result.seconds:.2f} s, {result.cpu_seconds:.1f} s of CPU, {result.megabytes:,.0f} MB"
+    return f"{result.seconds:.2f} s, {result.cpu_seconds:.1f} s of CPU"
 
 
 def _splits(path: Path) -> set[frozenset[str]]:
@@ -148,8 +148,9 @@ def main(arguments: Sequence[str]) -> None:
     print(machine())
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(data), peer_python, Path(folder))
-        parts = {"16s": lambda: bench.distances("16S"), "genomes": lambda: bench.distances("SARS-CoV-2")}
-        parts |= {"trees": bench.trees, "memory": bench.memory}
+        # Memory comes first, because a child's peak is never less than this process's own.
+        parts = {"memory": bench.memory, "16s": lambda: bench.distances("16S")}
+        parts |= {"genomes": lambda: bench.distances("SARS-CoV-2"), "trees": bench.trees}
         for part in chosen or parts:
             parts[part]()
 

@@ -109,7 +109,8 @@ def write_distances(
         Cut names to ten distinct characters for PHYLIP's programs, and list the full ones in ``PATH.names.tsv``.
     """
     output = Output.of(path, as_model(model), against is not None, format, max_distance, decimals, strict_names)
-    check_outputs([path, output.names_path], [x for x in (alignment, against) if isinstance(x, str | os.PathLike)])
+    inputs = [getattr(source, "_store", source) for source in (alignment, against)]
+    check_outputs([path, output.names_path], [source for source in inputs if isinstance(source, str | os.PathLike)])
     write_data_sets([tiling_of(alignment, against, model, device, workers)], output)
 
 

@@ -229,6 +229,8 @@ def test_an_alignment_store_gives_the_same_distances(tmp_path, source, expected)
     stored = gpubio.alignment(tmp_path / "in.zarr")
     assert [str(record.seq) for record in stored.to_biopython()] == list(SEQUENCES.values())
     np.testing.assert_array_equal(gpubio.distance(stored).distance, expected)
+    with pytest.raises(gpubio.GpubioError, match="would overwrite an input"):
+        gpubio.write_distances(stored, tmp_path / "in.zarr")
 
 
 def test_stores_of_the_first_format_version_stay_readable(cli):
