@@ -117,8 +117,9 @@ def correlate(
 @click.option("--canopy", is_flag=True, help="Write groups and profiles in canopy's layout, which has no headers.")
 @click.option("--threshold", type=float, default=0.9, show_default=True, metavar="R", help="A gene's r with its group.")
 @click.option("--merge", type=float, metavar="R", help="Join groups this correlated.  [default: the threshold]")
+@click.option("--recruit", type=float, metavar="R", help="The r for stray genes.  [default: the threshold less 0.1]")
 @click.option("--min-genes", type=click.IntRange(min=2), default=2, show_default=True, metavar="N", help="In a group.")
-@click.option("--roots/--no-roots", default=None, help="Correlate square roots.  [default: unless --transform]")
+@click.option("--root-check/--no-root-check", default=True, help="Square roots must be correlated too.  [default: on]")
 @click.option(
     "--max-top-share",
     type=float,
@@ -137,10 +138,7 @@ def species(
     canopy: bool,
     threshold: float,
     merge: float | None,
-    min_genes: int,
-    roots: bool | None,
-    max_top_share: float,
-    method: Any,
+    recruit: float | None,
     execution: "Execution",
     **options: Any,
 ) -> None:
@@ -152,7 +150,8 @@ def species(
     from gpubio.coabundance.groups import find_groups
     from gpubio.io.output import check_outputs
 
-    rules = Rules.of(method, threshold, merge, min_genes, roots, max_top_share)
+    others = {name: options.pop(name) for name in ("method", "min_genes", "root_check", "max_top_share")}
+    rules = Rules.of(threshold, merge, recruit, **others)
     check_outputs([output, profiles, summary], [table, options["gene_lengths"]])
     with execution.active("species"):
         groups = find_groups(_read(table, **options), rules, execution.placement)

@@ -62,11 +62,13 @@ class Checkpoint:
             log.info(f"resuming: {len(done):,} of {len(done) + len(missing):,} tiles were already done")
         graph, name = tiling.inputs(), f"save-{os.urandom(16).hex()}"
         record = str(self._folder / "job.json")  # unlike its folder, it does not change as tiles come in
+        saves = []
         for i, j in missing:
             task = compute(i, j)
-            graph[task.key] = task
-            graph[name, i, j] = file_task((name, i, j), record, _save, i, j, save, task.ref(), *args)
-        graph[name] = Task(name, list, List(*(graph[name, i, j].ref() for i, j in missing)))
+            # Dask takes these in the order of their keys, and a workload numbers its tiles to bound its memory.
+            saves.append(file_task((name, *task.key[1:]), record, _save, i, j, save, task.ref(), *args))  # type: ignore[index]
+            graph |= {task.key: task, saves[-1].key: saves[-1]}
+        graph[name] = Task(name, list, List(*(task.ref() for task in saves)))
         counts = [*done.values(), *(Lazy[list[Any]](graph, name).compute() if missing else [])]
         return [sum(column) for column in zip(*counts, strict=True)]
 

@@ -2,6 +2,7 @@
 
 A gene is a seed if it is the most abundant among its partners. All seeds gather their genes at once, and recentre on
 them. Genes that no canopy took then get their turn. Close centres are merged, and each gene joins its nearest.
+Large groups then recruit the genes that are too noisy to reach the threshold.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +19,7 @@ from gpubio.cluster.work import Placement
 from gpubio.coabundance.cells import Slab
 from gpubio.coabundance.correlation import found_pairs
 from gpubio.coabundance.tables import Table, digest, in_memory
-from gpubio.coabundance.tiles import Method, Question, Tiling, search_tile
+from gpubio.coabundance.tiles import Method, Question, Tiling, search_tile, warn_of_chance
 from gpubio.errors import UsageError
 from gpubio.io.pair_files import Batch
 from gpubio.io.table_store import narrowed
@@ -28,9 +29,12 @@ if TYPE_CHECKING:
     from gpubio_kernels.cuda.device import Device
 
 Genes = NDArray[np.int64]
-Profiles = NDArray[np.float32] | NDArray[np.float64]
+Profiles = NDArray[Any]  # of floats
 _LEAST_SAMPLES = 3
-_MOST_ROUNDS = 12
+_ROOT_ALLOWANCE = 0.05  # by which the r of square roots may fall short of a threshold
+_RECRUIT_ALLOWANCE = 0.1
+_SMALL_GROUP = 10  # genes
+_MOST_ROUNDS = 8
 _MOST_STEPS = 6
 _SETTLED = 0.995  # a centre's r with the one before it
 _QUANTILE = 0.75
@@ -44,22 +48,25 @@ class Rules:
     method: Method
     threshold: float
     merge: float
+    recruit: float
     min_genes: int
-    roots: bool | None
+    root_check: bool
     max_top_share: float
 
     @classmethod
-    def of(
-        cls, method: Method, threshold: float, merge: float | None, min_genes: int, roots: bool | None, share: float
-    ) -> "Rules":
-        Question.of(method, threshold)
+    def of(cls, threshold: float, merge: float | None, recruit: float | None, **others: Any) -> "Rules":
+        Question.of(others["method"], threshold)
         merge = threshold if merge is None else merge
-        for name, value in (("threshold", threshold), ("r for merging", merge), ("greatest share", share)):
-            if not 0 < value <= 1:
-                raise UsageError(f"the {name} must be above 0 and at most 1, not {value}.")
-        if min_genes < 2:
-            raise UsageError(f"a group has at least 2 genes, not {min_genes}.")
-        return cls(method, threshold, merge, min_genes, roots, share)
+        recruit = max(threshold - _RECRUIT_ALLOWANCE, threshold / 2) if recruit is None else recruit
+        rules = cls(threshold=threshold, merge=merge, recruit=recruit, **others)
+        for name in ("threshold", "merge", "recruit", "max_top_share"):
+            if not 0 < getattr(rules, name) <= 1:
+                raise UsageError(f"{name.replace('_', '-')} must be above 0 and at most 1, not {getattr(rules, name)}.")
+        if recruit > threshold:
+            raise UsageError(f"recruit can be at most the threshold, {threshold:g}, not {recruit:g}.")
+        if rules.min_genes < 2:
+            raise UsageError(f"a group has at least 2 genes, not {rules.min_genes}.")
+        return rules
 
 
 class Canopies(NamedTuple):
@@ -70,29 +77,31 @@ class Canopies(NamedTuple):
 
 class Clustering:
     def __init__(self, table: Table, rules: Rules, placement: Placement) -> None:
-        self._plain, self._rules, self._placement = table, rules, placement
-        self._roots = "transform" not in table._steps if rules.roots is None else rules.roots
-        self._table = table._rooted() if self._roots else table
+        self._table, self._rules, self._placement = table, rules, placement
+        # Ranks and logarithms have tamed the largest values already.
+        self._checks_roots = rules.root_check and rules.method == "pearson" and "transform" not in table._steps
 
     def run(self) -> Canopies:
-        weights = np.concatenate(self._map(self._table, np.arange(len(self._table)), _weigh, self._rules.max_top_share))
+        weighed = self._table._rooted() if self._checks_roots or self._rules.method == "spearman" else self._table
+        weights = np.concatenate(self._map(weighed, np.arange(len(weighed)), _weigh, self._rules.max_top_share))
         eligible = waiting = np.flatnonzero(weights)
+        warn_of_chance(Question(threshold=self._rules.threshold), self._table.shape[1], len(eligible) ** 2 // 2, 10)
         centres: list[Profiles] = []
         members: list[Genes] = []
-        linked = None
         for _ in range(_MOST_ROUNDS):
             seeds, waiting = self._seeds(waiting, weights)
             if not len(seeds):
                 break
-            linked = waiting if linked is None else linked
-            found, genes = self._walk(self._centres(list(seeds[:, None])), linked)
+            found, genes = self._walk(self._centres(list(seeds[:, None])), waiting)
             centres, members = [*centres, found], members + genes
             waiting = np.setdiff1d(waiting, np.concatenate([seeds, *genes]))
         if not centres:
             nothing = Batch(np.zeros(0, np.uint32), np.zeros(0, np.uint32), np.zeros(0, np.float32))
             return Canopies(np.zeros((0, self._table.shape[1])), nothing, len(eligible))
         merged = self._merge(np.concatenate(centres), members)
-        return Canopies(merged, _nearest(self._gather(merged, eligible), self._rules.min_genes), len(eligible))
+        least_root = min(self._rules.recruit, self._rules.threshold - _ROOT_ALLOWANCE)
+        pairs, root_r = self._gather(merged, eligible, self._rules.recruit, least_root)
+        return Canopies(merged, _assign(pairs, root_r, self._rules), len(eligible))
 
     def _map(self, table: Table, rows: Genes, function: Callable[..., Any], *args: Any) -> list[Any]:
         name = f"{function.__name__.strip('_')}-{digest(table._identity, table._path, rows, args)}"
@@ -106,9 +115,10 @@ class Clustering:
         """Of these genes, those that outweigh all their partners, and all that have a partner."""
         if len(genes) < 2:
             return genes[:0], genes[:0]
-        tiling = self._tiling(self._table._subset(genes), None, self._rules.threshold)
-        if len(genes) == np.count_nonzero(weights):
-            tiling.warn_of_chance()
+        table, threshold = self._table._subset(genes), self._rules.threshold
+        if self._checks_roots:  # or else a gene that only shares a species' peak could keep it from having a seed
+            table, threshold = table._rooted(), threshold - _ROOT_ALLOWANCE
+        tiling = self._tiling(table, None, threshold)
         spans = [
             slice(span.start, span.stop) for span in (tiling.grid.span(0, i) for i in range(tiling.grid.blocks[0]))
         ]
@@ -124,52 +134,61 @@ class Clustering:
         return genes[won & ~lost], genes[won | lost]
 
     def _as_table(self, centres: Profiles) -> Table:
-        table = in_memory(centres, [""] * len(centres), self._plain.samples, {"name": "the groups' profiles"})
-        return table._rooted() if self._roots else table
+        return in_memory(centres, [""] * len(centres), self._table.samples, {"name": "the groups' profiles"})
 
-    def _gather(self, centres: Profiles, genes: Genes) -> Batch:
-        tiling = self._tiling(self._as_table(centres), self._table._subset(genes), self._rules.threshold)
+    def _gather(self, centres: Profiles, genes: Genes, least: float, least_root: float) -> tuple[Batch, Profiles]:
+        tiling = self._tiling(self._as_table(centres), self._table._subset(genes), least)
         pairs: Batch = found_pairs(tiling).compute()[0]
-        return pairs._replace(b=genes[pairs.b].astype(np.uint32))
+        pairs = pairs._replace(b=genes[pairs.b].astype(np.uint32))
+        return self._check_roots(pairs, centres, self._table, least_root)
+
+    def _check_roots(self, pairs: Batch, centres: Profiles, table: Table, least: float) -> tuple[Batch, Profiles]:
+        """Drop pairs of a centre and a row of `table` that owe their r to a large value or two that they share.
+
+        Their square roots are much less correlated. That r is returned too, for the pairs that are kept.
+        """
+        if not (self._checks_roots and len(pairs.r)):
+            return pairs, pairs.r
+        order = np.argsort(pairs.b, kind="stable")
+        name = f"roots-{digest(table._identity, table._path, centres, pairs.a, pairs.b)}"
+        units, tasks = DataNode(f"centres-{name}", _units(_roots(centres))), []
+        for index, part in enumerate(np.array_split(order, -(-len(order) * table.shape[1] // _TASK_CELLS))):
+            rows, places = np.unique(pairs.b[part].astype(np.int64), return_inverse=True)
+            tasks.append(table._rooted()._task((name, index), rows, _listed_r, units.ref(), pairs.a[part], places))
+        root_r = np.empty(len(order))
+        root_r[order] = np.concatenate(_compute(name, {units.key: units}, tasks))
+        kept = root_r >= least
+        return Batch(*(column[kept] for column in pairs)), root_r[kept]
 
     def _walk(self, centres: Profiles, genes: Genes) -> tuple[Profiles, list[Genes]]:
         """Gather and recentre until centres settle. Returns them, and the genes that each last gathered."""
-        centres, members = centres.astype(np.float64), [genes[:0]] * len(centres)
-        moving = np.arange(len(centres))
+        members, moving = [genes[:0]] * len(centres), np.arange(len(centres))
+        threshold = self._rules.threshold
         for _ in range(_MOST_STEPS):
-            pairs = self._gather(centres[moving], genes)
+            pairs = self._gather(centres[moving], genes, threshold, threshold - _ROOT_ALLOWANCE)[0]
             gathered = np.split(pairs.b.astype(np.int64), np.searchsorted(pairs.a, np.arange(1, len(moving))))
-            changed = [
-                len(new) > 1 and not np.array_equal(members[at], new) for at, new in zip(moving, gathered, strict=True)
-            ]
-            moving = moving[changed]
-            if not len(moving):
+            changed = {
+                at: new
+                for at, new in zip(moving.tolist(), gathered, strict=True)
+                if len(new) > 1 and not np.array_equal(members[at], new)
+            }
+            if not changed:
                 break
-            for at, new in zip(
-                moving, (new for new, is_new in zip(gathered, changed, strict=True) if is_new), strict=True
-            ):
-                members[at] = new
-            before, centres[moving] = centres[moving], self._centres([members[at] for at in moving])
-            moving = moving[~self._settled(before, centres[moving])]
+            members, moving = [changed.get(at, old) for at, old in enumerate(members)], np.array(list(changed))
+            before, centres[moving] = centres[moving], self._centres(list(changed.values()))
+            moving = moving[np.einsum("ij,ij->i", _units(before), _units(centres[moving])) < _SETTLED]
             if not len(moving):
                 break
         return centres, members
 
-    def _settled(self, before: Profiles, after: Profiles) -> NDArray[np.bool_]:
-        a, b = (
-            values - values.mean(axis=1, keepdims=True)
-            for values in (self._as_table(x)._values() for x in (before, after))
-        )
-        return np.asarray((a * b).sum(axis=1) >= _SETTLED * np.sqrt((a * a).sum(axis=1) * (b * b).sum(axis=1)))
-
     def _centres(self, members: Sequence[Genes]) -> Profiles:
         """Each canopy's upper quartile in each sample."""
-        width = self._plain.shape[1]
+        width = self._table.shape[1]
         consulted = [genes[:: -(-len(genes) // _MOST_CONSULTED)] for genes in members]
         sizes, centres = np.array([len(genes) for genes in consulted]), np.empty((len(members), width))
         for batch in _runs(np.cumsum(sizes) * width // _BATCH_CELLS):
             rows = np.unique(np.concatenate([consulted[at] for at in batch]))
-            values = np.concatenate(self._map(self._plain, rows, _read))
+            values = np.concatenate(self._map(self._table, rows, _read))
             order = batch[np.argsort(sizes[batch], kind="stable")]
             for alike in _runs(sizes[order] << 32 | np.cumsum(sizes[order]) * width // _TASK_CELLS):
                 places = np.searchsorted(rows, [consulted[at] for at in order[alike]])
@@ -181,7 +200,9 @@ class Clustering:
         while True:
             order = np.argsort([-len(genes) for genes in members], kind="stable")
             centres, members = centres[order], [members[at] for at in order]
-            pairs = found_pairs(self._tiling(self._as_table(centres), None, self._rules.merge)).compute()[0]
+            table, merge = self._as_table(centres), self._rules.merge
+            pairs = found_pairs(self._tiling(table, None, merge)).compute()[0]
+            pairs = self._check_roots(pairs, centres, table, merge - _ROOT_ALLOWANCE)[0]
             if not len(pairs.r):
                 return centres
             kept, grown = np.ones(len(centres), bool), set()
@@ -220,6 +241,26 @@ def _weigh(path: str | None, slab: Slab, max_top_share: float) -> NDArray[np.flo
     return np.concatenate(weights)
 
 
+def _roots(values: Profiles) -> Profiles:
+    return np.asarray(np.copysign(np.sqrt(np.abs(values)), values))
+
+
+def _units(values: Profiles) -> Profiles:
+    centred = values - values.mean(axis=1, keepdims=True)
+    centred /= np.maximum(np.sqrt(np.einsum("ij,ij->i", centred, centred)), 1e-300)[:, None]
+    return np.asarray(centred)
+
+
+def _listed_r(path: str | None, slab: Slab, units: Profiles, chosen: Genes, rows: Genes) -> Profiles:
+    """The r of each chosen unit row with one of the slab's `rows`, which ascend."""
+    r, first = [], 0
+    for piece in slab.pieces(path):
+        span = slice(*np.searchsorted(rows, [first, first + len(piece)]))
+        r.append(np.einsum("ij,ij->i", units[chosen[span]], _units(piece)[rows[span] - first]))
+        first += len(piece)
+    return np.concatenate(r)
+
+
 def _contest(
     device: "Device | None", rows: Block, columns: Block | None, question: Question, *weights: NDArray[np.float64]
 ) -> list[NDArray[np.uint8]]:
@@ -239,13 +280,30 @@ def _upper_quartiles(values: NDArray[Any]) -> NDArray[np.float64]:
     return np.asarray(low + (high - low) * (place % 1))
 
 
-def _nearest(pairs: Batch, min_genes: int) -> Batch:
-    """Each gene with its nearest centre, among those that get enough genes so."""
-    order = np.lexsort((pairs.a, -pairs.r, pairs.b))
+def _assign(pairs: Batch, root_r: Profiles, rules: Rules) -> Batch:
+    """Each gene that gets a group, with its centre."""
+    order = np.lexsort((pairs.a, -(pairs.r + root_r), pairs.b))
+    centres, genes = pairs.a[order], pairs.b[order].astype(np.int64)
+
+    def nearest(allowed: NDArray[np.bool_]) -> NDArray[np.int64]:
+        places = np.flatnonzero(allowed)
+        return np.asarray(places[np.diff(genes[places], prepend=-1) > 0])
+
+    def sizes(chosen: NDArray[np.int64]) -> NDArray[np.int64]:
+        """For each pair, the size of its centre's group."""
+        return np.bincount(centres[chosen], minlength=int(centres.max(initial=0)) + 1)[centres]
+
+    allowed = ((pairs.r >= np.float32(rules.threshold)) & (root_r >= rules.threshold - _ROOT_ALLOWANCE))[order]
+    chosen = nearest(allowed)
+    offered, own = sizes(chosen), np.ones(genes.max(initial=0) + 1, np.int64)
+    own[genes[chosen]] = offered[chosen]
+    # A gene with no group, or a small one, may go to one that is several times larger.
+    invited = (own[genes] < _SMALL_GROUP) & (offered > 4 * own[genes])
+    allowed = np.where(np.isin(genes, genes[invited]), invited, allowed)
     while True:
-        chosen = order[np.diff(pairs.b[order].astype(np.int64), prepend=-1) > 0]
-        sizes = np.bincount(pairs.a[chosen], minlength=int(pairs.a.max(initial=0)) + 1)
-        if (sizes[pairs.a[chosen]] >= min_genes).all():
-            return Batch(*(column[chosen] for column in pairs))
-        # The smallest go first, as their genes may fill others.
-        order = order[sizes[pairs.a[order]] >= min(2 * sizes[sizes > 0].min(), min_genes)]
+        chosen = nearest(allowed)
+        offered = sizes(chosen)
+        if (offered[chosen] >= rules.min_genes).all():
+            return Batch(*(column[order[chosen]] for column in pairs))
+        # The smallest groups go first, as their genes may fill others.
+        allowed &= offered >= min(2 * offered[chosen].min(), rules.min_genes)

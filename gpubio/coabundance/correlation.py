@@ -8,11 +8,11 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 from numpy.typing import NDArray
 
 from gpubio.cluster.lazy import Lazy
-from gpubio.cluster.work import DeviceChoice, Placement
+from gpubio.cluster.work import DeviceChoice
 from gpubio.coabundance.merging import merges
 from gpubio.coabundance.reading import read_table
 from gpubio.coabundance.tables import Table, digest, in_memory
-from gpubio.coabundance.tiles import Found, Grid, Method, Question, Tiling, report_unused
+from gpubio.coabundance.tiles import Found, Grid, Method, Question, Tiling, placement_of, report_unused
 from gpubio.errors import InputError
 from gpubio.io.pair_files import COLUMNS, Batch
 from gpubio.io.table_formats import numbered
@@ -123,7 +123,7 @@ def correlation_matrix(
 
     rows = read_table(table)
     sides = [_varying(rows)] + ([] if against is None else [_varying(_matched(read_table(against), rows))])
-    tiling = Tiling(sides[0], sides[-1], Question.of(method, -1), Placement(device, workers or ()))
+    tiling = Tiling(sides[0], sides[-1], Question.of(method, -1), placement_of(device, workers))
     graph, grid, name = tiling.inputs(), tiling.grid, f"matrix-{tiling.token}"
     for i, j in grid.places():
         task = tiling.task(i, j)
@@ -148,7 +148,7 @@ def _as_matrix(found: Found) -> NDArray[np.float32]:
 
 
 def tiling_of(table: Any, against: Any, question: Question, device: DeviceChoice, workers: Any) -> Tiling:
-    placement, rows = Placement(device, workers or ()), read_table(table)
+    placement, rows = placement_of(device, workers), read_table(table)
     return Tiling(rows, None if against is None else _matched(read_table(against), rows), question, placement)
 
 

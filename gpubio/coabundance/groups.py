@@ -13,7 +13,7 @@ from gpubio.cluster.work import DeviceChoice, Placement
 from gpubio.coabundance.canopies import Canopies, Clustering, Rules
 from gpubio.coabundance.reading import read_table
 from gpubio.coabundance.tables import Table
-from gpubio.coabundance.tiles import Method
+from gpubio.coabundance.tiles import Method, placement_of
 from gpubio.io.matrix_text import SEPARATORS, table_cell
 from gpubio.io.output import check_outputs, format_suffix, open_output
 from gpubio.io.source import PathLike
@@ -62,7 +62,7 @@ class Groups:
 
     @property
     def summary(self) -> "pd.DataFrame":
-        """Each group's size, the samples that have it, its mean abundance, its genes' median r, and its nearest gene."""
+        """Each group's size, the samples that have it, its mean abundance, its median r, and its nearest gene."""
         import pandas as pd
 
         return pd.DataFrame(self._summary(), columns=_SUMMARY).set_index("group")
@@ -126,8 +126,9 @@ def species(
     method: Method = "pearson",
     threshold: float = 0.9,
     merge: float | None = None,
+    recruit: float | None = None,
     min_genes: int = 2,
-    roots: bool | None = None,
+    root_check: bool = True,
     max_top_share: float = 0.9,
     device: DeviceChoice = "auto",
     workers: Sequence[str] | None = None,
@@ -142,10 +143,14 @@ def species(
         The least r between a gene and its group's profile.
     merge
         Groups whose profiles are this correlated become one. By default, `threshold`.
+    recruit
+        A gene with no group, or with one of under ten genes, joins a much larger one if their r reaches this.
+        By default it is 0.1 below `threshold`.
     min_genes
         Smaller groups are dropped.
-    roots
-        Correlate square roots, so that one abundant sample does not decide. By default, unless the table is transformed.
+    root_check
+        Also ask that square roots be correlated, within 0.05 of the threshold, so that one abundant sample cannot
+        tie genes together. It applies to Pearson's r on tables that are not transformed.
     max_top_share
         Leave out genes with more of their signal than this in three samples. Those seen in under three always are.
 
@@ -159,8 +164,9 @@ def species(
     >>> gpubio.species([a, 2 * b, 3 * a, b, 2 * a]).compute().summary.genes.to_dict()
     {'CAG1': 3, 'CAG2': 2}
     """
-    rules = Rules.of(method, threshold, merge, min_genes, roots, max_top_share)
-    return GroupSearch(read_table(table), rules, Placement(device, workers or ()))  # type: ignore[arg-type]
+    others = {"method": method, "min_genes": min_genes, "root_check": root_check, "max_top_share": max_top_share}
+    rules, placement = Rules.of(threshold, merge, recruit, **others), placement_of(device, workers)
+    return GroupSearch(read_table(table), rules, placement)
 
 
 def find_groups(table: Table, rules: Rules, placement: Placement) -> Groups:

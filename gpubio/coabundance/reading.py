@@ -70,12 +70,8 @@ def read_table(
     if not is_path:
         stream, layout = _from_object(source, layout)
         return _keep(stream, layout, store, lambda: {"name": stream.name})
-    if table := _from_plain_npy(source):
-        if layout == Layout() and store is None:
-            log.info(f"{source}: {len(table):,} genes in {table.shape[1]:,} samples (a NumPy array)")
-            return table
-        stream = without_skipped(_npy_stream(table, layout), layout)
-        return _keep(stream, layout, store, lambda: table._source)
+    if (mapped := _map_npy(source)) is not None:
+        return _from_npy(source, mapped, layout, store)
     with Source(source) as opened:
         return _keep(open_table(opened, layout), layout, store, opened.provenance)
 
@@ -91,11 +87,7 @@ def _keep(stream: Stream, layout: Layout, store: PathLike | None, source: Callab
 
     def finish(genes: int) -> Mapping[str, str]:
         check_shape(stream.name, genes, len(samples))
-        log.info(f"{stream.name}: {genes:,} genes in {len(samples):,} samples ({'; '.join(stream.understood)})")
-        if len(samples) > max(genes, 100) and not layout.samples_in_rows:
-            log.warning(
-                f"{stream.name}: there are more samples than genes. If rows are samples, use --samples-in-rows."
-            )
+        _announce(stream.name, (genes, len(samples)), stream.understood, layout)
         return source()
 
     check_shape(stream.name, None, len(samples))
@@ -135,8 +127,8 @@ def _numbered(shape: tuple[int, int], kind: str) -> list[str]:
     return numbered(kind, shape[kind == "sample"])
 
 
-def _from_plain_npy(path: PathLike) -> Table | None:
-    """The table of an uncompressed .npy file, which can be read in place."""
+def _map_npy(path: PathLike) -> Any:
+    """The array of an uncompressed .npy file, or None for any other input."""
     if not (Path(path).is_file() and os.access(path, os.R_OK)):
         return None
     with Path(path).open("rb") as stream:
@@ -147,18 +139,27 @@ def _from_plain_npy(path: PathLike) -> Table | None:
     except (ValueError, EOFError) as error:
         raise InputError(f"{path}: the NumPy array is truncated or damaged: {error}") from error
     check_array(mapped.shape, mapped.dtype, os.fspath(path))
-    if not mapped.flags.c_contiguous or min(mapped.shape) < 3 or mapped.shape[1] > 10_000:
-        return None
-    absolute, status = os.fspath(Path(path).resolve()), Path(path).stat()
+    return mapped
+
+
+def _from_npy(path: PathLike, mapped: Any, layout: Layout, store: PathLike | None) -> Table:
+    source, absolute, status = {"name": os.fspath(path)}, os.fspath(Path(path).resolve()), Path(path).stat()
+    identity = digest(absolute, status.st_size, status.st_mtime_ns, status.st_ctime_ns, layout)
+    if layout.samples_in_rows and not layout.skip_columns:
+        mapped, layout = mapped.T, replace(layout, samples_in_rows=False)
+    if layout != Layout() or store is not None or not mapped.flags.c_contiguous:
+        stream = without_skipped(array_stream(mapped, source["name"], layout), layout)
+        return replace(_keep(stream, layout, store, lambda: source), _identity=identity)
     cells = NpyCells(mapped.offset, rows_per_piece(mapped.shape[1]), mapped.shape[1], mapped.dtype.str)
-    identity = digest(absolute, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    names = functools.partial(_numbered, mapped.shape)
-    return Table(mapped.shape, {"name": os.fspath(path)}, identity, cells, absolute, names)
+    table = Table(mapped.shape, source, identity, cells, absolute, functools.partial(_numbered, mapped.shape))
+    _announce(source["name"], table.shape, ["a NumPy array"], layout)
+    return table
 
 
-def _npy_stream(table: Table, layout: Layout) -> Stream:
-    assert table._path is not None
-    return array_stream(np.load(table._path, mmap_mode="r"), table._source["name"], layout)
+def _announce(source: str, shape: tuple[int, int], understood: Sequence[str], layout: Layout) -> None:
+    log.info(f"{source}: {shape[0]:,} genes in {shape[1]:,} samples ({'; '.join(understood)})")
+    if shape[1] > max(shape[0], 100) and not layout.samples_in_rows:
+        log.warning(f"{source}: there are more samples than genes. If rows are samples, use --samples-in-rows.")
 
 
 def _from_object(source: Any, layout: Layout) -> tuple[Stream, Layout]:

@@ -44,6 +44,10 @@ def check_shape(source: str, genes: int | None, samples: int) -> None:
         raise InputError(f"{source}: the table has {samples:,} samples, but at most {MAX_SAMPLES:,} can be used.{hint}")
 
 
+def _no_lengths() -> None:
+    return None
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Table:
     """Abundances of genes in samples, from `read_table`. Those of a large table stay on disk."""
@@ -54,7 +58,7 @@ class Table:
     _cells: NpyCells | StoredCells | NDArray[Any]
     _path: str | None
     _names: Callable[[str], list[str]]  # of "gene" or "sample"
-    _own_lengths: Callable[[], NDArray[np.float64] | None] = type(None)
+    _own_lengths: Callable[[], NDArray[np.float64] | None] = _no_lengths
     _kilobases: NDArray[np.float64] | None = None
     _scaling: Scaling = field(default_factory=Scaling)
     _steps: Mapping[str, Any] = field(default_factory=dict)  # the normalisation, for provenance

@@ -13,7 +13,7 @@ from dask.typing import Key
 
 import gpubio
 from gpubio.cluster.execution import parallelism
-from gpubio.cluster.work import Placement, Work, work_task
+from gpubio.cluster.work import DeviceChoice, Placement, Work, work_task
 from gpubio.coabundance.cells import Slab
 from gpubio.coabundance.tables import Table, digest
 from gpubio.errors import UsageError
@@ -32,6 +32,7 @@ _SMALLEST_EDGE = 1024
 _BLOCK_BYTES = 1 << 27
 # Of blocks at one time. Beyond that, blocks are read more than once.
 _HELD_BYTES = min(2_200_000_000, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4)
+_PASSING_BLOCKS = 3
 _TILE_PAIRS = 6_000_000
 _TILE_CYCLES = 1e10
 _TILES_PER_THREAD = 4
@@ -90,6 +91,10 @@ class Grid:
 class Found(NamedTuple):
     pairs: Pairs
     unused_rows: int  # how many of the tile's rows are constant or filtered out
+
+
+def placement_of(device: DeviceChoice, workers: Any) -> Placement:
+    return Placement(device, workers or ())
 
 
 def load_block(path: str | None, slab: Slab, question: Question) -> cpu.Block:
@@ -196,14 +201,15 @@ class Tiling:
     def held_bytes(self) -> tuple[int, int]:
         """The bytes of blocks that are held at once, and how many blocks of each side make a band.
 
-        The tiles of two bands share their blocks. Other bands read them again, so that memory stays bounded.
+        Dask takes tiles in the order of their keys, so it holds one band while the blocks of another pass by.
+        Each pair of bands reads its blocks again.
         """
         whole = self.shape[0] * self.row_bytes[0] + (not self.alone) * self.shape[1] * self.row_bytes[1]
         if whole <= _HELD_BYTES:
             return int(whole), max(self.grid.blocks)
         block = self.edge * max(self.row_bytes)
-        band = max(1, int(_HELD_BYTES / 2 / block))
-        return int(2 * band * block), band
+        band = max(1, int(_HELD_BYTES / block) - _PASSING_BLOCKS)
+        return int((band + _PASSING_BLOCKS) * block), band
 
     def working_bytes(self) -> int:
         return int(_WORKING_BYTES_PER_PAIR * self.tile_pairs(self.edge)) + (1 << 26)
@@ -230,21 +236,28 @@ class Tiling:
         kind = f"correlate-{round(math.log2(self.cycles))}"
         work = Work(kind, cost, self.placement, memory, gpu=not self.question.top)
         blocks = (TaskRef(self._block(0, i, j)), None if diagonal else TaskRef(self._block(1, i, j)))
-        return work_task((f"{function.__name__}-{self.token}", i, j), work, function, *blocks, self.question, *args)
+        band = self.held_bytes()[1]
+        key = (f"{function.__name__.strip('_').replace('_', '-')}-{self.token}", i // band, j // band, i, j)
+        return work_task(key, work, function, *blocks, self.question, *args)
 
     def warn_of_chance(self) -> None:
-        """Warn if unrelated genes, were their values normal, would make ten pairs, or a hundredth of them."""
-        question, samples = self.question, self.tables[0].shape[1]
-        if question.top or question.threshold <= 0:
-            return
-        angles = (np.arange(4096) + 0.5) * np.pi / 4096
-        weights = np.sin(angles) ** (samples - 3)
-        chance = (1 + question.absolute) * weights[np.cos(angles) >= question.threshold].sum() / weights.sum()
-        if chance * self.all_pairs >= np.clip(self.expected_pairs / 100, 0.05, 10):
-            log.warning(
-                f"with only {samples:,} samples, 1 in {1 / chance:,.0f} pairs of unrelated genes reaches "
-                f"{question.threshold:g} by chance: about {chance * self.all_pairs:,.0f} here, and more if genes are rare."
-            )
+        tolerated = min(max(self.expected_pairs / 100, 0.05), 10)
+        warn_of_chance(self.question, self.tables[0].shape[1], self.all_pairs, tolerated)
+
+
+def warn_of_chance(question: Question, samples: int, comparisons: int, tolerated: float) -> None:
+    """Warn if unrelated genes, were their values normal, would make more pairs than are tolerated."""
+    if question.top or question.threshold <= 0:
+        return
+    angles = (np.arange(4096) + 0.5) * np.pi / 4096
+    weights = np.sin(angles) ** (samples - 3)
+    chance = (1 + question.absolute) * weights[np.cos(angles) >= question.threshold].sum() / weights.sum()
+    if chance * comparisons > tolerated:
+        here = f": about {chance * comparisons:,.0f} here" if chance * comparisons >= 1 else ""
+        log.warning(
+            f"with only {samples:,} samples, 1 in {1 / chance:,.0f} pairs of unrelated genes reaches "
+            f"{question.threshold:g} by chance{here}, and more if genes are rare."
+        )
 
 
 def report_unused(count: int, genes: int, cause: str) -> None:

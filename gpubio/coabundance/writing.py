@@ -125,7 +125,8 @@ def _check_room(folder: Path, needed: float, pairs: int) -> None:
     free = shutil.disk_usage(folder).free
     if needed > free:
         raise GpubioError(
-            f"about {pairs:,} pairs need {_size(needed)} more in {folder.parent.parent}, but only {_size(free)} is free. "
+            f"about {pairs:,} pairs need {_size(needed)} more in {folder.parent.parent}, "
+            f"but only {_size(free)} is free. "
             "Raise the threshold, leave out rare genes with --min-prevalence, or write to another disk."
         )
 

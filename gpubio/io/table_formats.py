@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import IO, Any
 
@@ -43,8 +44,12 @@ def open_table(source: Source, layout: Layout) -> Stream:
 
 
 def looks_like_table(start: bytes) -> bool:
-    """Whether a file that starts so is in a format that only tables have."""
-    return start.startswith((NPY_MARK, _HDF5_MARK, _ZIP_MARK)) or as_text(start).lstrip().startswith(b"{")
+    """Whether a file that starts so holds a table, and not sequences or an alignment."""
+    text = as_text(start).lstrip()
+    if start.startswith((NPY_MARK, _HDF5_MARK, _ZIP_MARK)) or text.startswith(b"{"):
+        return True
+    three_numbers = rb'\d"?([\t,;][-\d.e"]*\d"?){2}'
+    return not text.startswith((b">", b"@", b"ID ", b"LOCUS")) and bool(re.search(three_numbers, text))
 
 
 def _whole(source: Source, first: bytes) -> IO[bytes]:

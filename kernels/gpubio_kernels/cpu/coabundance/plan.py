@@ -11,10 +11,8 @@ from gpubio_kernels.cpu.coabundance.rows import CELL_SCALE, HEAD, ONE, SAMPLE, S
 from gpubio_kernels.cpu.coabundance.screen import PANEL
 from gpubio_kernels.cpu.jit import kernel
 
-
 _TIER_ENDS = np.array([6, 24, 96])  # of the number of leading cells
-_A = 0.75
-_B = 1.5
+_LEAD_SHARE, _LEAD_DEVIATIONS = 0.75, 1.5
 FLAT_TIER = len(_TIER_ENDS) + 1
 _FLAT = 1 << 14  # in place of a number of leading cells
 
@@ -40,7 +38,7 @@ class Plan(NamedTuple):
 
 def make_plan(rows: Rows, heads: Heads, floors: NDArray[np.float64]) -> Plan:
     # A first look should leave room for what unrelated columns reach by chance.
-    targets = np.floor(ONE * (_A * floors - _B / np.sqrt(rows.width))).astype(np.int64)
+    targets = np.floor(ONE * (_LEAD_SHARE * floors - _LEAD_DEVIATIONS / np.sqrt(rows.width))).astype(np.int64)
     leads, peaks = np.zeros(len(floors), np.int16), np.zeros(len(floors), np.int64)
     _count_leads(heads, targets, rows.width // 3, leads, peaks)
     tiers = np.where(leads == _FLAT, FLAT_TIER, np.searchsorted(_TIER_ENDS, leads))

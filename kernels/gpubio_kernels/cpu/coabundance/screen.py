@@ -13,12 +13,14 @@ from gpubio_kernels.coabundance.arrays import LANES
 from gpubio_kernels.cpu import vector as v
 from gpubio_kernels.cpu.coabundance.rows import CELL_SCALE, HEAD, SAMPLE, SLACK, STEP, WEIGHT
 from gpubio_kernels.cpu.jit import inline, kernel, routine
+from gpubio_kernels.cpu.vector.interleave import interleave
 from gpubio_kernels.cpu.vector.products import multiply_high, multiply_pairs, prefetch
 
 PANEL = 128  # columns
 STRIPS = PANEL // LANES
 _QUARTER = PANEL // 4  # a cache line of one sample's cells
-_AHEAD = 8
+_AHEAD = 8  # rows whose heads are being fetched
+_FLAT_ROWS = 64  # stay in the second cache, while a strip stays in the first
 
 
 class Shortlists(NamedTuple):
@@ -155,29 +157,35 @@ def _judge(sums: v.Vec, plan: Any, index: int, count: int, absolute: bool, strip
         _shortlist(lists, strip, row, v.lane_bits(_size(sums, absolute) >= plan.fine_floors[row]))
 
 
+@inline
+def _pair_up(panel: Any, steps: int, paired: v.Pointer) -> None:
+    """Lay the panel out strip by strip, with each column's cells of two samples side by side."""
+    for step in range(steps):
+        for strip in range(STRIPS):
+            cells = v.pointer(panel) + (2 * step * PANEL + strip * LANES)
+            low, high = interleave(v.load(cells, LANES), v.load(cells + PANEL, LANES))
+            v.store(paired + (strip * steps + step) * 2 * LANES, low)
+            v.store(paired + ((strip * steps + step) * 2 + 1) * LANES, high)
+
+
 @routine
 def multiply(plan: Any, flat: Any, count: int, panel: Any, paired: Any, absolute: bool, lists: Any) -> None:
     """Screen the plan's first `count` flat rows, whose cells are in `flat`, four at a time."""
     steps = flat.shape[1] // 2
-    for strip in range(STRIPS):
-        for step in range(steps):
-            for lane in range(LANES):
-                for odd in range(2):
-                    paired[((strip * steps + step) * LANES + lane) * 2 + odd] = panel[
-                        2 * step + odd, strip * LANES + lane
-                    ]
-    for index in range(0, count, 4):
-        pairs = v.recast(v.pointer(flat), np.int32) + index * steps
+    _pair_up(panel, steps, v.pointer(paired))
+    for first in range(0, count, _FLAT_ROWS):
         for strip in range(STRIPS):
             column = v.pointer(paired) + strip * steps * 2 * LANES
-            a = b = c = d = v.splat(np.int32(0), LANES)
-            for step in range(steps):
-                cells = v.load(column + step * 2 * LANES, 32)
-                a += _times_pair(cells, pairs[step])
-                b += _times_pair(cells, pairs[step + steps])
-                c += _times_pair(cells, pairs[step + 2 * steps])
-                d += _times_pair(cells, pairs[step + 3 * steps])
-            _judge(a, plan, index, count, absolute, strip, lists)
-            _judge(b, plan, index + 1, count, absolute, strip, lists)
-            _judge(c, plan, index + 2, count, absolute, strip, lists)
-            _judge(d, plan, index + 3, count, absolute, strip, lists)
+            for index in range(first, min(first + _FLAT_ROWS, count), 4):
+                pairs = v.recast(v.pointer(flat), np.int32) + index * steps
+                a = b = c = d = v.splat(np.int32(0), LANES)
+                for step in range(steps):
+                    cells = v.load(column + step * 2 * LANES, 32)
+                    a += _times_pair(cells, pairs[step])
+                    b += _times_pair(cells, pairs[step + steps])
+                    c += _times_pair(cells, pairs[step + 2 * steps])
+                    d += _times_pair(cells, pairs[step + 3 * steps])
+                _judge(a, plan, index, count, absolute, strip, lists)
+                _judge(b, plan, index + 1, count, absolute, strip, lists)
+                _judge(c, plan, index + 2, count, absolute, strip, lists)
+                _judge(d, plan, index + 3, count, absolute, strip, lists)

@@ -1,0 +1,91 @@
+import dask
+import numpy as np
+import pandas as pd
+import pytest
+
+import gpubio
+from gpubio.coabundance import canopies, tiles
+from gpubio_kernels.reference.coabundance import correlations
+from tests.coabundance.samples import as_text, community
+
+COUNTS, LABELS = community(1200, 80, species=8)
+
+
+def rows_of(groups):
+    return [group.gene.str[4:].astype(int).to_numpy() for _, group in groups.genes.groupby("group", observed=True)]
+
+
+@pytest.mark.parametrize("method", ["pearson", "spearman"])
+def test_planted_species_are_recovered(method):
+    groups = gpubio.species(COUNTS, method=method, min_genes=10).compute()
+    found = rows_of(groups)
+    assert sorted(np.median(LABELS[rows]) for rows in found) == list(range(8))
+    for rows in found:
+        same = LABELS[rows] == np.median(LABELS[rows])
+        assert same.mean() >= 0.95 and same.sum() >= 0.9 * (np.median(LABELS[rows]) == LABELS).sum()
+    r = correlations(COUNTS[np.concatenate(found)], groups.profiles, method)
+    np.testing.assert_allclose(groups.genes.r, r[np.arange(len(r)), groups.genes.group.cat.codes], atol=1e-6)
+    assert groups.summary.genes.tolist() == sorted(map(len, found), reverse=True) and groups.genes.gene.is_unique
+
+
+def test_groups_do_not_depend_on_how_the_work_is_cut(monkeypatch):
+    whole = gpubio.species(COUNTS).compute()
+    monkeypatch.setattr(tiles.Tiling, "_choose_edge", lambda _: 170)
+    monkeypatch.setattr(canopies, "_TASK_CELLS", 9000)
+    monkeypatch.setattr(canopies, "_BATCH_CELLS", 20_000)
+    with dask.config.set(num_workers=3):
+        cut = gpubio.species(COUNTS).compute()
+    assert cut.genes.equals(whole.genes) and cut.profiles.equals(whole.profiles)
+
+
+def test_a_chain_of_genes_does_not_join_two_species():
+    rng = np.random.default_rng(0)
+    a, b = rng.gamma(2, 50, (2, 100))
+    shares = np.r_[np.zeros(40), np.ones(40), np.linspace(0, 1, 12)][:, None]
+    table = rng.poisson(a * shares + b * (1 - shares))
+    assert (np.diag(correlations(table[80:]), 1) > 0.9).all()
+    found = [set(rows) for rows in rows_of(gpubio.species(table).compute())]
+    assert sorted(min(rows) for rows in found[:2]) == [0, 40]
+    assert all(rows & set(range(80)) in (set(range(40)), set(range(40, 80))) for rows in found[:2])
+
+
+def test_one_abundant_sample_does_not_join_two_species():
+    profiles = np.zeros((2, 60))
+    profiles[:, 0], profiles[0, 1:20], profiles[1, 20:40] = 1000, 30, 30
+    table = np.random.default_rng(0).poisson(np.repeat(profiles, 15, axis=0))
+    assert gpubio.species(table).compute().summary.genes.tolist() == [15, 15]
+    assert gpubio.species(table, root_check=False).compute().summary.genes.tolist() == [30]
+
+
+def test_noisy_genes_are_recruited_unless_that_is_turned_off():
+    rng = np.random.default_rng(0)
+    table = rng.poisson(rng.gamma(2, 1, 200) * np.r_[np.full(20, 30), np.full(10, 1.2)][:, None])
+    recruited, strict = (gpubio.species(table, recruit=least).compute().genes for least in (None, 0.9))
+    assert len(strict) == 20 and strict.r.min() >= 0.9
+    assert len(recruited) > 26 and recruited.r.min() >= 0.8
+
+
+def test_a_profile_is_the_upper_quartile():
+    table = np.outer([1, 2, 3, 5, 8, 9], [9, 0, 4, 7, 0, 5, 8, 6])
+    np.testing.assert_allclose(gpubio.species(table).compute().profiles.iloc[0], np.quantile(table, 0.75, axis=0))
+
+
+def test_genes_in_too_few_samples_form_no_group(cli, tmp_path):
+    (tmp_path / "t.tsv").write_text(as_text(np.outer([1, 2, 3, 0], [5, 9, 0, 0, 0, 0])))
+    outcome = cli("species", tmp_path / "t.tsv", "--summary", tmp_path / "s.tsv", "--profiles", tmp_path / "p.tsv")
+    assert outcome.out == "group\tgene\tr\n" and "4 of 4 genes" in outcome.err
+
+
+def test_the_command_writes_both_layouts(cli, tmp_path):
+    np.save(table := tmp_path / "t.npy", COUNTS)
+    groups = gpubio.species(COUNTS).compute()
+    paths = [tmp_path / name for name in ("g.tsv", "p.csv", "s.tsv")]
+    assert cli("species", table, "-o", paths[0], "--profiles", paths[1], "--summary", paths[2]).status == 0
+    pd.testing.assert_frame_equal(pd.read_table(paths[0]), groups.genes.astype({"group": str, "r": float}))
+    np.testing.assert_allclose(pd.read_csv(paths[1], index_col=0), groups.profiles, rtol=1e-6)
+    pd.testing.assert_frame_equal(pd.read_table(paths[2], index_col=0), groups.summary)
+    plain = cli("species", table, "--canopy", "--profiles", tmp_path / "c.tsv").out
+    assert plain == groups.genes[["group", "gene"]].to_csv(sep="\t", header=False, index=False)
+    assert pd.read_table(tmp_path / "c.tsv", header=None).shape == (len(groups), 81)
+    assert cli("correlate", table, "--against", paths[1], "--top", 1).out.count("\tCAG") > 1000
+    assert cli("species", table, "--recruit", 0.95).status == 2
