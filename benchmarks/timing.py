@@ -4,12 +4,20 @@ import os
 import platform
 import subprocess
 import sys
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 GPUBIO = [sys.executable, "-m", "gpubio"]
+# A process inherits its parent's peak memory, so a small one starts the command.
+_LAUNCHER = """
+import os, sys, time
+start = time.perf_counter()
+quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
+print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
 
 
 class Run(NamedTuple):
@@ -22,13 +30,11 @@ def run(command: Sequence[object], *, repeats: int = 1, **environment: str) -> R
     """Run a command, discarding its standard output, and return the fastest of `repeats` runs."""
     runs = []
     for _ in range(repeats):
-        start = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, env=os.environ | environment)
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            raise subprocess.CalledProcessError(process.returncode, process.args)
-        runs.append(Run(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024))
+        launch = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
+        done = subprocess.run(launch, stdout=subprocess.PIPE, env=os.environ | environment, check=False)
+        if done.returncode:
+            raise subprocess.CalledProcessError(done.returncode, launch[4:])
+        runs.append(Run(*map(float, done.stdout.split())))
     return min(runs)
 
 

@@ -67,7 +67,7 @@ def parse(record: bytes, place: str) -> "HMM":
     except (ValueError, EOFError, RuntimeError, StopIteration) as error:
         raise InputError(f"{place} cannot be read. {error}") from error
     if hmm.consensus is None:
-        hmm.set_consensus()
+        hmm.set_consensus(None)
     return hmm
 
 

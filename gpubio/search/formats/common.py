@@ -33,6 +33,9 @@ class Query(NamedTuple):
     targets: list[Named]  # of each hit
 
 
+NO_QUERY = Query(0, Named("", "", "", 0), slice(0, 0), slice(0, 0), [])
+
+
 def each_query(ranking: Ranking, *, skip_empty: bool = False) -> Iterator[Query]:
     """The queries in order. The first is never skipped, since it sets the widths of a table's header."""
     bounds, first_domain, targets = ranking.first_hit.tolist(), ranking.first_domain, ranking.targets

@@ -1,12 +1,13 @@
 """The main report of hmmsearch and hmmscan."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 import gpubio
 from gpubio.search.formats.alignments import Lines, display, lines_of
-from gpubio.search.formats.common import HMMER_VERSION, Query, Style, best_domains, each_query, rows
+from gpubio.search.formats.common import HMMER_VERSION, NO_QUERY, Query, Style, best_domains, each_query, rows
 from gpubio.search.ranking import Ranking
 
 _RULE = "#" + " -" * 36 + "\n"
@@ -22,15 +23,16 @@ _DOMAIN_FIELDS = "number included score bias c_evalue i_evalue hmm_from hmm_to a
 def report(ranking: Ranking, style: Style) -> Iterator[str]:
     yield _preamble(ranking, style)
     alignments = lines_of(ranking, np.flatnonzero(ranking.domains["reported"])) if style.alignments else None
-    nodes = sum(profile.length for profile in ranking.profiles)
+    summary = _statistics(ranking)
+    no_hits = "".join([_scores(ranking, NO_QUERY, style), *_domains(ranking, NO_QUERY, style, alignments)])
     for query in each_query(ranking):
         named = query.named
         yield f"Query:       {named.name}  [{'L' if ranking.inputs.scans else 'M'}={named.length}]\n"
         yield f"Accession:   {named.accession}\n" if named.accession else ""
         yield f"Description: {named.description}\n" if named.description else ""
-        yield _scores(ranking, query, style)
-        yield from _domains(ranking, query, style, alignments)
-        yield _statistics(ranking, query, nodes)
+        yield _scores(ranking, query, style) if query.targets else no_hits
+        yield from _domains(ranking, query, style, alignments) if query.targets else ()
+        yield summary(query)
         if style.alignment_file is None:
             continue
         if count := ranking.domains["included"][query.domains].sum():
@@ -136,29 +138,36 @@ def _domains(ranking: Ranking, query: Query, style: Style, alignments: Iterator[
     yield "\n\n" if any_reported else "\n   [No targets detected that satisfy reporting thresholds]\n\n\n"
 
 
-def _statistics(ranking: Ranking, query: Query, nodes: int) -> str:
-    inputs, options, length = ranking.inputs, ranking.inputs.options, query.named.length
-    targets, (msv, viterbi, forward) = inputs.target_count, options.filter_p_values()
-    facts: list[tuple[str, float, str]]
+def _fact(title: str, value: float, remark: str) -> str:
+    return f"{title:29}{value:15.0f}  {remark}\n"
+
+
+def _statistics(ranking: Ranking) -> Callable[[Query], str]:
+    """Gives each query's summary. hmmscan has very many queries, and few different lines."""
+    inputs, options, targets = ranking.inputs, ranking.inputs.options, ranking.inputs.target_count
+    msv, viterbi, forward = options.filter_p_values()
+    stages = [("MSV", msv), ("bias", msv), ("Vit", viterbi), ("Fwd", forward)]
     if inputs.scans:
-        facts = [
-            ("Query sequence(s):", 1, f"({length} residues searched)"),
-            ("Target model(s):", targets, f"({nodes} nodes)"),
-        ]
+        title, unit = "Query sequence(s):", "residues searched"
+        searched = _fact("Target model(s):", targets, f"({sum(profile.length for profile in ranking.profiles)} nodes)")
     else:
-        facts = [
-            ("Query model(s):", 1, f"({length} nodes)"),
-            ("Target sequences:", targets, f"({inputs.residue_count} residues searched)"),
-        ]
-    stages = zip(
-        ("MSV", "bias", "Vit", "Fwd"), ranking.passed[query.number].tolist(), (msv, msv, viterbi, forward), strict=True
-    )
-    for stage, count, p_value in stages:
-        remark = f"({count / max(targets, 1):.6g}); expected {p_value * targets:.1f} ({p_value:.6g})"
-        facts.append((f"Passed {stage} filter:", count, remark))
+        title, unit = "Query model(s):", "nodes"
+        searched = _fact("Target sequences:", targets, f"({inputs.residue_count} residues searched)")
     origin = "[as set by --Z on cmdline]" if options.Z else "[actual number of targets]"
     domain_origin = "[as set by --domZ on cmdline]" if options.domZ else "[number of targets reported over threshold]"
-    facts.append(("Initial search space (Z):", inputs.space, origin))
-    facts.append(("Domain search space  (domZ):", ranking.domain_space[query.number], domain_origin))
-    lines = "".join(f"{title:29}{value:15.0f}  {remark}\n" for title, value, remark in facts)
-    return f"Internal pipeline statistics summary:\n{'-' * 37}\n{lines}//\n"
+
+    @functools.lru_cache(4096)
+    def counts(domain_space: float, *passed: int) -> str:
+        lines = [searched]
+        for (stage, p_value), count in zip(stages, passed, strict=True):
+            remark = f"({count / max(targets, 1):.6g}); expected {p_value * targets:.1f} ({p_value:.6g})"
+            lines.append(_fact(f"Passed {stage} filter:", count, remark))
+        lines.append(_fact("Initial search space (Z):", inputs.space, origin))
+        return "".join(lines) + _fact("Domain search space  (domZ):", domain_space, domain_origin)
+
+    def summary(query: Query) -> str:
+        rest = counts(ranking.domain_space.item(query.number), *ranking.passed[query.number].tolist())
+        own = _fact(title, 1, f"({query.named.length} {unit})")
+        return f"Internal pipeline statistics summary:\n{'-' * 37}\n{own}{rest}//\n"
+
+    return summary

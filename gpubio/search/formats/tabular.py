@@ -7,10 +7,8 @@ from pathlib import Path
 import numpy as np
 
 import gpubio
-from gpubio.search.formats.common import HMMER_VERSION, Query, Style, best_domains, each_query, rows
-from gpubio.search.ranking import Named, Ranking, name_ranks, sort_key
-
-_NO_QUERY = Query(0, Named("", "", "", 0), slice(0), slice(0), [])
+from gpubio.search.formats.common import HMMER_VERSION, NO_QUERY, Query, Style, best_domains, each_query, rows
+from gpubio.search.ranking import Ranking, name_ranks, sort_key
 
 
 def _widths(query: Query) -> tuple[int, int, int, int]:
@@ -41,7 +39,7 @@ def _names(query: Query) -> tuple[list[str], str]:
 
 def hit_table(ranking: Ranking, style: Style) -> Iterator[str]:
     yield _header(
-        next(each_query(ranking), _NO_QUERY),
+        next(each_query(ranking), NO_QUERY),
         "   --- full sequence ---- --- best 1 domain ---- --- domain number estimation ----",
         ("", ""),
         "  E-value  score  bias   E-value  score  bias   exp reg clu  ov env dom rep inc",
@@ -65,7 +63,7 @@ def hit_table(ranking: Ranking, style: Style) -> Iterator[str]:
 
 def domain_table(ranking: Ranking, style: Style) -> Iterator[str]:
     yield _header(
-        next(each_query(ranking), _NO_QUERY),
+        next(each_query(ranking), NO_QUERY),
         f"{'':16}--- full sequence --- -------------- this domain -------------   hmm coord   ali coord   env coord",
         ("  tlen", "  qlen"),
         "  E-value  score  bias   #  of  c-Evalue  i-Evalue  score  bias  from    to  from    to  from    to  acc",
