@@ -43,7 +43,7 @@ def align(
 
     Returns
     -------
-    A lazy `MultipleAlignment`. Call ``compute()``, ``write()`` or ``to_biopython()``, or pass it to `distance` or `tree`.
+    A lazy `MultipleAlignment`. Call ``compute()``, ``write()`` or ``to_biopython()``, or pass it to `distance`.
 
     Raises
     ------

@@ -106,7 +106,10 @@ def _read_text(path: PathLike) -> tuple[str, list[Record]]:
             form = {"PHYLIP": "phylip-relaxed"}.get(found, found.lower())
         if form is None:
             return source.name, list(read_fasta(source))
-        return source.name, _parse(decode(b"".join(source.blocks())).lstrip(), form, source.name)
+        text = b"".join(source.blocks())
+        if form == "pir" and not text.rstrip().endswith(b"*"):  # only a FASTA name such as P1;size=9
+            return source.name, list(read_fasta(source, text))
+        return source.name, _parse(decode(text).lstrip(), form, source.name)
 
 
 def _parse(text: str, form: str, source: str) -> list[Record]:

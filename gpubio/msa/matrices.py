@@ -4,7 +4,6 @@ import functools
 
 import numpy as np
 from numpy.typing import NDArray
-from scoring_matrices import ScoringMatrix
 
 from gpubio.alphabet import PROTEIN
 from gpubio.errors import InputError
@@ -19,11 +18,13 @@ BACKGROUND = np.array(_PERCENTAGES.split(), float) / 99.89
 
 @functools.cache
 def named(name: str) -> Matrix:
+    from scoring_matrices import ScoringMatrix
+
     return np.array(ScoringMatrix.from_name(name).shuffle(PROTEIN.canonical), float)
 
 
 def nucleotide(match: float, transition: float, transversion: float) -> Matrix:
-    return np.array([match, transversion, transition, transversion])[np.subtract.outer(range(4), range(4)) % 4]
+    return np.array([match, transversion, transition, transversion], float)[np.subtract.outer(range(4), range(4)) % 4]
 
 
 def odds(bits: Matrix, background: NDArray[np.float64]) -> Matrix:

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -77,7 +77,7 @@ class LocalScore(Measure):
     """The score of the best local alignment, against those of the two sequences with themselves."""
 
     kind, rate = "local-scores", 1e10
-    scoring: PairScoring
+    scoring: PairScoring = field(repr=False)
 
     def tile(self, device: "Device | None", rows: Sequences, columns: Sequences | None) -> Tile:
         own = [_summed(self.scoring.matrix.diagonal(), side) for side in (rows, columns or rows)]
@@ -95,7 +95,7 @@ class LocalIdentity(Measure):
     """
 
     kind, rate = "local-identities", 5e9
-    scoring: PairScoring
+    scoring: PairScoring = field(repr=False)
     bits: int
 
     @classmethod
@@ -140,7 +140,7 @@ class Words(Measure):
         )
 
     def cost(self, rows: NDArray[np.int64], columns: NDArray[np.int64]) -> float:
-        return float(self._BINS * len(rows) * len(columns) + 400 * (rows.sum() + columns.sum()))
+        return float(self._BINS * len(rows) * len(columns) + 150 * (rows.sum() + columns.sum()))
 
     def suits_gpu(self, longest: int) -> bool:
         return False
@@ -149,14 +149,16 @@ class Words(Measure):
         bins = np.zeros((len(sequences.lengths), self._BINS), np.float32)
         limit = int(min(self._BINS / 4 / self.length, 1) * (1 << 24))
         for row, codes in zip(bins, np.split(sequences.codes, sequences.offsets[1:-1]), strict=True):
-            count = max(len(codes) - size + 1, 0)
-            words, known = np.zeros(count, np.uint64), np.ones(count, bool)
+            count, unknown = max(len(codes) - size + 1, 0), np.flatnonzero(codes >= self.letters)
+            words, known = np.zeros(count, np.uint32), np.ones(len(codes) + size, bool)
             for start in range(size):
-                words = words * np.uint64(self.letters) + codes[start : start + count]
-                known &= codes[start : start + count] < self.letters
-            hashes = words[known] * np.uint64(0x9E3779B97F4A7C15)
-            hashes = (hashes ^ hashes >> np.uint64(29)) * np.uint64(0xBF58476D1CE4E5B9)
-            row[hashes[hashes >> np.uint64(40) < limit] >> np.uint64(24) & np.uint64(self._BINS - 1)] = 1
+                words *= self.letters
+                words += codes[start : start + count]
+                known[unknown - start] = False
+            words *= 0x9E3779B1
+            hashes = (words ^ words >> 15) * 0x85EBCA6B
+            chosen = hashes[(hashes >> 8 < limit) & known[:count]]
+            row[(chosen ^ chosen >> 13) % self._BINS] = 1
         return bins
 
 

@@ -2,13 +2,13 @@
 
 import functools
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from gpubio.alphabet import PROTEIN
-from gpubio.msa import matrices
+from gpubio.alphabet import DNA, PROTEIN
+from gpubio.msa import fitted, matrices
 from gpubio.msa.guide import Guide, Joins, joins_of
 from gpubio.msa.measures import LocalScore, Measure, Subsequence, quick_measure, seconds
 from gpubio.phylo.trees import Tree
@@ -31,89 +31,12 @@ class Method(ABC):
     def scoring(self) -> Scoring: ...
 
 
-# Fitted to a third of the Balifam, HomFam and Rfam families; docs/msa.md says which.
-_PROTEIN = Costs(
-    scale=1.0,
-    scale_deep=0.6,
-    shift=0.72,
-    shift_deep=-0.2,
-    trust=0.1,
-    saturation=1.2,
-    rarity=1.35,
-    rarity_floor=0.03,
-    fragments=0.89,
-    open=8.0,
-    extend=0.55,
-    guest_edge=0.45,
-    guest_gap=0.15,
-    guest_end=0.4,
-    host_edge=0.75,
-    host_gap=0.2,
-    host_end=0.85,
-    extend_gap=0.9,
-    extend_end=0.4,
-    trait_near=0.06,
-    trait_far=0.07,
-    gain_floor=0.15,
-    eagerness=0.002,
-)
-_NUCLEOTIDE = Costs(
-    scale=1.0,
-    scale_deep=0,
-    shift=0.5,
-    shift_deep=0.4,
-    trust=0.9,
-    saturation=3.2,
-    rarity=2,
-    rarity_floor=0.005,
-    fragments=0.85,
-    open=7.5,
-    extend=0.6,
-    guest_edge=0.55,
-    guest_gap=0.01,
-    guest_end=0.12,
-    host_edge=0.85,
-    host_gap=0.3,
-    host_end=0.95,
-    extend_gap=0.44,
-    extend_end=0.46,
-    trait_near=0.09,
-    trait_far=0,
-    gain_floor=0.1,
-    eagerness=0.002,
-)
-# For close relatives, whose rare insertions and ragged ends are as alike as the rest.
-_CLOSE = Costs(
-    scale=1.0,
-    scale_deep=0,
-    shift=0.3,
-    shift_deep=0,
-    trust=0.1,
-    saturation=0.05,
-    rarity=0.05,
-    rarity_floor=0.05,
-    fragments=0.99,
-    open=9.0,
-    extend=0.4,
-    guest_edge=0.35,
-    guest_gap=0.15,
-    guest_end=0.1,
-    host_edge=0.6,
-    host_gap=0.3,
-    host_end=0.3,
-    extend_gap=0.8,
-    extend_end=0.25,
-    trait_near=0.0,
-    trait_far=0,
-    gain_floor=0,
-    eagerness=0,
-)
-_HYDROPATHY = (
-    "1.8 2.5 -3.5 -3.5 2.8 -.4 -3.2 4.5 -3.9 3.8 1.9 -3.5 -1.6 -3.5 -4.5 -.8 -.7 4.2 -.9 -1.3"  # Kyte and Doolittle
-)
+# Kyte and Doolittle's.
+_HYDROPATHY = "1.8 2.5 -3.5 -3.5 2.8 -.4 -3.2 4.5 -3.9 3.8 1.9 -3.5 -1.6 -3.5 -4.5 -.8 -.7 4.2 -.9 -1.3"
 _BASE_TRAITS = (-1, 0.5, 0.5, -0.5)  # gaps are less likely between bases that tend to pair
-_SIMILAR = ("AST C DN EQ FY G H ILMV KR P W", "AGST C DENQKRH FWY ILMV P")
-_MOST_LOCAL_SECONDS = 5.0
+_SIMILAR = (("AST C DN EQ FY G H ILMV KR P W", 0.8), ("AGST C DENQKRH FWY ILMV P", 0.85))  # and what is close
+_FRAGMENTARY = 0.2  # the share of short sequences from which a tree needs local alignments
+_MOST_LOCAL_SECONDS = 6.0
 
 
 @dataclass(frozen=True)
@@ -134,15 +57,19 @@ class Probabilistic(Method):
     local: bool = False  # whether the tree comes from local alignments, if they are affordable
 
     def measure(self, sequences: Sequences) -> Measure:
-        if self.local:
+        lengths = sequences.lengths
+        # Subsequences cannot tell a fragment's home from chance, and would join fragments that do not overlap.
+        fragmentary = np.mean(2 * lengths < np.quantile(lengths, 0.95)) > _FRAGMENTARY
+        if self.local or fragmentary:
             scores = matrices.named("PFASUM43") if self.protein else matrices.nucleotide(5, -2, -4)
             local = LocalScore(PairScoring(np.pad(scores, (0, 1)).astype(np.int16), 12, 1 if self.protein else 2))
-            if local.fits(sequences) and seconds(local, sequences.lengths) <= _MOST_LOCAL_SECONDS:
+            if local.fits(sequences) and seconds(local, lengths) <= _MOST_LOCAL_SECONDS:
                 return local
         measure = quick_measure(sequences, 20 if self.protein else 4)
         if self.groups and isinstance(measure, Subsequence):
             number = {letter: index for index, group in enumerate(self.groups.split()) for letter in group}
-            return Subsequence((*(number[letter] for letter in PROTEIN.canonical), 20))
+            letters = (PROTEIN if self.protein else DNA).canonical
+            return Subsequence((*(number[letter] for letter in letters), len(letters)))
         return measure
 
     def guide(self, tree: Tree, sequences: Sequences) -> Guide:
@@ -157,7 +84,7 @@ class Probabilistic(Method):
         settings[:, DECODE] = 1 - settings[:, SCHEME]
         return Guide.of(joins.pairs, settings, weights)
 
-    @cached_property
+    @functools.cached_property
     def scoring(self) -> Scoring:
         if isinstance(self.matrix, str):
             background, hydropathy = matrices.BACKGROUND, np.array(_HYDROPATHY.split(), float)
@@ -168,7 +95,8 @@ class Probabilistic(Method):
             bits = [matrices.nucleotide(*self.matrix) * self.bits, matrices.nucleotide(1.7, -1.5, -2.5)]
         odds = np.array([matrices.odds(scores, background) for scores in bits])
         arrays = (
-            np.round(values, 5).astype(np.float32) for values in (odds, [traits, background], [self.costs, _CLOSE])
+            np.round(values, 5).astype(np.float32)
+            for values in (odds, [traits, background], [self.costs, fitted.CLOSE])
         )
         return Scoring(*arrays, clustal=False)  # type: ignore[misc]
 
@@ -176,11 +104,25 @@ class Probabilistic(Method):
 @functools.cache
 def default(protein: bool) -> Probabilistic:
     if protein:
-        return Probabilistic(True, _PROTEIN, "PFASUM60", 0.32, close=0.7, contrast=1.6, evenness=0.7)
-    return Probabilistic(False, _NUCLEOTIDE, (1, -0.13, -0.45), 1, close=0.9, contrast=0.8, evenness=1.4)
+        return Probabilistic(True, fitted.PROTEIN, "PFASUM60", 0.32, close=0.7, contrast=1.6, evenness=0.7)
+    return Probabilistic(False, fitted.NUCLEOTIDE, (1, -0.34, -0.58), 1, close=0.9, contrast=1.7, evenness=0.73)
 
 
 @functools.cache
 def ensemble(protein: bool) -> tuple[Probabilistic, ...]:
     """Variants of the default, with other trees and scores."""
-    return (default(protein),)
+    base = default(protein)
+    costs, trees = base.costs, [base, replace(base, local=True, close=0.6 if protein else 0.8)]
+    if protein:
+        trees += [replace(base, groups=groups, close=close) for groups, close in _SIMILAR]
+        scorings: list[dict[str, Any]] = [
+            {"matrix": "PFASUM31", "bits": 0.26, "costs": costs._replace(open=10, shift=0.6)},
+            {"matrix": "VTML160", "bits": 0.3, "costs": costs._replace(open=6, scale=1.1, trust=0.3)},
+        ]
+    else:
+        trees += [replace(base, groups="AG CT", close=0.97)]
+        scorings = [
+            {"costs": costs._replace(open=costs.open * 1.3, extend=costs.extend * 0.8), "evenness": 0.8},
+            {"bits": 1.25, "costs": costs._replace(open=costs.open * 0.9, trust=costs.trust / 3)},
+        ]
+    return tuple(replace(tree, **scoring) for scoring in [{}, *scorings] for tree in trees)

@@ -200,11 +200,12 @@ class _Job:
         flags, filled = self._flags, np.zeros((len(family), int(places.max()) + 1), bool)
         filled[np.repeat(np.arange(len(family)), family.letters.lengths), places] = True
         rows = Rows.of(family, filled, "KIMURA" in flags, "TOSSGAPS" in flags)
-        distances, (differing, compared) = rows.distances(), rows.compare()
+        distances = rows.distances()
         if saturated := int((distances == SATURATED).sum()) // 2:
             log.warning(f"{saturated:,} pairs are too far apart for Kimura's correction, and are given {SATURATED:g}.")
         for flag, path in paths.items():
-            if flag == "PIM":
+            if flag == "PIM":  # as in ClustalW, every letter counts, whatever the other flags say
+                differing, _ = Rows.of(replace(family, alphabet="protein"), filled).compare()
                 self._write(path, "Percent identity", reports.identity_matrix(family.names, differing))
             elif self._tree_form == "dist":
                 self._write(path, "Distance matrix", reports.distance_matrix(family.names, distances))
@@ -216,7 +217,7 @@ class _Job:
                     flags.get("BOOTLABELS") == "node",
                 )
                 if self._tree_form == "nj":
-                    text: Iterable[str] = reports.joining_log(tree, distances, compared, recipe.seed)
+                    text: Iterable[str] = reports.joining_log(tree, rows, recipe.seed)
                 else:
                     text = [(reports.nexus if self._tree_form == "nexus" else reports.newick)(tree, on_nodes)]
                 self._write(path, "Bootstrap output" if replicates else "Phylogenetic tree", text)

@@ -66,10 +66,13 @@ class Rows:
                 corrected = np.where(differing < 0.75, -np.log(1 - differing - differing**2 / 5), table)
                 corrected[differing > 0.93 + 1e-9] = SATURATED
             else:
-                alike = self._shared([(self.letters & 0xFD) == 0, (self.letters & 0xFD) == 1], weights)
-                transversions = 1 - alike / compared
+                transversions = self.transversions(compared, weights)
                 corrected = -np.log(1 - 2 * differing + transversions) / 2 - np.log(1 - 2 * transversions) / 4
         return np.where(np.isfinite(corrected), corrected, SATURATED) * (differing > 0)
+
+    def transversions(self, compared: NDArray[np.float64], weights: NDArray[Any] | None = None) -> NDArray[np.float64]:
+        alike = self._shared([np.isin(self.letters, bases) for bases in ((0, 2), (1, 3))], weights)
+        return 1 - alike / np.maximum(compared, 1)
 
     def _shared(self, masks: Any, weights: NDArray[Any] | None) -> NDArray[np.float64]:
         """Counts are exact in float32, as no alignment here has 2 ** 24 columns."""

@@ -32,7 +32,7 @@ MOST_JOINED = 5000  # sequences in a neighbour-joining guide tree
 _MOST_SECONDS = 200  # for all local alignments, on one core
 _SHORT = 100
 # Factors for opening a gap: in proteins at all, where there is one already, and within a hydrophilic run.
-_OPENING, _AT_GAP, _HYDROPHILIC = 0.33, 0.6, 0.67
+_OPENING, _AT_GAP, _HYDROPHILIC = 0.42, 0.6, 0.67
 # How much dearer a gap is next to each residue, from Pascarella and Argos's counts.
 _GAP_FACTORS = "1.13 1.13 .96 1.31 1.20 .61 1.00 1.32 .96 1.21 1.29 .63 .74 1.07 .72 .76 .89 1.25 1.23 1.00"
 
@@ -88,7 +88,6 @@ class ClustalW(Method):
     open: float | None = None
     extend: float | None = None
     gap_distance: int = 4
-    end_gaps: bool = False
     residue_gaps: bool = True
     hydrophilic: str = "GPSNDQEKR"
     divergence: float = 0.3
@@ -136,7 +135,7 @@ class ClustalW(Method):
             if not self.protein and not isinstance(self.matrix, tuple):
                 table += matrices.nucleotide(0, self.transitions * table[0, 0], 0)
             tables.append(table)
-            costs.append(Penalties(self.gap_distance, self.end_gaps, _AT_GAP, _HYDROPHILIC, table.mean()))
+            costs.append(Penalties(self.gap_distance, _AT_GAP, _HYDROPHILIC, table.mean()))
         traits = np.zeros((2, len(tables[0])), np.float32)
         traits[0] = np.array(_GAP_FACTORS.split(), float) if self.protein and self.residue_gaps else 1
         if self.protein:
@@ -167,7 +166,7 @@ class ClustalW(Method):
                 if max(identity, 0) > choice.identity and (shorter < _SHORT or not choice.if_short)
             )
             if not self.protein:
-                gaps = opening * choice.factor, extension * choice.factor
+                gaps = opening * choice.factor / 2, extension * choice.factor / 2  # each profile adds its share
             elif self.negative or mismatches[index] <= 0:
                 gaps = opening, extension
             else:
@@ -181,8 +180,8 @@ class ClustalW(Method):
 
 
 def _mismatch(matrix: Matrix) -> float:
-    """The mean cost of two different letters."""
-    return -float(matrix[~np.eye(len(matrix), dtype=bool)].mean())
+    """The mean cost of two different residues, of 23: B, Z and X count, at no cost."""
+    return float(matrix.trace() - matrix.sum()) / (23 * 22)
 
 
 def nearest_identities(joins: Joins) -> NDArray[np.float64]:

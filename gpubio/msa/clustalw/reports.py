@@ -3,12 +3,14 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpubio.io.alignment_writers import nexus_word
 from gpubio.io.newick import quote
+from gpubio.msa.clustalw.distances import Rows
 from gpubio.phylo.trees import Tree
 
 
@@ -57,15 +59,22 @@ def identity_matrix(names: Sequence[str], differing: NDArray[np.float64]) -> Ite
         yield f"{number:6}: {name:{width}}" + "".join(f"{value:8.0f}" for value in row) + "\n"
 
 
-def joining_log(tree: Tree, distances: NDArray[np.float64], compared: NDArray[np.float64], seed: int) -> Iterator[str]:
+def joining_log(tree: Tree, rows: Rows, seed: int) -> Iterator[str]:
     """Each distance, each join, and for a bootstrap each group's count. A node has the number of its first leaf."""
     leaves, children = len(tree.names), tree.children()
-    yield "\n\n DIST   = percentage divergence (/100)\n Length = number of sites used in comparison\n\n"
-    for i in range(leaves):
-        for j in range(i + 1, leaves):
-            yield f"{i + 1:4} vs.{j + 1:4}  DIST = {distances[i, j]:z6.4f};  length = {compared[i, j]:6.0f}\n"
+    distances, (differing, compared) = rows.distances(), rows.compare()
+    transversions = differing if rows.protein else rows.transversions(compared)
+    yield "\n\n DIST   = percentage divergence (/100)\n"
+    yield "" if rows.protein else " p      = rate of transition (A <-> G; C <-> T)\n q      = rate of transversion\n"
+    yield " Length = number of sites used in comparison\n\n"
+    for i, j in combinations(range(leaves), 2):
+        distance, q = distances[i, j], transversions[i, j]
+        nucleic = f":  DIST = {distance:z7.4f}; p = {differing[i, j] - q:z6.4f}; q = {q:z6.4f};"
+        middle = f"  DIST = {distance:z6.4f}; " if rows.protein else nucleic
+        yield f"{i + 1:4} vs.{j + 1:4}{middle} length = {compared[i, j]:6.0f}\n"
     yield f"\n\n\t\t\t{'UPGMA' if tree.rooted else 'Neighbor-joining'} Method\n\n"
-    yield f" This is {'a ROOTED' if tree.rooted else 'an UNROOTED'} tree\n\n Numbers in parentheses are branch lengths\n\n"
+    yield f" This is {'a ROOTED' if tree.rooted else 'an UNROOTED'} tree\n\n"
+    yield " Numbers in parentheses are branch lengths\n\n"
     below = [1 << leaf for leaf in range(leaves)]  # a bit for each leaf
 
     def describe(node: int) -> str:

@@ -6,7 +6,7 @@ from gpubio_kernels.cpu.jit import inline, routine
 from gpubio_kernels.cpu.msa.layout import FILLED, INSIDE, LANES
 from gpubio_kernels.cpu.vector import Pointer
 
-MOST_CELLS = 1 << 24  # of one alignment, give or take a few for each row and column
+MOST_CELLS = 3 << 23  # of one alignment, besides a few dozen for each row and column
 _UNBANDED_CELLS = 1 << 20
 _SLACK = 24
 _WORD_BITS = 30
@@ -88,13 +88,16 @@ def find_band(down: Pointer, n: int, across: Pointer, m: int, stride: int, lette
     """Write each row's first and last column, and return the number of cells. Scratch space follows `band`."""
     space = band + 2 * stride
     left = _anchors(down, n, across, m, stride, letters, space) if n * m > _UNBANDED_CELLS else 0
-    reach = max(MOST_CELLS // (2 * n), _SLACK)
+    # Between anchors the band is a whole box while there are cells to spare, and else a strip along its diagonal.
+    spare, reach = 2 * MOST_CELLS // 3, max(MOST_CELLS // (6 * n), _SLACK)
     for i in range(n + 1):
         band[2 * i], band[2 * i + 1] = m, 0
     top, first, shared = 0, 0, False
     for corner in range(left, -1, -1):
         bottom, last = (space[2 * corner - 2], space[2 * corner - 1]) if corner else (n, m)
-        width = 0 if shared else reach if (bottom - top) * (last - first) > MOST_CELLS // 4 else m
+        area, width = (bottom - top) * (last - first), 0 if shared else reach
+        if not shared and area <= spare:
+            spare, width = spare - area, m
         for i in range(top, bottom + 1):
             start = first + (last - first) * (i - top) // (bottom - top + 1)
             end = first + (last - first) * (i - top + 1) // (bottom - top + 1)

@@ -22,7 +22,7 @@ from gpubio_kernels.cpu.msa.layout import (
 from gpubio_kernels.cpu.msa.sides import at, put
 from gpubio_kernels.cpu.vector import Pointer
 
-_REACH, _END_GAPS, _AT_GAP, _HYDROPHILIC, _UNKNOWN = range(len(Penalties._fields))
+_REACH, _AT_GAP, _HYDROPHILIC, _UNKNOWN = range(len(Penalties._fields))
 _GAPPED = 1e-5  # a smaller share of gaps is rounding error
 _HYDROPHILIC_RUN = 5
 
@@ -47,7 +47,7 @@ def penalise(
         for letter in range(letters):
             polar[j] += side[letter * stride + j] * hydrophilic[letter]
         gaps[j] = side[INSIDE * stride + j] + side[LAST * stride + j] - filled[j]
-        since = 0 if (1 - filled[j] if options[_END_GAPS] else gaps[j]) > _GAPPED else since + 1
+        since = 0 if gaps[j] > _GAPPED else since + 1
         nearest[j] = since
     since = reach + 1
     for j in range(length, 0, -1):

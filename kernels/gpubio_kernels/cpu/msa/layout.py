@@ -63,17 +63,19 @@ class PairScoring(NamedTuple):
 class Costs(NamedTuple):
     """The constants of the probabilistic scoring, in bits or as plain factors. `sides.py` gives the formulas."""
 
-    scale: float
-    scale_deep: float
-    shift: float
+    scale: float  # of log odds
+    scale_deep: float  # its growth with the diversity of the lighter profile
+    shift: float  # added to log odds
     shift_deep: float
-    trust: float
-    saturation: float
-    rarity: float
+    trust: float  # in a diverse column's own frequencies, against the matrix
+    saturation: float  # the occupancy at which a column's scores near their full strength
+    rarity: float  # the cost of matching a column, for each halving of its occupancy
     rarity_floor: float
-    fragments: float
+    fragments: float  # how far the sequences that do not reach a column are left out of its occupancy
     open: float
     extend: float
+    # What a sequence adds to the cost of a new gap, against 1 for a residue on each side of the boundary: if a gap of
+    # its own starts or ends there, runs through, or it does not reach. The host takes the gap, and the guest faces it.
     guest_edge: float
     guest_gap: float
     guest_end: float
@@ -82,17 +84,17 @@ class Costs(NamedTuple):
     host_end: float
     extend_gap: float
     extend_end: float
-    trait_near: float
-    trait_far: float
-    gain_floor: float
-    eagerness: float
+    trait_near: float  # how much the TRAIT of the columns beside a boundary raises that cost
+    trait_far: float  # and of the next ones
+    gain_floor: float  # the worth of matching a nearly empty column
+    eagerness: float  # added to the probability of each match
+    thinning: float  # the occupancy under which a column is set aside
 
 
 class Penalties(NamedTuple):
     """The constants of ClustalW's method that are the same for every merge."""
 
     reach: float  # of the dearer zone around a gap
-    end_gaps: float  # 1 if they have such a zone too
     at_gap: float  # the factor for opening a gap where there is one
     hydrophilic: float  # and within a run of hydrophilic residues
     unknown: float  # the score of an unknown letter

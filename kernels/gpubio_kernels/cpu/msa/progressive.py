@@ -32,7 +32,8 @@ from gpubio_kernels.cpu.msa.layout import (
     Sequences,
 )
 from gpubio_kernels.cpu.msa.paths import WORK_ROWS, best_path, surest_path
-from gpubio_kernels.cpu.msa.sides import EAGERNESS, lay_out, sum_extensions, tabulate, weigh
+from gpubio_kernels.cpu.msa.sides import EAGERNESS, FRAGMENTS, THINNING, lay_out, sum_extensions, tabulate, weigh
+from gpubio_kernels.cpu.msa.thinning import thin, widen
 from gpubio_kernels.cpu.vector import Pointer
 
 _CELLS_PER_CALL = 1 << 27  # between returns to Python, which is when Ctrl-C is noticed
@@ -147,25 +148,33 @@ def _run(
             continue
 
         lighter, heavier = (depth - 1, depth - 2) if totals[depth - 1] < totals[depth - 2] else (depth - 2, depth - 1)
-        n, m = tops[lighter + 1] - tops[lighter], tops[heavier + 1] - tops[heavier]
+        all_n, all_m = tops[lighter + 1] - tops[lighter], tops[heavier + 1] - tops[heavier]
+        needs[_STACK], needs[_PATHS] = (tops[depth] + all_n + all_m) * SLOTS, ends[merge] + 3 * (all_n + all_m)
+        if needs[_STACK] > len(stack_space) or needs[_PATHS] > len(paths):
+            break
+        setting, path = v.pointer(settings) + merge * SETTINGS, v.pointer(paths) + ends[merge]
+        matrix = v.pointer(matrices) + int(setting[SCHEME]) * letters * letters
+        costs = v.pointer(constants) + int(setting[SCHEME]) * constants.shape[1]
+        thin_path, kept = path + (all_n + all_m), path + 2 * (all_n + all_m)
+        least, fragments = (np.float32(0), np.float32(0)) if clustal else (costs[THINNING], costs[FRAGMENTS])
+        n = thin(stack + tops[lighter] * SLOTS, all_n, totals[lighter], least, fragments, top, kept)
+        m = thin(stack + tops[heavier] * SLOTS, all_m, totals[heavier], least, fragments, top + n * SLOTS, kept + all_n)
+
         stride = (max(n, m) + MARGIN) // 32 * 32 + 48  # an odd number of cache lines
-        needs[_STACK], needs[_PATHS] = (tops[depth] + n + m) * SLOTS, ends[merge] + n + m
         needs[_ROWS] = (2 * SIDE_ROWS + WORK_ROWS + 3 + INTEGERS_PER_COLUMN) * stride
-        if needs[_STACK] > len(stack_space) or needs[_PATHS] > len(paths) or needs[_ROWS] > len(rows):
+        if needs[_ROWS] > len(rows):
             break
         down = v.pointer(rows) + 2 * LANES
         across, work = down + SIDE_ROWS * stride, down + 2 * SIDE_ROWS * stride
-        band, setting = v.recast(work + WORK_ROWS * stride, np.int32), v.pointer(settings) + merge * SETTINGS
-        light = lay_out(stack + tops[lighter] * SLOTS, n, totals[lighter], letters, trait, down, stride)
-        heavy = lay_out(stack + tops[heavier] * SLOTS, m, totals[heavier], letters, trait, across, stride)
+        band = v.recast(work + WORK_ROWS * stride, np.int32)
+        light = lay_out(top, n, totals[lighter], letters, trait, down, stride)
+        heavy = lay_out(top + n * SLOTS, m, totals[heavier], letters, trait, across, stride)
         size = find_band(down, n, across, m, stride, letters, band)
         floats = 2 * size + n + 1 if setting[DECODE] else 0
         needs[_CELLS] = floats + size // 4
         if needs[_CELLS] > len(cell_space):
             break
 
-        matrix = v.pointer(matrices) + int(setting[SCHEME]) * letters * letters
-        costs = v.pointer(constants) + int(setting[SCHEME]) * constants.shape[1]
         for side, length in ((down, n), (across, m)):
             if clustal:
                 penalise(side, stride, length, letters, trait + letters, costs, setting[GAP_OPEN], setting[GAP_EXTEND])
@@ -175,15 +184,16 @@ def _run(
             average_scores(across, stride, m, letters, matrix, costs)
         else:
             tabulate(across, stride, m, letters, matrix, trait + letters, costs, heavy, light)
-        cells, path, length = v.pointer(cell_space), v.pointer(paths) + ends[merge], 0
+        cells, length = v.pointer(cell_space), 0
         trace = v.recast(cells + floats, np.uint8)
         if setting[DECODE]:
             length = surest_path(
-                down, n, across, m, stride, letters, band, work, cells, size, trace, costs[EAGERNESS], path
+                down, n, across, m, stride, letters, band, work, cells, size, trace, costs[EAGERNESS], thin_path
             )
         if length == 0:
             sum_extensions(across, stride, m)
-            length = best_path(down, n, across, m, stride, letters, band, work, trace, path)
+            length = best_path(down, n, across, m, stride, letters, band, work, trace, thin_path)
+        length = widen(thin_path, length, kept, all_n, kept + all_n, all_m, path)
         if heavier < lighter:
             for k in range(length):
                 path[k] = path[k] if path[k] == BOTH else path[k] ^ BOTH

@@ -42,7 +42,7 @@ from gpubio_kernels.cpu.vector import Pointer, Vec
     _SATURATION,
     _RARITY,
     _RARITY_FLOOR,
-    _FRAGMENTS,
+    FRAGMENTS,
     _OPEN,
     _EXTEND,
     _GUEST_EDGE,
@@ -57,6 +57,7 @@ from gpubio_kernels.cpu.vector import Pointer, Vec
     _TRAIT_FAR,
     _GAIN_FLOOR,
     EAGERNESS,
+    THINNING,
 ) = range(len(Costs._fields))
 _TINY = 1e-9
 _WIDE = 4 * LANES
@@ -141,7 +142,7 @@ def weigh(side: Pointer, stride: int, length: int, costs: Pointer) -> None:
         put(side, stride, HOST_EXTEND, j, run + (edge + gap) * costs[_EXTEND_GAP] + end * costs[_EXTEND_END])
 
         # A sequence that does not reach a column is weaker evidence against it than one with a gap there.
-        occupancy = v.minimum(filled / ((inside + last - 1.0) * costs[_FRAGMENTS] + 1.0), 1.0)
+        occupancy = v.minimum(filled / ((inside + last - 1.0) * costs[FRAGMENTS] + 1.0), 1.0)
         put(side, stride, EXTEND, j, occupancy * costs[_EXTEND])
         put(side, stride, STRENGTH, j, occupancy * (1 + costs[_SATURATION]) / (occupancy + costs[_SATURATION]))
         rarity = _log2(occupancy + (1.0 - occupancy) * costs[_RARITY_FLOOR]) * -costs[_RARITY]
