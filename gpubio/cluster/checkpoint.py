@@ -53,23 +53,32 @@ class Checkpoint:
         return found
 
     def complete(
-        self, compute: Callable[[int, int], Task], save: Callable[..., Sequence[int]], *args: Any
+        self,
+        compute: Callable[[int, int], Task],
+        save: Callable[..., Sequence[int]],
+        *args: Any,
+        wave: Callable[[int, int], Any] = lambda *_: None,
     ) -> list[int]:
-        """Run the missing tiles, each through ``save(data, i, j, result, *args)``. Returns the sums of their counts."""
+        """Run the missing tiles, each through ``save(data, i, j, result, *args)``. Returns the sums of their counts.
+
+        Tiles of one `wave` make one graph. Waves run in turn, so that only the inputs of one are held at a time.
+        """
         tiling, done = self._tiling, self.done()
         missing = [place for place in tiling.places() if place not in done]
         if done:
             log.info(f"resuming: {len(done):,} of {len(done) + len(missing):,} tiles were already done")
-        graph, name = tiling.inputs(), f"save-{os.urandom(16).hex()}"
+        inputs, name = tiling.inputs(), f"save-{os.urandom(16).hex()}"
         record = str(self._folder / "job.json")  # unlike its folder, it does not change as tiles come in
-        saves = []
+        waves: dict[Any, list[Task]] = {}
         for i, j in missing:
             task = compute(i, j)
-            # Dask takes these in the order of their keys, and a workload numbers its tiles to bound its memory.
-            saves.append(file_task((name, *task.key[1:]), record, _save, i, j, save, task.ref(), *args))  # type: ignore[index]
-            graph |= {task.key: task, saves[-1].key: saves[-1]}
-        graph[name] = Task(name, list, List(*(task.ref() for task in saves)))
-        counts = [*done.values(), *(Lazy[list[Any]](graph, name).compute() if missing else [])]
+            saving = file_task((name, i, j), record, _save, i, j, save, task.ref(), *args)
+            waves.setdefault(wave(i, j), []).extend([task, saving])
+        counts = list(done.values())
+        for tasks in waves.values():
+            whole = Task(name, list, List(*(task.ref() for task in tasks[1::2])))
+            counts += Lazy[list[Any]](inputs | {task.key: task for task in (*tasks, whole)}, name).compute()
+            name = f"save-{os.urandom(16).hex()}"
         return [sum(column) for column in zip(*counts, strict=True)]
 
 

@@ -7,6 +7,7 @@ Large groups then recruit the genes that are too noisy to reach the threshold.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -82,7 +83,7 @@ class Clustering:
         self._checks_roots = rules.root_check and rules.method == "pearson" and "transform" not in table._steps
 
     def run(self) -> Canopies:
-        weighed = self._table._rooted() if self._checks_roots or self._rules.method == "spearman" else self._table
+        weighed = self._for_weighing(self._table)
         weights = np.concatenate(self._map(weighed, np.arange(len(weighed)), _weigh, self._rules.max_top_share))
         eligible = waiting = np.flatnonzero(weights)
         warn_of_chance(Question(threshold=self._rules.threshold), self._table.shape[1], len(eligible) ** 2 // 2, 10)
@@ -102,6 +103,15 @@ class Clustering:
         least_root = min(self._rules.recruit, self._rules.threshold - _ROOT_ALLOWANCE)
         pairs, root_r = self._gather(merged, eligible, self._rules.recruit, least_root)
         return Canopies(merged, _assign(pairs, root_r, self._rules), len(eligible))
+
+    def _for_weighing(self, table: Table) -> Table:
+        return table._rooted() if self._checks_roots or self._rules.method == "spearman" else table
+
+    def _recentre(self, before: Profiles, members: Sequence[Genes]) -> Profiles:
+        """A centre stays where it is rather than move into too few samples, where it would gather unrelated genes."""
+        after = self._centres(members)
+        slab = self._for_weighing(self._as_table(after))._slab(range(len(after)))
+        return np.where(_weigh(None, slab, self._rules.max_top_share)[:, None] > 0, after, before)
 
     def _map(self, table: Table, rows: Genes, function: Callable[..., Any], *args: Any) -> list[Any]:
         name = f"{function.__name__.strip('_')}-{digest(table._identity, table._path, rows, args)}"
@@ -124,12 +134,16 @@ class Clustering:
         ]
         name = f"seeds-{tiling.token}"
         nodes = [DataNode((f"weights-{name}", i), weights[genes[span]]) for i, span in enumerate(spans)]
-        tasks = [tiling.task(i, j, _contest, nodes[i].ref(), nodes[j].ref()) for i, j in tiling.places()]
-        results = _compute(name, tiling.inputs() | {node.key: node for node in nodes}, tasks)
-        outcome = np.zeros((2, len(genes)), np.uint8)
-        for place, sides in zip(tiling.places(), results, strict=True):
-            for index, bits in zip(place, sides, strict=True):
-                outcome[:, spans[index]] |= np.unpackbits(bits, axis=1, count=len(nodes[index].value))
+        inputs, outcome = tiling.inputs() | {node.key: node for node in nodes}, np.zeros((2, len(genes)), np.uint8)
+        for wave, places in groupby(
+            sorted(tiling.places(), key=lambda at: tiling.wave(*at)), lambda at: tiling.wave(*at)
+        ):
+            tasks = {(i, j): tiling.task(i, j, _contest, nodes[i].ref(), nodes[j].ref()) for i, j in places}
+            for place, sides in zip(
+                tasks, _compute(f"{name}-{digest(wave)}", inputs, list(tasks.values())), strict=True
+            ):
+                for index, bits in zip(place, sides, strict=True):
+                    outcome[:, spans[index]] |= np.unpackbits(bits, axis=1, count=len(nodes[index].value))
         won, lost = outcome.astype(bool)
         return genes[won & ~lost], genes[won | lost]
 
@@ -175,7 +189,8 @@ class Clustering:
             if not changed:
                 break
             members, moving = [changed.get(at, old) for at, old in enumerate(members)], np.array(list(changed))
-            before, centres[moving] = centres[moving], self._centres(list(changed.values()))
+            before = centres[moving]
+            centres[moving] = self._recentre(before, list(changed.values()))
             moving = moving[np.einsum("ij,ij->i", _units(before), _units(centres[moving])) < _SETTLED]
             if not len(moving):
                 break
@@ -211,7 +226,7 @@ class Clustering:
                     kept[follower], members[leader] = False, np.union1d(members[leader], members[follower])
                     grown.add(leader)
             if moved := [at for at in sorted(grown) if len(members[at])]:
-                centres[moved] = self._centres([members[at] for at in moved])
+                centres[moved] = self._recentre(centres[moved], [members[at] for at in moved])
             centres, members = centres[kept], [members[at] for at in np.flatnonzero(kept)]
 
 
@@ -299,6 +314,8 @@ def _assign(pairs: Batch, root_r: Profiles, rules: Rules) -> Batch:
     own[genes[chosen]] = offered[chosen]
     # A gene with no group, or a small one, may go to one that is several times larger.
     invited = (own[genes] < _SMALL_GROUP) & (offered > 4 * own[genes])
+    # Noise lowers r on both scales. If only that of square roots is low, the gene just shares a peak.
+    invited &= (root_r >= np.minimum(pairs.r, rules.threshold) - _ROOT_ALLOWANCE)[order]
     allowed = np.where(np.isin(genes, genes[invited]), invited, allowed)
     while True:
         chosen = nearest(allowed)

@@ -32,7 +32,6 @@ _SMALLEST_EDGE = 1024
 _BLOCK_BYTES = 1 << 27
 # Of blocks at one time. Beyond that, blocks are read more than once.
 _HELD_BYTES = min(2_200_000_000, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4)
-_PASSING_BLOCKS = 3
 _TILE_PAIRS = 6_000_000
 _TILE_CYCLES = 1e10
 _TILES_PER_THREAD = 4
@@ -201,23 +200,25 @@ class Tiling:
     def held_bytes(self) -> tuple[int, int]:
         """The bytes of blocks that are held at once, and how many blocks of each side make a band.
 
-        Dask takes tiles in the order of their keys, so it holds one band while the blocks of another pass by.
-        Each pair of bands reads its blocks again.
+        The tiles of two bands make a wave, and each wave reads its blocks again.
         """
         whole = self.shape[0] * self.row_bytes[0] + (not self.alone) * self.shape[1] * self.row_bytes[1]
         if whole <= _HELD_BYTES:
             return int(whole), max(self.grid.blocks)
         block = self.edge * max(self.row_bytes)
-        band = max(1, int(_HELD_BYTES / block) - _PASSING_BLOCKS)
-        return int((band + _PASSING_BLOCKS) * block), band
+        band = max(1, int(_HELD_BYTES / 2 / block))
+        return int(2 * band * block), band
 
     def working_bytes(self) -> int:
         return int(_WORKING_BYTES_PER_PAIR * self.tile_pairs(self.edge)) + (1 << 26)
 
+    def wave(self, i: int, j: int) -> tuple[int, int]:
+        band = self.held_bytes()[1]
+        return i // band, j // band
+
     def _block(self, axis: int, i: int, j: int) -> Key:
         """The key of a tile's rows or columns."""
-        band = self.held_bytes()[1]
-        return (f"genes-{self.token}", i // band, j // band, 0 if self.alone else axis, (i, j)[axis])
+        return (f"genes-{self.token}", *self.wave(i, j), 0 if self.alone else axis, (i, j)[axis])
 
     def inputs(self) -> dict[Key, Any]:
         """The tasks that tiles depend on."""
@@ -236,8 +237,7 @@ class Tiling:
         kind = f"correlate-{round(math.log2(self.cycles))}"
         work = Work(kind, cost, self.placement, memory, gpu=not self.question.top)
         blocks = (TaskRef(self._block(0, i, j)), None if diagonal else TaskRef(self._block(1, i, j)))
-        band = self.held_bytes()[1]
-        key = (f"{function.__name__.strip('_').replace('_', '-')}-{self.token}", i // band, j // band, i, j)
+        key = (f"{function.__name__.strip('_').replace('_', '-')}-{self.token}", i, j)
         return work_task(key, work, function, *blocks, self.question, *args)
 
     def warn_of_chance(self) -> None:

@@ -106,7 +106,7 @@ def write_pairs(tiling: Tiling, output: Output) -> int:
         kept = sum(counts[0] for counts in saved.done().values())
         expected = max(tiling.expected_pairs, kept)
         _check_room(saved.data, expected * each + (_saved_pairs(tiling) - kept) * _TILE_BYTES_PER_PAIR, expected)
-        count, unused = saved.complete(tiling.task, _save_tile, tiling.triangle)
+        count, unused = saved.complete(tiling.task, _save_tile, tiling.triangle, wave=tiling.wave)
         report_unused(unused, tiling.shape[0], tiling.tables[0]._cause_of_unused)
         if tiling.question.top:
             count = sum(len(merge().r) for merge in _saved_merges(tiling, saved.data))

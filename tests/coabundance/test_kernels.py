@@ -81,7 +81,7 @@ def test_slack_bounds_every_partial_sum(samples):
     table = mixed(40, samples, seed=2)
     table = table[np.ptp(table, axis=1) > 0]
     heads, units = make_heads(make_rows([table], *table.shape)), unit_rows(table)
-    cells, r = np.rint(units * CELL_SCALE).astype(int), units @ units.T
+    cells, r = np.rint(np.pad(units, [(0, 0), (0, 16)]) * CELL_SCALE).astype(int), units @ units.T
     for row in range(len(table)):
         sample, weight, slack = heads.fields.reshape(-1, HEAD)[heads.starts[row] : heads.starts[row + 1]].astype(int).T
         sums = np.cumsum(cells[:, sample] * weight >> 16, axis=1)
