@@ -24,7 +24,7 @@ CASES = {
     "rfam": ("rfam", "default", ["kalign"], 1),
     "clustalw": ("balifam100", "clustalw", ["clustalw"], 1),
     "accurate": ("balifam100", "accurate", ["mafft-linsi"], 2),
-    "accurate-rna": ("rfam", "accurate", ["mafft-linsi"], 4),
+    "accurate-rna": ("rfam", "accurate", ["mafft-linsi"], 6),
     "balifam10000": ("balifam10000", "default", [], 1),
 }
 ALIGN = [*GPUBIO, "align", "-q", "--threads", THREADS, "--device", "cpu"]

@@ -16,7 +16,7 @@ _VALUES = {
     "saturation": (1.2, 1.4, 0.05),
     "rarity": (1.2, 1.4, 0.05),
     "rarity_floor": (0.03, 0.0082, 0.05),
-    "fragments": (0.89, 0.81, 0.99),
+    "fragments": (0.99, 0.99, 0.99),
     "open": (8, 7.5, 9),
     "extend": (0.55, 0.53, 0.4),
     "guest_edge": (0.45, 0.089, 0.35),
@@ -31,6 +31,6 @@ _VALUES = {
     "trait_far": (0.07, -0.013, 0),
     "gain_floor": (0.15, 0.057, 0),
     "eagerness": (0.002, 0.002, 0),
-    "thinning": (0.08, 0.05, 0),
+    "thinning": (0.1, 0.1, 0),
 }
 PROTEIN, NUCLEOTIDE, CLOSE = (Costs(**{name: row[index] for name, row in _VALUES.items()}) for index in range(3))

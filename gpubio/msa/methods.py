@@ -102,16 +102,17 @@ class Probabilistic(Method):
 
 
 @functools.cache
-def default(protein: bool) -> Probabilistic:
-    if protein:
+def default(alphabet: str) -> Probabilistic:
+    if alphabet == "protein":
         return Probabilistic(True, fitted.PROTEIN, "PFASUM60", 0.32, close=0.7, contrast=1.6, evenness=0.7)
-    return Probabilistic(False, fitted.NUCLEOTIDE, (1, -0.34, -0.58), 1, close=0.9, contrast=1.7, evenness=0.73)
+    bits = 1 if alphabet == "RNA" else 1.5  # the fit is to structural RNA, whose bases change freely in pairs
+    return Probabilistic(False, fitted.NUCLEOTIDE, (1, -0.34, -0.58), bits, close=0.9, contrast=1.7, evenness=0.73)
 
 
 @functools.cache
-def ensemble(protein: bool) -> tuple[Probabilistic, ...]:
+def ensemble(alphabet: str) -> tuple[Probabilistic, ...]:
     """Variants of the default, with other trees and scores."""
-    base = default(protein)
+    base, protein = default(alphabet), alphabet == "protein"
     costs, trees = base.costs, [base, replace(base, local=True, close=0.6 if protein else 0.8)]
     if protein:
         trees += [replace(base, groups=groups, close=close) for groups, close in _SIMILAR]
@@ -123,6 +124,6 @@ def ensemble(protein: bool) -> tuple[Probabilistic, ...]:
         trees += [replace(base, groups="AG CT", close=0.97)]
         scorings = [
             {"costs": costs._replace(open=costs.open * 1.3, extend=costs.extend * 0.8), "evenness": 0.8},
-            {"bits": 1.25, "costs": costs._replace(open=costs.open * 0.9, trust=costs.trust / 3)},
+            {"bits": base.bits * 1.25, "costs": costs._replace(open=costs.open * 0.9, trust=costs.trust / 3)},
         ]
     return tuple(replace(tree, **scoring) for scoring in [{}, *scorings] for tree in trees)

@@ -13,11 +13,11 @@ from gpubio.msa.plan import Plan
 from gpubio.msa.result import LazyAlignment
 from gpubio.phylo.trees import Tree
 
-# Each preset's methods, for protein or not.
-PRESETS: dict[str, Callable[[bool], Sequence[methods.Method]]] = {
-    "default": lambda protein: [methods.default(protein)],
+# Each preset's methods, by alphabet.
+PRESETS: dict[str, Callable[[str], Sequence[methods.Method]]] = {
+    "default": lambda alphabet: [methods.default(alphabet)],
     "accurate": methods.ensemble,
-    "clustalw": lambda protein: [ClustalW(protein)],
+    "clustalw": lambda alphabet: [ClustalW(alphabet == "protein")],
 }
 
 
@@ -35,5 +35,5 @@ class Options:
                 raise UsageError(f"the {name} must be one of {', '.join(known)}, not {value!r}.")
 
     def plan(self, family: Family, tree: Tree | None = None, share: float = 1) -> LazyAlignment:
-        chosen = PRESETS[self.preset.lower()](family.alphabet == "protein")
+        chosen = PRESETS[self.preset.lower()](family.alphabet)
         return Plan(family, chosen, self.placement, tree, share).alignment(self.order.lower() == "tree")

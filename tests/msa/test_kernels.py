@@ -1,0 +1,152 @@
+"""The kernels against the plain reference."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+
+from gpubio.msa.measures import LocalIdentity
+from gpubio_kernels.cpu import vector as v
+from gpubio_kernels.cpu.jit import kernel
+from gpubio_kernels.cpu.msa import layout, linkage, pairs
+from gpubio_kernels.cpu.msa.consensus import agree
+from gpubio_kernels.cpu.msa.layout import BOTH, LEFT, MERGE, RIGHT, PairScoring
+from gpubio_kernels.cpu.msa.paths import WORK_ROWS, best_path, surest_path
+from gpubio_kernels.cpu.msa.sides import sum_extensions
+from gpubio_kernels.reference import msa as reference
+from tests.msa.samples import coded, each
+
+STRIDE = 112
+
+
+def random_scoring(dtype):
+    matrix = np.random.default_rng(1).integers(-6, 2, (21, 21)) + 8 * np.eye(21, dtype=int)
+    return PairScoring(matrix.astype(dtype), 7, 1)
+
+
+@pytest.mark.parametrize("dtype", [np.int16, np.int32])
+def test_local_scores(dtype):
+    rows, columns, scoring = coded([1, 2, 17, 40], 21), coded([1, 2, *range(9, 42)], 21), random_scoring(dtype)
+    expected = [[reference.local_alignment(a, b, *scoring)[0] for b in each(columns)] for a in each(rows)]
+    np.testing.assert_array_equal(pairs.local_scores(rows, columns, scoring), expected)
+    square = pairs.local_scores(columns, columns, scoring)
+    np.testing.assert_array_equal(pairs.local_scores(columns, None, scoring), np.tril(square, -1))
+
+
+def test_identities_are_counted_along_the_best_local_alignment():
+    sequences, scoring = coded([1, 8, 15, 16, 31, 32, 33], 21), random_scoring(np.int32)
+    found = LocalIdentity.of(scoring, sequences).tile(None, sequences, sequences)
+    expected = [
+        [reference.local_alignment(a, b, *scoring)[1] / min(len(a), len(b)) for b in each(sequences)]
+        for a in each(sequences)
+    ]
+    np.testing.assert_array_equal(found, np.float32(expected))
+
+
+def test_identities_are_refused_where_they_would_overflow():
+    assert LocalIdentity.of(random_scoring(np.int32), coded([40_000], 21)) is None
+
+
+@pytest.mark.parametrize("codes", [1, 5, 21])
+def test_common_lengths(codes):
+    rows, columns = coded([1, 31, 100], codes), coded([1, *range(20, 50), 61, 62, 63, 94], codes, seed=1)
+    expected = [[reference.common_length(a, b) for b in each(columns)] for a in each(rows)]
+    np.testing.assert_array_equal(pairs.common_lengths(rows, columns), expected)
+    np.testing.assert_array_equal(
+        pairs.common_lengths(columns, None), np.tril(pairs.common_lengths(columns, columns), -1)
+    )
+
+
+@pytest.mark.parametrize("cuts", [[], [1], [13, 14, 30]])
+def test_single_linkage_with_many_ties_however_it_is_tiled(cuts):
+    matrix = np.tril(np.random.default_rng(0).integers(25, size=(40, 40)), -1).astype(np.float32)
+    matrix += matrix.T
+    blocks = np.split(np.random.default_rng(1).permutation(40), cuts)
+    edges = [
+        linkage.spanning_edges(matrix[np.ix_(a, b)], a, None if a is b else b)
+        for a, b in itertools.combinations_with_replacement(blocks, 2)
+    ]
+    parents, similarities = linkage.link(edges, 40)
+    groups = [{node} if node < 40 else set() for node in range(79)]
+    for node, parent in enumerate(parents[:-1]):
+        groups[parent] |= groups[node]
+    assert list(zip(groups[40:], similarities, strict=True)) == reference.single_linkage(matrix)
+
+
+@kernel
+def _path(sides, n, m, band, size, work, cells, trace, path, decode):
+    down = v.pointer(sides) + 16
+    across, rows, bounds, out = down + layout.SIDE_ROWS * STRIDE, v.pointer(work) + 16, v.pointer(band), v.pointer(path)
+    stride, letters = sides.shape[2], len(work) // STRIDE - WORK_ROWS + 3
+    if decode:
+        eagerness = work[0]
+        return surest_path(
+            down, n, across, m, stride, letters, bounds, rows, v.pointer(cells), size, v.pointer(trace), eagerness, out
+        )
+    sum_extensions(across, stride, m)
+    return best_path(down, n, across, m, stride, letters, bounds, rows, v.pointer(trace), out)
+
+
+class Problem:
+    """Random scores and costs. They are whole bits, at which the kernel's powers of two are exact."""
+
+    def __init__(self, n, m, seed):
+        rng, self.n, self.m = np.random.default_rng(seed), n, m
+        self.sides = np.zeros((2, layout.SIDE_ROWS, STRIDE), np.float32)
+        self.down, self.across = self.rows = self.sides[:, :, 16:]
+        for side, length in zip(self.rows, (n, m), strict=True):
+            side[[layout.OPEN, layout.CLOSE, layout.EXTEND], 1 : length + 1] = rng.integers(3, size=(3, length))
+            side[[layout.HOST, layout.HOST_EXTEND], : length + 1] = rng.integers(3, size=(2, length + 1))
+            side[[layout.FILLED, layout.STRENGTH, layout.GAIN], 1 : length + 1] = 1
+        letters = rng.integers(4, size=n)
+        self.down[letters, np.arange(1, n + 1)] = 1
+        self.across[layout.TABLE : layout.TABLE + 4, 1 : m + 1] = rng.integers(-3, 4, (4, m))
+        self.scores = self.across[layout.TABLE + letters, 1 : m + 1].tolist()
+
+    def gap(self, side, boundary, first, last):
+        host, guest = self.rows[side][:, boundary], self.rows[1 - side]
+        ends, extension = guest[layout.OPEN, first] + guest[layout.CLOSE, last], guest[layout.EXTEND, first : last + 1]
+        return float(host[layout.HOST] * ends + host[layout.HOST_ADD] + host[layout.HOST_EXTEND] * extension.sum())
+
+    def matches(self, decode):
+        width = (self.m // 8 + 1) * 8
+        band, size = np.tile(np.int32([0, width]), self.n + 1), (self.n + 1) * width
+        spaces = np.zeros((WORK_ROWS + 1) * STRIDE, np.float32), np.full(3 * size, np.nan, np.float32)
+        path = np.zeros(self.n + self.m, np.uint8)
+        length = _path(self.sides, self.n, self.m, band, size, *spaces, np.zeros(size, np.uint8), path, decode)
+        cells = np.cumsum([path[:length] & LEFT > 0, path[:length] & RIGHT > 0], axis=1).T
+        assert cells[-1].tolist() == [self.n, self.m]
+        return cells[path[:length] == BOTH].tolist()
+
+
+SHAPES = [(1, 1), (1, 9), (9, 1), (5, 7), (6, 8), (7, 9), (4, 15), (5, 16), (9, 17), (14, 6), (6, 25)]
+
+
+@pytest.mark.parametrize(("n", "m"), SHAPES)
+def test_the_best_path_has_the_best_score(n, m):
+    for seed in range(3):
+        problem = Problem(n, m, seed)
+        problem.rows[:, layout.HOST_ADD, :32] = np.random.default_rng(seed).integers(3, size=(2, 32))
+        found = reference.path_score(problem.matches(False), problem.scores, problem.gap)
+        assert found == reference.best_score(problem.scores, problem.gap)
+
+
+@pytest.mark.parametrize(("n", "m"), SHAPES)
+def test_the_surest_path_has_the_greatest_expected_gain(n, m):
+    for seed in range(3):
+        problem = Problem(n, m, seed)
+        chances = reference.posteriors(problem.scores, problem.gap)
+        found = sum(chances[i - 1][j - 1] for i, j in problem.matches(True))
+        assert math.isclose(found, reference.greatest_gain(chances), abs_tol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_consensus_of_two_sequences_gets_the_most_votes(seed):
+    rng = np.random.default_rng(seed)
+    places = np.int32([[*np.sort(rng.permutation(30)[:17]), *np.sort(rng.permutation(30)[:20])] for _ in range(6)])
+    votes = (places[:, :17, None] == places[:, None, 17:]).sum(axis=0)
+    path, ends = agree(np.array([0, 1, MERGE]), np.array([0, 17, 37]), np.ones(2), places)
+    rows, columns = np.cumsum(path & LEFT > 0), np.cumsum(path & RIGHT > 0)
+    assert (rows[-1], columns[-1], ends.tolist()) == (17, 20, [0, len(path)])
+    assert votes[rows[path == BOTH] - 1, columns[path == BOTH] - 1].sum() == reference.greatest_gain(votes)
