@@ -22,7 +22,7 @@ from gpubio.coabundance.correlation import found_pairs
 from gpubio.coabundance.tables import Table, digest, in_memory
 from gpubio.coabundance.tiles import Method, Question, Tiling, search_tile, warn_of_chance
 from gpubio.errors import UsageError
-from gpubio.io.pair_files import Batch
+from gpubio.io.pair_files import NO_PAIRS, Batch
 from gpubio.io.table_store import narrowed
 from gpubio_kernels.cpu.coabundance.pairs import Block
 
@@ -97,8 +97,7 @@ class Clustering:
             centres, members = [*centres, found], members + genes
             waiting = np.setdiff1d(waiting, np.concatenate([seeds, *genes]))
         if not centres:
-            nothing = Batch(np.zeros(0, np.uint32), np.zeros(0, np.uint32), np.zeros(0, np.float32))
-            return Canopies(np.zeros((0, self._table.shape[1])), nothing, len(eligible))
+            return Canopies(np.zeros((0, self._table.shape[1])), NO_PAIRS, len(eligible))
         merged = self._merge(np.concatenate(centres), members)
         least_root = min(self._rules.recruit, self._rules.threshold - _ROOT_ALLOWANCE)
         pairs, root_r = self._gather(merged, eligible, self._rules.recruit, least_root)
@@ -172,7 +171,7 @@ class Clustering:
         root_r = np.empty(len(order))
         root_r[order] = np.concatenate(_compute(name, {units.key: units}, tasks))
         kept = root_r >= least
-        return Batch(*(column[kept] for column in pairs)), root_r[kept]
+        return pairs.take(kept), root_r[kept]
 
     def _walk(self, centres: Profiles, genes: Genes) -> tuple[Profiles, list[Genes]]:
         """Gather and recentre until centres settle. Returns them, and the genes that each last gathered."""
@@ -321,6 +320,6 @@ def _assign(pairs: Batch, root_r: Profiles, rules: Rules) -> Batch:
         chosen = nearest(allowed)
         offered = sizes(chosen)
         if (offered[chosen] >= rules.min_genes).all():
-            return Batch(*(column[order[chosen]] for column in pairs))
+            return pairs.take(order[chosen])
         # The smallest groups go first, as their genes may fill others.
         allowed &= offered >= min(2 * offered[chosen].min(), rules.min_genes)

@@ -14,7 +14,7 @@ from gpubio.coabundance.reading import read_table
 from gpubio.coabundance.tables import Table, digest, in_memory
 from gpubio.coabundance.tiles import Found, Grid, Method, Question, Tiling, placement_of, report_unused
 from gpubio.errors import InputError
-from gpubio.io.pair_files import COLUMNS, Batch
+from gpubio.io.pair_files import COLUMNS, NO_PAIRS, Batch
 from gpubio.io.table_formats import numbered
 
 if TYPE_CHECKING:
@@ -83,8 +83,7 @@ def found_pairs(tiling: Tiling) -> Lazy[tuple[Batch, int]]:
 
 def _join(found: list[Found], grid: Grid, question: Question) -> tuple[Batch, int]:
     tiles = dict(zip(grid.places(), found, strict=True))
-    nothing = Batch(np.zeros(0, np.uint32), np.zeros(0, np.uint32), np.zeros(0, np.float32))
-    batches = [nothing, *(merge() for merge in merges(grid, question, lambda i, j: tiles[i, j].pairs))]
+    batches = [NO_PAIRS, *(merge() for merge in merges(grid, question, lambda i, j: tiles[i, j].pairs))]
     unused = sum(tiles[i, grid.partners(i)[0]].unused_rows for i in range(grid.blocks[0]))
     return Batch(*map(np.concatenate, zip(*batches, strict=True))), unused
 

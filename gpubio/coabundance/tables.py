@@ -126,7 +126,12 @@ class Table:
             table = table._scaled(pseudocount=pseudocount)
         if transform == "clr":
             table = table._scaled(centres=table._sums() / len(self))
-        steps = {"min_prevalence": least, "gene_lengths": kilobases is not None, "depth": depth, "transform": transform}
+        steps: dict[str, Any] = {
+            "min_prevalence": least,
+            "gene_lengths": kilobases is not None,
+            "depth": depth,
+            "transform": transform,
+        }
         steps = {name: value for name, value in (steps | {"pseudocount": transform and pseudocount}).items() if value}
         identity = digest(self._identity, steps, kilobases)
         return replace(table._scaled(min_prevalence=least), _steps=steps, _identity=identity)

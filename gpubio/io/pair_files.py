@@ -29,6 +29,12 @@ class Batch(NamedTuple):
     b: NDArray[np.uint32]
     r: NDArray[np.float32]
 
+    def take(self, chosen: NDArray[Any]) -> "Batch":
+        return Batch(self.a[chosen], self.b[chosen], self.r[chosen])
+
+
+NO_PAIRS = Batch(np.zeros(0, np.uint32), np.zeros(0, np.uint32), np.zeros(0, np.float32))
+
 
 def _packed(names: Sequence[str], separator: bytes) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
     text = "\n".join([*names, ""]).encode()

@@ -81,6 +81,7 @@ def write_table(
     """`finish` is told the number of genes once all are read, and returns their source."""
     from concurrent.futures import Future, ThreadPoolExecutor
 
+    cells = StoredCells(rows_per_piece(len(samples)), len(samples), "<f4")
     genes: list[str] = []
     lengths: list[NDArray[np.float64]] = []
 
@@ -99,7 +100,7 @@ def write_table(
         cells.write(folder, index, chunk)
 
     with create_store(path) as group, ThreadPoolExecutor(1) as writer:
-        folder, cells = group.store.root, StoredCells(rows_per_piece(len(samples)), len(samples), "<f4")  # type: ignore[attr-defined]
+        folder = group.store.root  # type: ignore[attr-defined]
         pending: list[Future[None]] = []
         for index, chunk in enumerate(_even(values(), cells.step)):
             pending.append(writer.submit(write, index, chunk))

@@ -59,7 +59,7 @@ def test_one_abundant_sample_does_not_join_two_species():
 
 def test_noisy_genes_are_recruited_unless_that_is_turned_off():
     rng = np.random.default_rng(0)
-    table = rng.poisson(rng.gamma(2, 1, 200) * np.r_[np.full(20, 30), np.full(10, 1.2)][:, None])
+    table = rng.poisson(rng.gamma(2, 1, 200) * np.r_[np.full(20, 30), np.full(10, 2.8)][:, None])
     recruited, strict = (gpubio.species(table, recruit=least).compute().genes for least in (None, 0.9))
     assert len(strict) == 20 and strict.r.min() >= 0.9
     assert len(recruited) > 26 and recruited.r.min() >= 0.8

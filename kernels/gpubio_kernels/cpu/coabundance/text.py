@@ -32,7 +32,7 @@ def parse_lines(
     Stops before any line that is not plain, and returns the number of lines read and where it stopped.
     `text` must end with a line end.
     """
-    return _parse(np.frombuffer(text, np.uint8), start, separator, point, targets, _powers(), values, spans)  # type: ignore[no-any-return]
+    return _parse(np.frombuffer(text, np.uint8), start, separator, point, targets, _powers(), values, spans)
 
 
 @inline
@@ -45,8 +45,13 @@ def _scaled(digits: int, high: float, low: float) -> float:
 
 
 @inline
-def _digit(text: v.Pointer, at: int) -> bool:
+def _is_digit(text: v.Pointer, at: int) -> bool:
     return bool(_ZERO <= text[at] <= _ZERO + 9)
+
+
+@inline
+def _digit_at(text: v.Pointer, at: int) -> Any:
+    return np.int64(text[at]) - _ZERO
 
 
 @inline
@@ -55,21 +60,21 @@ def _number(text: v.Pointer, at: int, point: int, powers: Any) -> tuple[float, i
     start, sign = at, -1.0 if text[at] == _MINUS else 1.0
     at += text[at] == _MINUS
     digits = count = power = 0
-    while _digit(text, at) and digits < 10**17:
-        digits, count, at = digits * 10 + np.int64(text[at]) - _ZERO, count + 1, at + 1
+    while _is_digit(text, at) and digits < 10**17:
+        digits, count, at = digits * 10 + _digit_at(text, at), count + 1, at + 1
     if text[at] == point:
         at += 1
-        while _digit(text, at) and digits < 9 * 10**17:
-            digits, count, power, at = digits * 10 + np.int64(text[at]) - _ZERO, count + 1, power - 1, at + 1
+        while _is_digit(text, at) and digits < 9 * 10**17:
+            digits, count, power, at = digits * 10 + _digit_at(text, at), count + 1, power - 1, at + 1
     if not count:
         return np.nan, start + 2 * (text[start] == _N and text[start + 1] == _A)
     if text[at] | 32 == _E:
         negative, exponent = text[at + 1] == _MINUS, 0
         at += 1 + (negative or text[at + 1] == _PLUS)
-        if not _digit(text, at):
+        if not _is_digit(text, at):
             return np.nan, start
-        while _digit(text, at) and exponent < 1000:
-            exponent, at = exponent * 10 + np.int64(text[at]) - _ZERO, at + 1
+        while _is_digit(text, at) and exponent < 1000:
+            exponent, at = exponent * 10 + _digit_at(text, at), at + 1
         power += -exponent if negative else exponent
     if abs(power) > _MOST_POWER:
         return np.nan, start
@@ -104,8 +109,8 @@ def _parse(
             target, expected = v.pointer(targets)[field], separator if field < last else _NEWLINE
             if target < 0:
                 at = _field_end(text, at, separator)
-            elif _digit(text, at) and text[at + 1] == expected:
-                row[target], at = np.int64(text[at]) - _ZERO, at + 1
+            elif _is_digit(text, at) and text[at + 1] == expected:
+                row[target], at = _digit_at(text, at), at + 1
             else:
                 quoted = text[at] == _QUOTE
                 row[target], at = _number(text, at + quoted, point, powers)

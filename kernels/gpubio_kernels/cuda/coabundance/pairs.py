@@ -37,7 +37,7 @@ def find_pairs(device: Device, sides: Sequence[tuple[Hashable, Rows]], floor: fl
 def _upload(device: Device, rows: Rows) -> _Resident:
     count, depth = len(rows.offsets), -(-rows.width // 64) * 64
     height = -(-count // _EDGE) * _EDGE
-    cells = tuple(map(device.upload, (rows.starts, rows.samples, rows.values, rows.offsets)))
+    cells = tuple(device.upload(array) for array in rows[1:])
     held = _Resident(cells, device.zeros((height, depth // 4), np.uint32), device.zeros((height, 4), np.float32))
     device.launch(QUANTISE, -(-count * 32 // _THREADS), _THREADS, *cells, count, depth, held.bytes, held.sketches)
     return held
