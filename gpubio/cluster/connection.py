@@ -108,6 +108,7 @@ class Session:
         self._address = client.scheduler.address
         self._loop: asyncio.AbstractEventLoop = client.loop.asyncio_loop  # type: ignore[union-attr]
         self._loop.set_exception_handler(lambda *_: None)  # about the tasks that an abandoned job leaves in Dask
+        client._timeout = 0.1  # or the command could not exit until Dask had tired of reconnecting
         self._timeout = settings.seconds("scheduler-timeout")
         self._scheduler, self._stream = client.scheduler, client.scheduler_comm
 
@@ -145,6 +146,13 @@ class Session:
         finally:
             for future in futures_of(futures):
                 future.release()
+
+    def close(self) -> bool:
+        """Returns whether the scheduler was still there."""
+        there = self._is_connected()
+        with suppress(Exception):
+            self.client.close(timeout=1)
+        return there
 
     async def _gather(self, futures: Any, report: Callable[[dict[str, Any]], None]) -> Any:
         gathering = asyncio.ensure_future(self.client.gather(futures, asynchronous=True))
@@ -195,15 +203,14 @@ class Session:
 @contextmanager
 def session(scheduler: str, label: str | None = None) -> Iterator[Session]:
     """Connect for one command. `label` names its jobs on the dashboard."""
-    dask_log = logging.getLogger("distributed")
-    level = dask_log.level
-    dask_log.setLevel(logging.CRITICAL + 1)  # all that it would say arrives as an exception too
+    levels = {logger: logger.level for logger in map(logging.getLogger, ("distributed", "distributed.client"))}
+    for logger in levels:
+        logger.setLevel(logging.CRITICAL + 1)  # all that it would say arrives as an exception too
+    connected = None
     try:
-        client = _connect(scheduler, None, label, default=False)
-        try:
-            yield Session(client)
-        finally:
-            with suppress(Exception):
-                client.close(timeout=1)
+        connected = Session(_connect(scheduler, None, label, default=False))
+        yield connected
     finally:
-        dask_log.setLevel(level)
+        if connected is None or connected.close():  # else Dask has more to say of the loss
+            for logger, level in levels.items():
+                logger.setLevel(level)

@@ -34,8 +34,8 @@ def fresh_globals():
     GATE.set()
 
 
-def at_own_pace(_):
-    time.sleep(0.01 if here() == "fast" else 0.5)
+def at_own_pace(seconds_if_slow):
+    time.sleep(0.01 if here() == "fast" else seconds_if_slow)
     return here()
 
 
@@ -54,7 +54,7 @@ def status(client):
 
 
 def test_work_is_shared_by_speed_without_any_preparation(stock_cluster):
-    lazy = map_chunks(at_own_pace, range(150))  # planned before there is a client
+    lazy = map_chunks(at_own_pace, [3] * 150)  # planned before there is a client
     client = stock_cluster(slow={}, fast={})
 
     assert Counter(lazy.compute())["fast"] > 130
@@ -281,7 +281,7 @@ def test_a_result_that_a_slow_worker_does_not_hand_over_is_computed_again(stock_
 
     client.cluster.workers["slow"].handlers["get_data"] = never
 
-    assert client.compute(map_chunks(at_own_pace, range(150))).result(timeout=60) == ["fast"] * 150
+    assert client.compute(map_chunks(at_own_pace, [0.2] * 150)).result(timeout=60) == ["fast"] * 150
     assert asked and len(status(client)["workers"]) == 2
 
 

@@ -12,6 +12,7 @@ import pytest
 
 import gpubio
 from gpubio.cluster.addresses import Address
+from gpubio.cluster.connection import session
 from gpubio.cluster.work import Placement
 from tests.cluster import jobs
 from tests.cluster.jobs import until
@@ -123,7 +124,8 @@ def test_a_worker_that_joins_mid_run_takes_over_and_a_job_without_workers_fails(
 
 def start_long_job(rig, **environment):
     client = rig.start([sys.executable, "-c", CLIENT, rig.address], environment, stderr=subprocess.PIPE)
-    until(lambda: any(job["state"] == "running" for job in rig.status()["jobs"]))
+    with session(rig.address) as connected:
+        until(lambda: any(job["state"] == "running" for job in connected.settled_status()["jobs"]))
     return client
 
 
