@@ -56,7 +56,9 @@ class Survivors:
 def prepare(
     _: Any, records: list[bytes], first: int, headers: list[ProfileHeader], source: str, key: str, options: Options
 ) -> Group:
-    hmms = [hmmfile.parse(record, header.place(source)) for record, header in zip(records, headers, strict=True)]
+    hmms: list[Any] = [
+        hmmfile.parse(record, header.place(source)) for record, header in zip(records, headers, strict=True)
+    ]
     tables = replace(profile_set(hmms, ALPHABETS[headers[0].alphabet]), key=key)
     for header, hmm in zip(headers, hmms, strict=True):
         arrays = (hmm.match_emissions, hmm.transition_probabilities, hmm.evalue_parameters.as_vector())
