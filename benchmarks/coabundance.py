@@ -5,6 +5,7 @@ python -m benchmarks.coabundance DATA_FOLDER MAKE_CATALOGUE.py [PART ...] [--can
 
 import argparse
 import gzip
+import os
 import shutil
 import subprocess
 import sys
@@ -58,15 +59,15 @@ class Bench:
         shutil.rmtree(output)
         return timing, f"{pairs:,} pairs"
 
-    def _blas(self, table: Path, threshold: float, every: int) -> float:
+    def _blas(self, table: Path, threshold: float, every: int) -> Run:
         command = ["env", "OPENBLAS_NUM_THREADS=1", sys.executable, "-m", "benchmarks.coabundance_blas"]
-        start = time.perf_counter()
-        skipped = float(subprocess.check_output([*command, table, str(threshold), str(every)]))
-        return time.perf_counter() - start + skipped
+        start, used = time.perf_counter(), sum(os.times()[2:4])
+        wall, cpu = map(float, subprocess.check_output([*command, table, str(threshold), str(every)]).split())
+        return Run(time.perf_counter() - start + wall, sum(os.times()[2:4]) - used + cpu, 0)
 
     def _warm(self) -> None:
         for suffix in (".zarr", ".tsv"):
-            self._correlate(self._catalogue("warm.tsv", 500), "--method", "spearman", suffix=suffix)
+            self._correlate(self._catalogue("warm.tsv", 1000), "--method", "spearman", suffix=suffix)
 
     def agreement(self) -> None:
         """Every real table, against float64 NumPy on the values that pandas reads."""
@@ -74,7 +75,7 @@ class Bench:
             table = gpubio.read_table(self._data / name, **layout)
             values = table.to_pandas().to_numpy()
             if as_pandas:
-                read = pd.read_csv(self._data / name, float_precision="round_trip", **as_pandas).to_numpy(float)
+                read = pd.read_csv(self._data / name, **as_pandas).to_numpy(float)
                 assert np.array_equal(values, read.T if layout else read), f"{name} is misread"
             for method in ("pearson", "spearman"):
                 count = gpubio.write_correlations(table, self._work / "pairs.zarr", method=method)
@@ -116,6 +117,7 @@ class Bench:
         commands = {"gpubio": [*GPUBIO, "species", table, "-o", output, "--canopy", "-q", "--device", "cpu"]}
         if self._canopy:
             commands["canopy2"] = [self._canopy, "-i", table, "-o", output, "-c", f"{output}.c", "-n", 2, "--seed", 1]
+            commands["canopy2"] += ["--progress_stat_file", f"{output}.log"]
         for name, command in commands.items():
             timing = run(command)
             _show(name, timing, f"{_recovered(pd.read_table(output, names=['group', 'gene']), truth)} of 50 species")
@@ -127,12 +129,12 @@ class Bench:
         print(", ".join(f"{shared.max().get(name, 0)} of {size}" for name, size in labels.value_counts().items()))
 
 
-def _show(label: str, ours: Run, what: str, blas: float | None = None) -> None:
-    peer = f"; BLAS {blas:.1f} s, {blas / ours.seconds:.1f}x" if blas else ""
-    print(
-        f"{label}, {what}: {ours.seconds:.1f} s ({ours.cpu_seconds:.1f} CPU s, {ours.megabytes:,.0f} MB){peer}",
-        flush=True,
-    )
+def _show(label: str, ours: Run, what: str, blas: Run | None = None) -> None:
+    line = f"{label}, {what}: {ours.seconds:.1f} s ({ours.cpu_seconds:.1f} CPU s, {ours.megabytes:,.0f} MB)"
+    if blas:
+        line += f"; BLAS {blas.seconds:.1f} s ({blas.cpu_seconds:.1f} CPU s)"
+        line += f": {blas.seconds / ours.seconds:.1f}x ({blas.cpu_seconds / ours.cpu_seconds:.1f}x)"
+    print(line, flush=True)
 
 
 def _compare(store: zarr.Group, units: np.ndarray) -> tuple[int, float]:

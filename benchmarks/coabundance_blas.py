@@ -2,7 +2,7 @@
 
     python -m benchmarks.coabundance_blas TABLE.npy THRESHOLD EVERY
 
-It computes every EVERY-th tile, keeps its pairs in memory, and prints the seconds that the other tiles would add.
+It computes every EVERY-th tile, keeps its pairs in memory, and prints the wall and CPU seconds that the others would add.
 """
 
 import os
@@ -38,9 +38,9 @@ def main(path: str, threshold: float, every: int) -> None:
     places = [(i, j) for i in range(len(starts)) for j in range(i, len(starts))]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         blocks = list(pool.map(standardise, starts))
-        start = time.perf_counter()
+        start = np.array([time.perf_counter(), time.process_time()])
         done = list(pool.map(search, places[::every]))
-        print((time.perf_counter() - start) * (len(places) / len(done) - 1))
+        print(*([time.perf_counter(), time.process_time()] - start) * (len(places) / len(done) - 1))
 
 
 if __name__ == "__main__":
