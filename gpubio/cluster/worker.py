@@ -57,7 +57,7 @@ class Worker(distributed.Worker):
     def start_http_server(self, *args: Any, **options: Any) -> None:
         pass
 
-    async def close(
+    async def close(  # type: ignore[override]
         self, timeout: float = 30, executor_wait: bool = True, nanny: bool = True, reason: str = "worker-close"
     ) -> str | None:
         self.closed_because = self.closed_because or reason
