@@ -1,6 +1,6 @@
 """``gpubio align``."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -53,15 +53,16 @@ def align(
     finish; repeating the command skips what is done.
     """
     from gpubio.io.output import check_outputs
-    from gpubio.msa import api
+    from gpubio.msa.api import align as align_one
+    from gpubio.msa.api import align_batch
 
     placement = execution.placement
-    shared = {"preset": preset, "alphabet": alphabet, "order": order, "device": placement.device}
+    shared: dict[str, Any] = {"preset": preset, "alphabet": alphabet, "order": order, "device": placement.device}
     if outdir is not None:
         if output or guide_tree or tree_out:
             raise click.UsageError("-o, --guide-tree and --tree-out are for one alignment, not for --outdir.")
         with execution.active("align"):
-            batch = api.align_batch(sources, outdir, format=form, force=force, workers=placement.workers, **shared)  # type: ignore[arg-type]
+            batch = align_batch(sources, outdir, format=form, force=force, workers=placement.workers, **shared)
         for message in batch.failed.values():
             click.echo(f"gpubio: error: {message}", err=True)
         return 1 if batch.failed else 0
@@ -69,7 +70,7 @@ def align(
         raise click.UsageError("several inputs are aligned each on its own, so they need --outdir.")
     check_outputs([output, tree_out], [*sources, guide_tree])
     with execution.active("align"):
-        aligned = api.align(sources[0], guide_tree=guide_tree, workers=placement.workers, **shared).compute()  # type: ignore[arg-type]
+        aligned = align_one(sources[0], guide_tree=guide_tree, workers=placement.workers, **shared).compute()
     aligned.write(output or "-", form)
     if tree_out:
         aligned.guide_tree.write(tree_out)

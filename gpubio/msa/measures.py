@@ -51,7 +51,7 @@ def _relative(scores: NDArray[np.int32], rows: NDArray[np.int64], columns: NDArr
     """Scores over a mean of the two greatest possible ones. It leans to the greater, so that fragments join late."""
     first, second = np.maximum(rows, 1).astype(np.float32), np.maximum(columns, 1).astype(np.float32)
     mean = np.sqrt(np.outer(first, second)) * np.float32(0.8) + np.maximum.outer(first, second) * np.float32(0.2)
-    return scores.astype(np.float32) / mean
+    return np.divide(scores, mean, dtype=np.float32)
 
 
 @dataclass(frozen=True)

@@ -94,11 +94,9 @@ class Probabilistic(Method):
             background, traits = np.full(4, 0.25), np.array(_BASE_TRAITS)
             bits = [matrices.nucleotide(*self.matrix) * self.bits, matrices.nucleotide(1.7, -1.5, -2.5)]
         odds = np.array([matrices.odds(scores, background) for scores in bits])
-        arrays = (
-            np.round(values, 5).astype(np.float32)
-            for values in (odds, [traits, background], [self.costs, fitted.CLOSE])
-        )
-        return Scoring(*arrays, clustal=False)  # type: ignore[misc]
+        parts: list[Any] = [odds, [traits, background], [self.costs, fitted.CLOSE]]
+        odds, traits, costs = (np.round(values, 5).astype(np.float32) for values in parts)
+        return Scoring(odds, traits, costs, clustal=False)
 
 
 @functools.cache

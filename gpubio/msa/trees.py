@@ -113,8 +113,9 @@ def _edges(device: "Device | None", measure: Measure, rows: Block, columns: Bloc
 def _nearest(device: "Device | None", measure: Measure, rows: Block, seeds: Block) -> Edges:
     """An edge from each row to its nearest seed, and then the tile's spanning tree."""
     tile = measure.tile(device, rows.sequences, seeds.sequences)
-    nearest = Edges(rows.numbers, seeds.numbers[tile.argmax(axis=1)], tile.max(axis=1))
-    return Edges(*map(np.concatenate, zip(nearest, spanning_edges(tile, rows.numbers, seeds.numbers), strict=True)))
+    first, second, similarity = spanning_edges(tile, rows.numbers, seeds.numbers)
+    nearest = seeds.numbers[tile.argmax(axis=1)]
+    return Edges(np.append(rows.numbers, first), np.append(nearest, second), np.append(tile.max(axis=1), similarity))
 
 
 def _arrange(among: Edges, nearest: list[Edges], seeds: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -75,7 +75,7 @@ def run(flags: Flags, placement: Placement, say: Callable[[str], None]) -> None:
 class _Job:
     def __init__(self, flags: Flags, placement: Placement, say: Callable[[str], None]) -> None:
         self._flags, self._placement, self._say = flags, placement, say
-        self._form = {"gcg": "msf"}.get(flags.get("OUTPUT", ""), flags.get("OUTPUT", "clustal"))
+        self._form: str = flags.get("OUTPUT", "clustal").replace("gcg", "msf")
         self._tree_form = flags.get("OUTPUTTREE", "phylip")
         self._source = flags.get("INFILE") or flags.get("PROFILE2" if "SEQUENCES" in flags else "PROFILE1", "")
         if "BOOTSTRAP" in flags and self._tree_form == "dist":

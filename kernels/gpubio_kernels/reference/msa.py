@@ -79,7 +79,7 @@ def posteriors(scores: Any, gap: GapCost) -> list[list[float]]:
     cells = [(0, 0), *((i, j) for i in range(1, n + 1) for j in range(1, m + 1)), (n + 1, m + 1)]
     odds = {(i, j): 2 ** scores[i - 1][j - 1] if 0 < i <= n else 1 for i, j in cells}
     steps = [(a, b, 2 ** -step_cost(a, b, gap) * odds[b]) for a in cells for b in cells if a[0] < b[0] and a[1] < b[1]]
-    forward, backward = defaultdict(float, {cells[0]: 1}), defaultdict(float, {cells[-1]: 1})
+    forward, backward = defaultdict(float, {cells[0]: 1.0}), defaultdict(float, {cells[-1]: 1.0})
     for a, b, weight in steps:
         forward[b] += forward[a] * weight
     for a, b, weight in reversed(steps):

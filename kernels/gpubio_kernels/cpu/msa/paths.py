@@ -229,7 +229,7 @@ def surest_path(
         )
         if known != power + powers[i] - powers[n]:
             known = power + powers[i] - powers[n]
-            factor = math.ldexp(1 / (total * _LOW), np.int32(known))
+            factor = float(np.ldexp(1 / (total * _LOW), np.int32(known)))
             if factor > 2.0**30:
                 return 0
         root, worth = np.float32(math.sqrt(factor)), row[GAIN * stride]

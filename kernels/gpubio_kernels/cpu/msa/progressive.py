@@ -1,7 +1,7 @@
 """Merges profiles up a tree, and turns the merges' paths into a column for each residue."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,7 +66,7 @@ def merge_profiles(
     givens = (columns, widths, np.array([profile.weight for profile in given], np.float64))
     state, needs = np.zeros(4, np.int64), np.zeros(4, np.int64)
     tops, totals, ends = np.zeros(len(program) + 1, np.int64), np.zeros(len(program)), np.zeros(len(settings) + 1, int)
-    spaces = [np.empty(0, dtype) for dtype in (np.float32, np.uint8, np.float32, np.float32)]
+    spaces: list[NDArray[Any]] = [np.empty(0, dtype) for dtype in (np.float32, np.uint8, np.float32, np.float32)]
     while state[_STEP] < len(program):
         for index, need in enumerate(needs.tolist()):
             if need > len(old := spaces[index]):

@@ -41,5 +41,6 @@ def common_lengths(device: Device, rows: Sequences, columns: Sequences | None) -
 
 
 def _upload(device: Device, rows: Sequences, columns: Sequences | None) -> list[DeviceArray | int]:
-    first = [device.upload(values) for values in rows]
-    return [*first, len(rows.lengths), *(first if columns is None else map(device.upload, columns))]
+    first = [device.upload(rows.codes), device.upload(rows.offsets)]
+    second = first if columns is None else [device.upload(columns.codes), device.upload(columns.offsets)]
+    return [*first, len(rows.lengths), *second]
