@@ -2,7 +2,7 @@
 
     python -m benchmarks.coabundance_blas TABLE.npy THRESHOLD EVERY
 
-It computes every EVERY-th tile, keeps its pairs in memory, and prints the wall and CPU seconds that the others would add.
+It computes every EVERY-th tile, keeps its pairs in memory, and prints the wall and CPU seconds left out.
 """
 
 import os
