@@ -1,11 +1,10 @@
 """``gpubio correlate`` and ``gpubio species``."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from gpubio.cli.options import execution_options
+from gpubio.cli.options import execution_options, with_options
 
 if TYPE_CHECKING:
     from gpubio.cluster.execution import Execution
@@ -45,16 +44,7 @@ _SCALING_OPTIONS = [
 ]
 
 
-def _with(options: list[Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return decorate
-
-
-layout_options = _with(_LAYOUT_OPTIONS)
+layout_options = with_options(_LAYOUT_OPTIONS)
 
 
 def _read(path: str, gene_lengths: str | None, **options: Any) -> "Table":
@@ -76,7 +66,7 @@ def _read(path: str, gene_lengths: str | None, **options: Any) -> "Table":
 @click.option("--against", metavar="PROFILES", help="Compare each gene with the rows of this table instead.")
 @click.option("--format", "form", type=click.Choice(["tsv", "csv", "parquet", "zarr"]), help="[default: by suffix]")
 @click.option("--dry-run", is_flag=True, help="Only estimate the time, the memory and the output's size.")
-@_with(_SCALING_OPTIONS + _LAYOUT_OPTIONS)
+@with_options(_SCALING_OPTIONS + _LAYOUT_OPTIONS)
 @execution_options
 def correlate(
     table: str,
@@ -128,7 +118,7 @@ def correlate(
     metavar="X",
     help="Leave out genes with more of their signal than this in 3 samples.",
 )
-@_with(_SCALING_OPTIONS + _LAYOUT_OPTIONS)
+@with_options(_SCALING_OPTIONS + _LAYOUT_OPTIONS)
 @execution_options
 def species(
     table: str,

@@ -24,6 +24,17 @@ _OPTIONS = [
 ]
 
 
+def with_options(options: list[Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """One decorator for a list of Click's, which the help then shows in the list's order."""
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
 def execution_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add the shared options to a command, which receives them as one argument, `execution`."""
 
@@ -43,6 +54,4 @@ def execution_options(command: Callable[..., Any]) -> Callable[..., Any]:
         threads = 1 if threads == 0 else threads  # HMMER's --cpu 0 means no extra threads
         return command(execution=Execution(threads, scheduler, Placement(device, names), quiet), **others)
 
-    for option in reversed(_OPTIONS):
-        with_execution = option(with_execution)
-    return with_execution
+    return with_options(_OPTIONS)(with_execution)

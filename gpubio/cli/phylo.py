@@ -1,13 +1,13 @@
 """``gpubio dnadist`` and ``gpubio tree``."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from gpubio.cli.options import execution_options
+from gpubio.cli.options import execution_options, with_options
 from gpubio.errors import InputError
 from gpubio.phylo.models import MODELS, DistanceModel
 
@@ -39,12 +39,6 @@ _MODEL_OPTIONS = [
     ),
     click.option("--data-set", type=click.IntRange(min=1), metavar="N", help="Use only the Nth data set of the input."),
 ]
-
-
-def _model_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    for option in reversed(_MODEL_OPTIONS):
-        command = option(command)
-    return command
 
 
 def _model(gamma_cv: float | None, **options: Any) -> DistanceModel | None:
@@ -87,7 +81,7 @@ def _jobs(
 @click.option(
     "-o", "--output", default="-", metavar="OUT", help="A .phy, .tsv, .csv or .zarr.  [default: PHYLIP on stdout]"
 )
-@_model_options
+@with_options(_MODEL_OPTIONS)
 @click.option("--against", metavar="ALIGNMENT", help="Compare with these sequences, which become the columns.")
 @click.option("--max-distance", type=float, metavar="D", help="Write only the pairs this close, one to a line.")
 @click.option(
@@ -143,7 +137,7 @@ def dnadist(
 @click.option("--midpoint", is_flag=True, help="Root the tree halfway along its longest path.")
 @click.option("--no-negative", is_flag=True, help="Set negative branches to zero, and shorten their sibling.")
 @click.option("--replace-undefined", type=float, metavar="D", help="A distance for the pairs that have none.")
-@_model_options
+@with_options(_MODEL_OPTIONS)
 @execution_options
 def tree(
     source: str,

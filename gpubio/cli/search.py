@@ -3,12 +3,11 @@
 import os
 import shlex
 import sys
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from gpubio.cli.options import execution_options
+from gpubio.cli.options import execution_options, with_options
 
 if TYPE_CHECKING:
     from gpubio.cluster.execution import Execution
@@ -72,15 +71,9 @@ _PARAMETERS = [
 ]
 
 
-def _parameters(command: Callable[..., Any]) -> Callable[..., Any]:
-    for parameter in reversed(_PARAMETERS):
-        command = parameter(command)
-    return command
-
-
 @click.command()
 @_file("-A", "stockholm", "Write each profile's significant domains as a Stockholm alignment.")
-@_parameters
+@with_options(_PARAMETERS)
 def hmmsearch(**given: Any) -> None:
     """Search profile HMMs against sequences, as HMMER's hmmsearch does.
 
@@ -90,7 +83,7 @@ def hmmsearch(**given: Any) -> None:
 
 
 @click.command()
-@_parameters
+@with_options(_PARAMETERS)
 def hmmscan(**given: Any) -> None:
     """Search sequences against profile HMMs, as HMMER's hmmscan does.
 

@@ -8,9 +8,6 @@ from gpubio_kernels.search.matrices import MatrixWork
 if TYPE_CHECKING:
     from gpubio_kernels.cuda.device import Device
 
-GPU_FILTERS = True
-GPU_MATRICES = True
-
 
 def filter_pairs(
     device: "Device | None", profiles: ProfileSet, sequences: Sequences, settings: FilterSettings

@@ -15,7 +15,7 @@ from gpubio.io import sequence_store
 from gpubio.io.chunks import Chunk, even_runs
 from gpubio.io.profiles import ProfileLibrary
 from gpubio.io.sequences import SequenceSet
-from gpubio.search import backends, found, tasks
+from gpubio.search import found, tasks
 from gpubio.search.options import Mode, Options
 
 Graph = dict[Key, Any]
@@ -61,14 +61,12 @@ def search_graph(
             cells, memory = size * cost / parts, 600 * size + 4 * cost
             for part in range(parts):
                 filtered, defined = (f"filter-{token}", g, s, part), (f"domains-{token}", g, s, part)
-                work = Work("filter", cells, placement, memory + (32 << 20), backends.GPU_FILTERS)
+                work = Work("filter", cells, placement, memory + (32 << 20), gpu=True)
                 share = (part, parts), f"{contents[1]}-{span}", mode, options
                 graph[filtered] = work_task(
                     filtered, work, tasks.filter_chunk, TaskRef(prepared), TaskRef(chunk), *share
                 )
-                work = Work(
-                    "domains", cells, placement, memory + (160 << 20), backends.GPU_MATRICES and not options.exact
-                )
+                work = Work("domains", cells, placement, memory + (160 << 20), gpu=not options.exact)
                 graph[defined] = work_task(
                     defined, work, tasks.define_domains, TaskRef(prepared), TaskRef(filtered), mode, options
                 )
