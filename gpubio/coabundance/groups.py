@@ -14,8 +14,8 @@ from gpubio.coabundance.canopies import Canopies, Clustering, Rules
 from gpubio.coabundance.reading import read_table
 from gpubio.coabundance.tables import Table
 from gpubio.coabundance.tiles import Method, placement_of
-from gpubio.io.matrix_text import SEPARATORS, table_cell
-from gpubio.io.output import check_outputs, format_suffix, open_output
+from gpubio.io.delimited import line, separator_of
+from gpubio.io.output import check_outputs, open_output
 from gpubio.io.source import PathLike
 
 if TYPE_CHECKING:
@@ -93,17 +93,9 @@ class Groups:
         with ExitStack() as stack:
             for target, header, rows in tables:
                 if target is not None:
-                    stream, separator = (
-                        stack.enter_context(open_output(target)),
-                        SEPARATORS.get(format_suffix(target), b"\t"),
-                    )
-                    stream.writelines(_line(row, separator) for row in [header] if header)
-                    stream.writelines(_line(row, separator) for row in rows)
-
-
-def _line(cells: Sequence[Any], separator: bytes) -> bytes:
-    texts = (table_cell(x, separator) if isinstance(x, str) else b"%.7g" % x if x else b"0" for x in cells)
-    return separator.join(texts) + b"\n"
+                    stream, separator = stack.enter_context(open_output(target)), separator_of(target)
+                    stream.writelines(line(row, separator) for row in [header] if header)
+                    stream.writelines(line(row, separator) for row in rows)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Writes pairs of genes with their r: as text, as Parquet, or as a store."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 
 from gpubio.errors import import_extra
 from gpubio.io.alignment_store import write_names
-from gpubio.io.matrix_text import table_cell
+from gpubio.io.delimited import are_plain, text_cell
 from gpubio.io.source import PathLike
 from gpubio.io.store import StoreFormat, create_store
 from gpubio_kernels.cpu.coabundance.text import NAME_PADDING, format_pairs
@@ -37,12 +36,11 @@ NO_PAIRS = Batch(np.zeros(0, np.uint32), np.zeros(0, np.uint32), np.zeros(0, np.
 
 
 def _packed(names: Sequence[str], separator: bytes) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-    text = "\n".join([*names, ""]).encode()
-    special = b'["\r\t]' if separator == b"\t" else b"(?m)[\"\r,]|^[-=+@']"
-    if text.count(b"\n") == len(names) and not re.search(special, text):
+    if are_plain(names, separator):
+        text = "\n".join([*names, ""]).encode(errors="backslashreplace")
         ends, text = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1, text.replace(b"\n", separator)
     else:
-        cells = [table_cell(name, separator) + separator for name in names]
+        cells = [text_cell(name, separator) + separator for name in names]
         ends, text = np.cumsum([len(cell) for cell in cells]), b"".join(cells)
     return np.frombuffer(text + bytes(NAME_PADDING), np.uint8), np.concatenate([[0], ends])
 

@@ -14,8 +14,8 @@ from gpubio.cluster.checkpoint import Checkpoint, checkpoint
 from gpubio.cluster.work import DeviceChoice
 from gpubio.errors import InputError, UsageError
 from gpubio.io import distance_store, matrix_text
+from gpubio.io.delimited import COMMA, TAB, text_cell
 from gpubio.io.distance_store import DIMENSIONS, DISTANCES
-from gpubio.io.matrix_text import SEPARATORS, table_cell
 from gpubio.io.output import check_outputs, format_suffix, open_output
 from gpubio.io.phylip import NAME_WIDTH
 from gpubio.io.source import PathLike
@@ -72,6 +72,10 @@ class Output:
                 raise UsageError("a store cannot be written to standard output.")
             check_replaceable(path)
         return cls(path, format, max_distance, decimals, strict_names)
+
+    @property
+    def separator(self) -> bytes:
+        return COMMA if self.format == "csv" else TAB
 
     @property
     def names_path(self) -> str | None:
@@ -177,7 +181,7 @@ def _write_table(tiling: Tiling, output: Output) -> list[int]:
     with checkpoint(output.path, tiling, "matrix") as saved:
         undefined, names = _complete_matrix(saved, tiling), (tiling.rows.names, tiling.columns.names)
         with open_output(output.path) as stream:
-            rows, separator = _saved_rows(saved.data, tiling), SEPARATORS[f".{output.format}"]
+            rows, separator = _saved_rows(saved.data, tiling), output.separator
             matrix_text.write_table(stream, *names, rows, output.decimals, separator)
     return undefined
 
@@ -193,7 +197,7 @@ def _write_phylip(tilings: Iterable[Tiling], output: Output) -> list[int]:
                 matrix_text.write_phylip(stream, names, _saved_rows(saved.data, tiling, lower), output.decimals, lower)
         if output.names_path:
             with open_output(output.names_path) as listing:
-                listing.writelines(b"%s\t%s\n" % (x.encode(), table_cell(y, b"\t")) for x, y in full_names.items())
+                listing.writelines(b"%s\t%s\n" % (x.encode(), text_cell(y, TAB)) for x, y in full_names.items())
     if any(len(name.encode()) > NAME_WIDTH for name in full_names):
         log.info("names over ten characters are written whole. For PHYLIP's own programs, use --strict-names.")
     return list(undefined)
@@ -205,9 +209,9 @@ def _save_pairs(data: Path, i: int, j: int, found: pairs.Found) -> tuple[int, in
 
 
 def _write_pairs(tiling: Tiling, output: Output, limit: float) -> list[int]:
-    separator = SEPARATORS[f".{output.format}"]
-    rows = [table_cell(name, separator) + separator for name in tiling.rows.names]
-    columns = [table_cell(name, separator) for name in tiling.columns.names]
+    separator = output.separator
+    rows = [text_cell(name, separator) + separator for name in tiling.rows.names]
+    columns = [text_cell(name, separator) for name in tiling.columns.names]
     with checkpoint(output.path, tiling, "pairs", limit) as saved:
         undefined = saved.complete(lambda i, j: pairs.pairs_task(tiling, i, j, limit), _save_pairs)
         with open_output(output.path) as stream:
