@@ -11,11 +11,10 @@ from typing import Any
 import dask
 import dask.system
 import dask.threaded
-from dask.callbacks import Callback
-from dask.typing import Key
 
 from gpubio.cluster import devices
-from gpubio.cluster.work import Placement, find_work
+from gpubio.cluster.progress import TerminalProgress, terminal_bar
+from gpubio.cluster.work import Placement
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ class Execution:
                 # Not by its name, for which Dask would import distributed to look for a client.
                 stack.enter_context(dask.config.set(scheduler=dask.threaded.get))
                 if visible:
-                    stack.enter_context(_Progress(label))
+                    stack.enter_context(TerminalProgress(label))
             yield
 
     @contextmanager
@@ -48,7 +47,7 @@ class Execution:
         from gpubio.cluster.connection import session
 
         def get(graph: Any, keys: Any, **_: Any) -> Any:
-            with _bar(label, 1.0, visible) as bar:
+            with terminal_bar(label, visible) as bar:
                 return cluster.get(graph, keys, lambda job: bar.update(job["progress"] - bar.n))
 
         with session(scheduler, _signed(label)) as cluster:
@@ -73,27 +72,3 @@ def _signed(label: str) -> str:
     with suppress(KeyError, OSError):  # a user without a name
         return f"{label} ({getpass.getuser()})"
     return label
-
-
-def _bar(label: str, total: float, visible: bool = True) -> Any:
-    from tqdm import tqdm
-
-    shape = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
-    return tqdm(desc=label, total=total, bar_format=shape, leave=False, disable=not (visible and total))
-
-
-class _Progress(Callback):
-    """A bar that advances by each heavy task's cost."""
-
-    def __init__(self, label: str) -> None:
-        self._label = label
-
-    def _start(self, graph: dict[Key, Any]) -> None:
-        self._costs = {key: work.cost for key, task in graph.items() if (work := find_work(task))}
-        self._bar = _bar(self._label, sum(self._costs.values()))
-
-    def _posttask(self, key: Key, *_: Any) -> None:
-        self._bar.update(self._costs.get(key, 0))
-
-    def _finish(self, *_: Any) -> None:
-        self._bar.close()

@@ -7,6 +7,9 @@ import dask.threaded
 from dask.base import DaskMethodsMixin, tokenize
 from dask.task_spec import Task, TaskRef
 from dask.typing import Key
+from dask.utils import key_split
+
+from gpubio.display import card
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -20,6 +23,12 @@ class Lazy(DaskMethodsMixin, Generic[T]):
 
     def __init__(self, graph: Mapping[Key, Any], key: Key) -> None:
         self._graph, self._key = graph, key
+
+    def __repr__(self) -> str:
+        return f"<gpubio: {key_split(self._key)}, not computed>"
+
+    def _repr_html_(self) -> str:
+        return card(f"Not computed: {key_split(self._key)}", {"tasks": len(self._graph), "to run it": ".compute()"})
 
     def __dask_graph__(self) -> Mapping[Key, Any]:
         return self._graph
