@@ -41,6 +41,8 @@ __all__ = sorted(_HOME)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module("gpubio.plot")
     if name not in _HOME:
         raise AttributeError(f"module 'gpubio' has no attribute {name!r}")
     return getattr(import_module(f"gpubio.{_HOME[name]}"), name)
