@@ -26,7 +26,7 @@ LINE = Limit(300_000_000, "bytes in a line")
 RECORD = Limit(400_000_000, "bytes in a record")
 BLANK_RUN = Limit(16_000_000, "blank bytes in a row")
 WHOLE_FILE = Limit(4_000_000_000, "bytes for a format that is read whole")
-EXPANSION = Limit(2_000, "bytes from each compressed byte")
+EXPANSION = Limit(10_000, "bytes from each compressed byte")
 FREE_EXPANSION = 500_000_000  # bytes that any file may expand to
 
 # Search
@@ -66,7 +66,16 @@ def memory() -> int:
 def check_memory(needed: float, subject: str, advice: str = "") -> None:
     """Refuse what this process could never hold. Call it before allocating."""
     if needed > (there := memory()):
-        raise InputError(f"{subject} needs {_size(needed)} of memory, but there is {_size(there)}. {advice}".rstrip())
+        raise InputError(
+            f"{subject} needs more than the {_size(there)} of memory here: at least {_size(needed)}. {advice}".rstrip()
+        )
+
+
+def check_held(size: int, source: str) -> None:
+    """Refuse to read `size` bytes of a format that is read whole, which takes at least three times as much memory."""
+    WHOLE_FILE.check(size, source)
+    if size > 1 << 24:
+        check_memory(3 * size, f"{source}: its format is read whole, so this file")
 
 
 def check_disk(needed: float, path: str | os.PathLike[str], advice: str = "") -> None:

@@ -1,111 +1,123 @@
-"""Reads aligned DNA from text, whose format is found from its first line."""
+"""Clustal, Stockholm and MSF: alignments in blocks, whose lines are each a name and some letters."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
+from gpubio import limits
 from gpubio.errors import InputError
-from gpubio.io import phylip
-from gpubio.io.dna import Pieces, Row, encode
-from gpubio.io.fasta import read_fasta, split_header
-from gpubio.io.nexus import read_nexus
-from gpubio.io.source import BLOCK_BYTES, Source, as_text, decode
+from gpubio.io.letters import ALIGNED, Pieces, Record, checked_line
+from gpubio.io.phylip import split_name
+from gpubio.io.source import Source, decode
 
-_CLUSTAL = re.compile(rb"CLUSTAL|.*(multiple sequence alignment|alignment in ClustalW format)", re.IGNORECASE)
-
-
-class SniffedSource(Source):
-    """A source whose first line can be seen before it is read, even on a pipe."""
-
-    _unread = b""
-
-    def first_line(self) -> bytes:
-        """The start of the first line that is not blank."""
-        self._unread = self.read()
-        return as_text(self._unread[: 1 << 20]).lstrip(b" \n").partition(b"\n")[0]
-
-    def read(self, size: int = BLOCK_BYTES) -> bytes:
-        block, self._unread = self._unread, b""
-        return block or super().read(size)
-
-
-def alignment_format(first_line: bytes) -> str | None:
-    line = first_line.strip()
-    if line.startswith(b">"):
-        return "FASTA"
-    if line[:6].lower() == b"#nexus":
-        return "NEXUS"
-    if line.startswith(b"# STOCKHOLM"):
-        return "Stockholm"
-    return "PHYLIP" if phylip.HEADER.match(line) else "Clustal" if _CLUSTAL.match(line[:200]) else None
-
-
-def read_data_sets(source: SniffedSource) -> Iterator[Iterable[Row]]:
-    """The rows of each alignment in a file. FASTA is streamed; the other formats hold one data set in memory."""
-    match alignment_format(first := source.first_line()):
-        case "FASTA":
-            yield _read_fasta(source)
-        case "PHYLIP":
-            yield from phylip.read_phylip(source.lines(), source.name)
-        case "NEXUS":
-            yield from read_nexus(b"".join(source.blocks()), source.name)
-        case "Stockholm":
-            yield from _read_stockholm(source)
-        case "Clustal":
-            yield _read_clustal(source)
-        case _:
-            found = f"it starts with {decode(first[:40])!r}" if first.strip() else "it is empty"
-            raise InputError(
-                f"{source.name}: expected an alignment in FASTA, PHYLIP, NEXUS, Clustal or Stockholm, but {found}."
-            )
-
-
-def _read_fasta(source: Source) -> Iterator[Row]:
-    for record in read_fasta(source):
-        name, description = split_header(record.header)
-        yield Row(name, encode(record.body, source.name, record.line + 1, name), record.line, description)
+CLUSTAL = re.compile(rb"\s*CLUSTAL|.{0,160}(multiple sequence alignment|alignment in ClustalW format)", re.IGNORECASE)
+_MSF_NAME = re.compile(rb"\s*Name:\s*(\S+)\s(?:.*\s)?Len:\s*(\d{1,12})\b")
 
 
 class _Blocks:
-    """Rows from lines of a name and some letters, in blocks that each give a name at most once."""
+    """The rows of one alignment. A block gives each name at most once."""
 
-    def __init__(self, source: str) -> None:
-        self._source = source
-        self._rows: dict[str, Pieces] = {}
+    def __init__(self, source: Source) -> None:
+        source.hold()
+        self._source = source.name
+        self.rows: dict[str, Pieces] = {}
+        self.descriptions: dict[str, bytes] = {}
         self.in_block: set[str] = set()
 
     def add(self, line: int, text: bytes) -> None:
-        name, letters = phylip.split_name(text, strict=False)
-        row = self._rows.setdefault(name, Pieces(name, line))
+        name, letters = split_name(text, strict=False)
+        if (row := self.rows.get(name)) is None:
+            row = self.rows[name] = Pieces(name, line)
+            limits.ALIGNMENT_ROWS.check(len(self.rows), self._source)
         if name in self.in_block:
             raise InputError.at(self._source, line, f'the name "{name}" is already used on line {row.line:,}.')
         self.in_block.add(name)
-        row.codes += encode(letters, self._source, line, name)
+        row.letters += checked_line(letters, ALIGNED, self._source, line, name)
 
-    def rows(self) -> list[Row]:
-        return [row.row() for row in self._rows.values()]
+    def records(self, dots_are_gaps: bool) -> list[Record]:
+        rows = list(self.rows.values())
+        for row in rows:
+            if len(row.letters) != len(rows[0].letters):
+                cause = (
+                    f'"{row.name}" has {len(row.letters):,} sites, but "{rows[0].name}" has {len(rows[0].letters):,}.'
+                )
+                raise InputError.at(self._source, row.line, cause)
+            if dots_are_gaps:
+                row.letters = row.letters.replace(b".", b"-")
+        return [row.record(self.descriptions.get(row.name, b"")) for row in rows]
 
 
-def _read_clustal(source: Source) -> list[Row]:
-    blocks, in_body = _Blocks(source.name), False
+def read_clustal(source: Source) -> Iterator[list[Record]]:
+    blocks = None
     for line, text in enumerate(source.lines(), 1):
-        if not text.strip(b" \t*:."):  # blank, or the conservation line
-            blocks.in_block.clear()
-        elif in_body:
-            blocks.add(line, text)
+        if not text.strip(b" \t\v\f*:."):  # blank, or the conservation line
+            if blocks:
+                blocks.in_block.clear()
+        elif blocks is None or (not blocks.in_block and _is_another_heading(text)):
+            if blocks:
+                yield blocks.records(dots_are_gaps=False)
+            blocks = _Blocks(source)
         else:
-            in_body = True
-    return blocks.rows()
+            blocks.add(line, text)
+    if blocks:
+        yield blocks.records(dots_are_gaps=False)
 
 
-def _read_stockholm(source: Source) -> Iterator[list[Row]]:
-    blocks, line = _Blocks(source.name), 0
-    for line, text in enumerate(source.lines(), 1):
-        if text.startswith(b"//"):
-            yield blocks.rows()
-            blocks = _Blocks(source.name)
-        elif not text.strip():
+def _is_another_heading(text: bytes) -> bool:
+    return bool(CLUSTAL.match(text)) and (text.split()[0] == b"CLUSTAL" or b" alignment" in text)
+
+
+def read_stockholm(source: Source) -> Iterator[list[Record]]:
+    blocks, line, is_open = _Blocks(source), 0, False
+    for line, text in enumerate(map(bytes.strip, source.lines()), 1):
+        if not text:
             blocks.in_block.clear()
+        elif text.startswith(b"//"):
+            yield blocks.records(dots_are_gaps=True)
+            blocks, is_open = _Blocks(source), b"STOCKHOLM" in text
         elif not text.startswith(b"#"):
             blocks.add(line, text)
-    if blocks.rows():
+        elif text.startswith(b"# STOCKHOLM"):
+            if blocks.rows:
+                raise InputError.at(source.name, line, 'an alignment starts here, but the last has no closing "//".')
+            is_open = True
+        elif text.startswith(b"#=GS") and len(words := text.split(None, 3)) == 4 and words[2] == b"DE":
+            name = decode(words[1])
+            blocks.descriptions[name] = b" ".join([blocks.descriptions.get(name, b""), words[3]]).strip()
+    if blocks.rows or is_open:
         raise InputError.at(source.name, line, 'the file ends without the "//" that closes an alignment.')
+
+
+def read_msf(source: Source) -> Iterator[list[Record]]:
+    blocks, lines, lengths = _Blocks(source), enumerate(map(bytes.strip, source.lines()), 1), dict[str, int]()
+    for line, text in lines:
+        if text.startswith(b"//"):
+            break
+        if listed := _MSF_NAME.match(text[:10_000]):
+            if (name := decode(listed[1])) in lengths:
+                raise InputError.at(source.name, line, f'the name "{name}" is already used.')
+            blocks.rows[name], lengths[name] = Pieces(name, line), int(listed[2])
+    for line, text in lines:
+        if text and split_name(text, strict=False)[0] in lengths:
+            blocks.add(line, text)
+        elif text.strip(b" \t0123456789"):
+            raise InputError.at(source.name, line, f'"{split_name(text, strict=False)[0]}" has no "Name:" line.')
+        else:
+            blocks.in_block.clear()
+    sites = max((len(row.letters) for row in blocks.rows.values()), default=0)
+    for name, row in blocks.rows.items():
+        if len(row.letters) not in (lengths[name], max(sites, lengths[name])):
+            cause = f'"{name}" has {len(row.letters):,} sites, but this line promises {lengths[name]:,}.'
+            raise InputError.at(source.name, row.line, cause)
+    limits.check_held(sites * len(lengths), source.name)
+    for row in blocks.rows.values():
+        row.letters = row.letters.ljust(sites, b"-")  # GCG leaves out the gaps at a row's end
+    yield blocks.records(dots_are_gaps=True)
+
+
+SniffedSource = Source
+
+
+def alignment_format(first_line: bytes) -> str | None:
+    from gpubio.io.records import _FIRST_LINES
+
+    return next((name for name, start in _FIRST_LINES.items() if start.match(first_line.strip()[:1000])), None)

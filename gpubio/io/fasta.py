@@ -1,58 +1,55 @@
-"""A streaming FASTA reader. It splits records and leaves the meaning of their letters to the caller."""
+"""Streaming readers of FASTA, and of PIR, which adds a line of description and a closing ``*`` to each record."""
 
+import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
+from gpubio import limits
 from gpubio.errors import InputError
-from gpubio.io.source import Source, as_text, decode
+from gpubio.io.letters import Record, split_header
+from gpubio.io.source import Source
 
-_KNOWN_STARTS = {b"HMMER": "a profile file", b"@": "FASTQ", b"LOCUS": "GenBank", b"ID ": "EMBL or UniProt text"}
-
-
-class Record(NamedTuple):
-    header: bytes  # the first line, without ">"
-    body: bytes  # the lines after it, line ends and all
-    line: int  # of the header, from 1
-
-    def line_of(self, position: int) -> int:
-        """The line that holds `body[position]`."""
-        return self.line + 1 + self.body.count(b"\n", 0, position)
+__all__ = ["Record", "is_pir", "read_fasta", "read_pir", "split_header"]
+_PIR_HEADER = re.compile(rb"(?:P1|F1|D[LC1]|R[LC]|N[13]|XX);(.*)")
+_NEWLINE = ord("\n")
 
 
-def split_header(header: bytes) -> tuple[str, str]:
-    """The name, which is the first word, and the description, which is the rest."""
-    name, description = (*header.split(None, 1), b"", b"")[:2]
-    return decode(name), decode(description)
+def read_fasta(source: Source) -> Iterator[Record]:
+    """Each record of a text that starts with ``>``. Only one block of the file and one record are held."""
+    header, line, parts = None, 1, list[bytes]()
+    for block in source.blocks():
+        at = 0
+        while (mark := block.find(b">", at)) >= 0:
+            body = block[at:mark]
+            if parts:
+                body, parts = b"".join([*parts, body]), []
+            if header is not None:
+                yield Record(header, body, line)
+                line += 1
+            line += body.count(b"\n")
+            if block[mark - 1] != _NEWLINE and body.rpartition(b"\n")[2].strip():
+                cause = 'a ">" stands inside a sequence. Were files joined that lack their last line end?'
+                raise InputError.at(source.name, line, cause)
+            at = block.index(b"\n", mark) + 1
+            header = block[mark + 1 : at - 1]
+        parts.append(block[at:])
+        limits.RECORD.check(sum(map(len, parts)), f"{source.name}, line {line:,}: the record")
+    if header is not None:
+        yield Record(header, b"".join(parts), line)
 
 
-def read_fasta(source: Source, first: bytes | None = None) -> Iterator[Record]:
-    """Yield each record in turn, holding only one block of the file and one record in memory.
-
-    `first` is the block that the caller has already read, if any.
-    """
-    first = source.read() if first is None else first
-    _check_start(source, as_text(first[:4096]))
-    line, started = 1, False
-    for text in source.split(b"\n>", first):
-        if not started:
-            started = True
-            _check_start(source, text)
-            if not text.strip():
-                line += text.count(b"\n") + 1
-                continue
-            blank, _, text = text.partition(b">")
-            line += blank.count(b"\n")
-        header, _, body = text.partition(b"\n")
-        yield Record(header, body, line)
-        line += text.count(b"\n") + 1
+def is_pir(start: bytes) -> bool:
+    """Whether a text that starts with ``>`` is PIR. FASTA can have names such as ``P1;size=9``, and end in a stop."""
+    header, second, rest = (*start.lstrip()[1:].partition(b"\n>")[0].split(b"\n", 2), b"", b"")[:3]
+    if not _PIR_HEADER.match(header) or re.fullmatch(rb"[A-Za-z-]{40,}|[A-Za-z-]*\*", second.strip()):
+        return False
+    return rest.rstrip().endswith(b"*") or not second.replace(b"-", b"A").strip().isalpha()
 
 
-def _check_start(source: Source, text: bytes) -> None:
-    found = text.lstrip()
-    if found and not found.startswith(b">"):
-        line = text.count(b"\n", 0, len(text) - len(found)) + 1
-        guess = next(
-            (f" It looks like {kind}." for start, kind in _KNOWN_STARTS.items() if found.startswith(start)), ""
-        )
-        shown = decode(found[:40].partition(b"\n")[0])
-        raise InputError.at(source.name, line, f'expected a FASTA header starting with ">", found {shown!r}.{guess}')
+def read_pir(source: Source) -> Iterator[Record]:
+    for record in read_fasta(source):
+        description, _, body = record.body.partition(b"\n")
+        if not ((name := _PIR_HEADER.match(record.header)) and body.rstrip().endswith(b"*")):
+            cause = 'the file starts as PIR does, so a record needs a type such as "P1;", a title, and a closing "*".'
+            raise InputError.at(source.name, record.line, cause)
+        header = b" ".join([b"_".join(name[1].split()), description.strip()]).rstrip()
+        yield Record(header, b"\n" + body.rstrip()[:-1], record.line)

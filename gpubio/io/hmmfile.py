@@ -5,16 +5,20 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
+from gpubio import limits
 from gpubio.errors import InputError
-from gpubio.io.source import Source, as_text, decode
+from gpubio.io.source import Source, decode
 
 if TYPE_CHECKING:
     from pyhmmer.plan7 import HMM
 
 _BINARY_MAGIC = b"\xed\xed\xe8"
 _FIELD = re.compile(rb"^[ \t]*(NAME|ACC|DESC|LENG|ALPH|GA|TC|NC|STATS)[ \t]+(\S.*)$", re.MULTILINE)
-_BLANK_OR_COMMENT = re.compile(rb"(?:[ \t]*(?:#.*)?\n)*[ \t]*")
+_BLANK_OR_COMMENT = re.compile(rb"(?:\s++|#.*+\n)*+")
 _ALPHABETS = {"amino": "protein", "dna": "DNA", "rna": "RNA"}
+_SLACK = 0.1  # in a sum of probabilities
 _CUTOFFS = {"ga": "gathering", "tc": "trusted", "nc": "noise"}
 
 
@@ -34,28 +38,25 @@ class ProfileHeader(NamedTuple):
 ProfileRecord = tuple[ProfileHeader, bytes]
 
 
-def looks_like_profiles(start: bytes) -> bool:
-    return start[1:4] == _BINARY_MAGIC or _content(as_text(start[:65536]))[1].startswith(b"HMMER")
+def holds_profiles(source: Source) -> bool:
+    """Nothing is consumed."""
+    return source.peek()[1:4] == _BINARY_MAGIC or _content(source.start())[1].startswith(b"HMMER")
 
 
-def read_records(source: Source, first: bytes | None = None) -> Iterator[ProfileRecord]:
+def read_records(source: Source) -> Iterator[ProfileRecord]:
     """Each profile of a HMMER3 or HMMER2 text file, in any mix of versions, or of a pressed ``.h3m`` file."""
-    first = source.read() if first is None else first
-    if first[1:4] == _BINARY_MAGIC:
-        yield from _binary_records(source, first)
+    if source.peek()[1:4] == _BINARY_MAGIC:
+        yield from _binary_records(source)
         return
-    _check_start(source.name, 1, as_text(first[:65536]))
-    line, pieces = 1, source.split(b"\n//", first)
-    text = next(pieces)
-    for following in pieces:
+    if b"\0" not in (start := source.start()):
+        _check_start(source.name, 1, start)
+    for line, text, closed in source.entries():
         _check_start(source.name, line, text)
         skipped, record = _content(text)
-        yield _text_record(source.name, line + skipped, record + b"\n//\n")
-        line, text = line + text.count(b"\n") + 1, b"#" + following  # the rest of its line is a comment
-    skipped, rest = _content(text + b"\n")
-    if rest:
-        _check_start(source.name, line, text)
-        raise InputError.at(source.name, line + skipped, 'this profile has no closing "//". Is the file truncated?')
+        if record and not closed:
+            raise InputError.at(source.name, line + skipped, 'this profile has no closing "//". Is the file truncated?')
+        if record:
+            yield _text_record(source.name, line + skipped, record + b"//\n")
 
 
 def parse(record: bytes, place: str) -> "HMM":
@@ -66,6 +67,12 @@ def parse(record: bytes, place: str) -> "HMM":
             hmm = next(file)
     except (ValueError, EOFError, RuntimeError, StopIteration) as error:
         raise InputError(f"{place} cannot be read. {error}") from error
+    # HMMER reads any text in a number's place as 0, which is a probability of 1.
+    for name, most in (("match_emissions", 1), ("insert_emissions", 1), ("transition_probabilities", 3)):
+        if not (fit := np.asarray(getattr(hmm, name)).sum(axis=1, dtype=float) < most + _SLACK).all():
+            raise InputError(
+                f"{place} is damaged: the {name.replace('_', ' ')} of node {fit.argmin():,} sum to over 1."
+            )
     if hmm.consensus is None:
         hmm.set_consensus(None)
     return hmm
@@ -103,6 +110,7 @@ def _check_start(source: str, line: int, text: bytes) -> None:
 
 
 def _check_usable(source: str, header: ProfileHeader, calibrated: bool) -> None:
+    limits.PROFILE_NODES.check(header.length, header.place(source))
     if not header.alphabet:
         raise InputError(f"{header.place(source)} is not over amino acids, DNA or RNA.")
     if not calibrated:
@@ -137,11 +145,11 @@ def _cutoff(text: str, alphabet: str) -> list[float]:
     return [float(sequence), float(domain)]
 
 
-class _Rest(io.RawIOBase):
-    """A source as a file, with the block that was already read put back."""
+class _Content(io.RawIOBase):
+    """A source as a file."""
 
-    def __init__(self, source: Source, first: bytes) -> None:
-        self._source, self._first = source, io.BytesIO(first)
+    def __init__(self, source: Source) -> None:
+        self._source, self._block = source, io.BytesIO()
         self.tail = b""
         self.error: InputError | None = None  # pyhmmer would take an exception for the end of the file
 
@@ -150,17 +158,19 @@ class _Rest(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         try:
-            data = self._first.read(len(buffer)) or self._source.read(len(buffer))
+            if not (data := self._block.read(len(buffer))):
+                self._block = io.BytesIO(self._source.read())
+                data = self._block.read(len(buffer))
         except InputError as error:
             data, self.error = b"", error
         buffer[: len(data)], self.tail = data, (self.tail + data)[-16:]
         return len(data)
 
 
-def _binary_records(source: Source, first: bytes) -> Iterator[ProfileRecord]:
+def _binary_records(source: Source) -> Iterator[ProfileRecord]:
     from pyhmmer.plan7 import HMMFile
 
-    stream, count = _Rest(source, first), 0
+    stream, count = _Content(source), 0
     with HMMFile(io.BufferedReader(stream)) as file:
         while True:
             try:
@@ -176,3 +186,7 @@ def _binary_records(source: Source, first: bytes) -> Iterator[ProfileRecord]:
     # HMMER's reader does not notice a cut within a profile's last array.
     if stream.error or (count and not record[1].endswith(stream.tail)):
         raise stream.error or InputError(f"{source.name}: profile {count:,} is truncated.")
+
+
+def looks_like_profiles(start: bytes) -> bool:
+    return start[1:4] == _BINARY_MAGIC or _content(start)[1].startswith(b"HMMER")

@@ -1,27 +1,23 @@
 """Cleans sequence records, and gathers them into windows of chunks, in bounded memory."""
 
 import logging
-import re
-import string
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
+from gpubio import limits
 from gpubio.alphabet import DNA
 from gpubio.errors import InputError
 from gpubio.io.chunks import Chunk, by_length
-from gpubio.io.fasta import Record, split_header
+from gpubio.io.letters import BLANKS, GAPS, LAYOUT, RESIDUES, Record, checked
 
 log = logging.getLogger(__name__)
 
 # Sequences are sorted by length within a window of the input, which is all that is ever held.
 WINDOW_BYTES = 48 << 20
 _RECORD_BYTES = 120  # what Python needs for a record, besides its text
-_LAYOUT = (string.whitespace + string.digits).encode()
-_LETTERS, _GAPS = (string.ascii_letters + "*").encode(), b"-._~"
-_NUCLEOTIDES = bytes(letter for letter in _LETTERS if DNA.codes[letter] < len(DNA.symbols))
-_UNKNOWN = re.compile(b"[^%s]" % re.escape(_LETTERS + _GAPS + _LAYOUT))
+_NUCLEOTIDES = bytes(letter for letter in RESIDUES if DNA.codes[letter] < len(DNA.symbols))
 _SAMPLE = 1 << 20
 
 
@@ -43,7 +39,7 @@ class Ingest:
             if held >= WINDOW_BYTES:
                 yield self._chunks(residues, headers)
                 held = 0
-            letters = record.body.translate(None, _LAYOUT)
+            letters = record.body.translate(None, LAYOUT)
             if not letters.isalpha() or self._protein_evidence is None or not record.header.strip():
                 letters = self._inspect(record, letters)
             residues.append(letters)
@@ -66,26 +62,27 @@ class Ingest:
         return {**self._counts, "alphabet": alphabet, "first_non_nucleotide": self._protein_evidence}
 
     def _place(self, record: Record, position: int) -> str:
-        name = f'"{split_header(record.header)[0]}"'
+        name = f'"{record.name()}"'
         return f"{name} (line {record.line_of(position):,})" if record.line else name
 
     def _inspect(self, record: Record, letters: bytes) -> bytes:
         if not record.header.strip():
             raise InputError.at(self._name, record.line, 'this record has no name after its ">".')
-        if strange := letters.translate(None, _LETTERS):
-            if unknown := _UNKNOWN.search(record.body):
-                shown = record.body[unknown.start() :][:4].decode(errors="replace")[0]
-                raise InputError(
-                    f"{self._name}: {self._place(record, unknown.start())} has {shown!r}, which is not a residue."
-                )
-            letters = letters.translate(None, _GAPS)
-            self._gapped = (self._gapped[0] + 1, self._gapped[1] or self._place(record, record.body.index(strange[0])))
+        if letters.translate(None, RESIDUES):
+            gapped = checked(record, RESIDUES + GAPS, self._name)
+            letters = gapped.translate(None, GAPS)
+            if len(letters) < len(gapped):
+                first = self._gapped[1] or self._place(record, record.body.index(gapped.translate(None, RESIDUES)[0]))
+                self._gapped = (self._gapped[0] + 1, first)
+        elif not letters and record.body.strip(BLANKS):
+            raise InputError.at(self._name, record.line, f'"{record.name()}" has numbers, but no residues.')
         if self._protein_evidence is None and (other := letters.translate(None, _NUCLEOTIDES)):
             self._protein_evidence = f"{self._place(record, record.body.index(other[0]))} has {chr(other[0])!r}"
         return letters
 
     def _chunks(self, residues: list[bytes], headers: list[bytes]) -> list[Chunk]:
         chunks = list(by_length(residues, headers, self._counts["sequences"]))
+        limits.SEQUENCES.check(self._counts["sequences"] + len(residues), self._name)
         residues.clear()
         headers.clear()
         for chunk in chunks:

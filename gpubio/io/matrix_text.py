@@ -7,13 +7,12 @@ from itertools import chain, islice, product, tee
 from typing import IO
 
 import numpy as np
+from gpubio_kernels.cpu.phylo.numbers import format_numbers, parse_numbers
 from numpy.typing import NDArray
 
 from gpubio.errors import InputError
-from gpubio.io.alignment_text import SniffedSource
 from gpubio.io.phylip import NAME_WIDTH, Line, split_name
-from gpubio.io.source import decode
-from gpubio_kernels.cpu.phylo.numbers import format_numbers, parse_numbers
+from gpubio.io.source import Source, decode
 
 Matrix = tuple[list[str], list[str], NDArray[np.float64]]  # the rows' names, the columns' names, and the values
 SEPARATORS = {".tsv": b"\t", ".csv": b","}
@@ -74,7 +73,7 @@ def is_matrix(first_line: bytes) -> bool:
     return first_line.strip().isdigit() or b"\t" in first_line or b"," in first_line
 
 
-def read_matrices(source: SniffedSource) -> Iterator[Matrix]:
+def read_matrices(source: Source) -> Iterator[Matrix]:
     """Each matrix in a file. PHYLIP's -1 becomes NaN."""
     first = source.first_line()
     lines = ((number, text) for number, text in enumerate(source.lines(), 1) if text.strip())

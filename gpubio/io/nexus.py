@@ -1,4 +1,4 @@
-"""The DNA in a NEXUS file's DATA and CHARACTERS blocks.
+"""The sequences in a NEXUS file's DATA and CHARACTERS blocks.
 
 Biopython's reader stops at mixed data, takes no line numbers and reads a letter at a time, so this one is our own.
 """
@@ -10,14 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpubio import limits
 from gpubio.errors import InputError
-from gpubio.io.dna import BLANKS, CODES, LETTERS, Pieces, Row, encode
-from gpubio.io.source import decode
+from gpubio.io.dna import CODES, LETTERS
+from gpubio.io.letters import ALIGNED, ALIGNED_DNA, BLANKS, Pieces, Record, checked_line
+from gpubio.io.source import Source, decode
 
 log = logging.getLogger(__name__)
 _TOKEN = re.compile(rb"""\s*(\[|;|=|'(?:[^']|'')*+'|"[^"]*+"|(?:\{[^{};]*+\}|\([^();]*+\)|[^\s\[;={(]++)++|\S)""")
 _BRACKET = re.compile(rb"[\[\]]")
-_STATE_SET = re.compile(rb"\{[^}]*\}|\([^)]*\)")
+_STATE_SET = re.compile(rb"\{[^{}]*\}|\([^()]*\)")
 _NUCLEIC = (b"dna", b"rna", b"nucleotide")
 
 
@@ -29,12 +31,12 @@ class _Token(NamedTuple):
         return decode(self.text[1:-1].replace(b"''", b"'") if self.text.startswith(b"'") else self.text)
 
 
-def read_nexus(text: bytes, source: str) -> Iterator[list[Row]]:
+def read_nexus(file: Source) -> Iterator[list[Record]]:
     """The rows of each matrix."""
     settings: dict[bytes, bytes] = {}
     taxa: list[_Token] = []
-    block, found = b"", False
-    for first, *rest in _commands(text, source):
+    source, block, found = file.name, b"", False
+    for first, *rest in _commands(file.text(), source):
         command = first.text.lower()
         if command == b"begin":
             block = rest[0].text.lower() if rest else b""
@@ -44,6 +46,8 @@ def read_nexus(text: bytes, source: str) -> Iterator[list[Row]]:
                 settings |= _settings(rest)
             elif command == b"taxlabels":
                 taxa = rest
+            elif command == b"eliminate":
+                raise InputError.at(source, first.line, "ELIMINATE is not supported.")
             elif command == b"matrix":
                 found = True
                 yield _Matrix(settings, source, first.line).read(rest, taxa)
@@ -54,7 +58,7 @@ def read_nexus(text: bytes, source: str) -> Iterator[list[Row]]:
 def _commands(text: bytes, source: str) -> Iterator[list[_Token]]:
     """Each command's words, without comments."""
     command: list[_Token] = []
-    position = counted = text.lower().find(b"#nexus", 0, 1 << 20) + len(b"#nexus")
+    position = counted = text[: 1 << 20].lower().find(b"#nexus") + len(b"#nexus")
     line = 1 + text.count(b"\n", 0, position)
     while match := _TOKEN.match(text, position):
         line, counted, position = line + text.count(b"\n", counted, match.start(1)), match.start(1), match.end()
@@ -97,9 +101,17 @@ class _Matrix:
             if self._is_on(key):
                 raise self._error(f"FORMAT {key.decode().upper()} is not supported.")
         self._count, self._sites = self._number(b"ntax"), self._number(b"nchar")
-        self._ranges = self._dna_ranges()
+        limits.ALIGNMENT_ROWS.check(self._count, f"{source}, line {line:,}: NTAX")
+        limits.ALIGNMENT_SITES.check(self._sites, f"{source}, line {line:,}: NCHAR")
+        self._datatype = settings.get(b"datatype", b"dna").lower()
+        self._allowed = ALIGNED if self._datatype == b"protein" else ALIGNED_DNA
+        self._ranges = [(0, self._sites)] if self._datatype in (*_NUCLEIC, b"protein") else self._dna_ranges()
+        self._match = settings.get(b"matchchar", b"")[:1]
         special = {
-            settings[key][:1]: meaning for key, meaning in ((b"gap", b"-"), (b"missing", b"?")) if key in settings
+            case(settings[key][:1]): meaning
+            for key, meaning in ((b"gap", b"-"), (b"missing", b"?"))
+            for case in (bytes.lower, bytes.upper)
+            if settings.get(key)
         }
         self._symbols = bytes.maketrans(b"".join(special), b"".join(special.values()))
 
@@ -110,29 +122,34 @@ class _Matrix:
         return self._settings.get(key, b"no").lower() != b"no"
 
     def _number(self, key: bytes) -> int:
-        if not re.fullmatch(rb"0*[1-9]\d{0,11}", self._settings.get(key, b"")):
+        if not re.fullmatch(rb"0{0,9}[1-9]\d{0,17}", self._settings.get(key, b"")):
             raise self._error(f"the matrix needs DIMENSIONS with a positive {key.decode().upper()} before it.")
         return int(self._settings[key])
 
     def _dna_ranges(self) -> list[tuple[int, int]]:
-        datatype = self._settings.get(b"datatype", b"dna").lower()
-        if datatype in _NUCLEIC:
-            return [(0, self._sites)]
-        parts = re.findall(rb"(\w+)\s*:([\d\s-]+)", datatype) if datatype.startswith(b"mixed") else []
-        spans = b" ".join(span for kind, span in parts if kind in _NUCLEIC)
-        ranges = [(int(low) - 1, int(high or low)) for low, high in re.findall(rb"(\d+)(?:\s*-\s*(\d+))?", spans)]
-        if not ranges:
-            raise self._error(f"the data type is {decode(datatype)}, and these distances need DNA or RNA.")
+        """The sites of mixed data that are DNA."""
+        datatype = self._datatype
+        parts = re.findall(rb"\b(\w++)\s*+:([^a-z,)]*)", datatype) if datatype.startswith(b"mixed") else []
+        spans = re.sub(rb" ?- ?", b"-", b" ".join(b" ".join(span for kind, span in parts if kind in _NUCLEIC).split()))
+        if not spans:
+            raise self._error(f"the data type is {decode(datatype)}, but DNA, RNA or protein is needed.")
+        ranges: list[tuple[int, int]] = []
+        for span in spans.replace(b"-.", b"-%d" % self._sites).split():
+            bounds = re.fullmatch(rb"(\d{1,12})(?:-(\d{1,12}))?", span)
+            low, high = (int(bounds[1]) - 1, int(bounds[2] or bounds[1])) if bounds else (0, 0)
+            if not (ranges[-1][1] if ranges else 0) <= low < high <= self._sites:
+                raise self._error(f"expected rising ranges of DNA sites within NCHAR, found {decode(span)!r}.")
+            ranges.append((low, high))
         used = sum(high - low for low, high in ranges)
         log.warning(f"{self._source}: the data are mixed, so only the {used:,} DNA sites of {self._sites:,} are used.")
         return ranges
 
-    def read(self, tokens: list[_Token], taxa: list[_Token]) -> list[Row]:
+    def read(self, tokens: list[_Token], taxa: list[_Token]) -> list[Record]:
         labelled = not self._is_on(b"nolabels") and self._settings.get(b"labels", b"").lower() != b"no"
         interleaved, rows = self._is_on(b"interleave"), dict[str, Pieces]()
         row, line, started = None, 0, 0
         for token in tokens:
-            if row is None or (token.line > line if interleaved else len(row.codes) == self._sites):
+            if row is None or (token.line > line if interleaved else len(row.letters) == self._sites):
                 if not (labelled or taxa):
                     raise self._error("a matrix without labels needs TAXLABELS before it.")
                 name = (token if labelled else taxa[started % len(taxa)]).name()
@@ -144,8 +161,8 @@ class _Matrix:
             last = f', ending with "{row.name}"' if row else ""
             raise self._error(f"NTAX promises {self._count:,} sequences, but there are {len(rows):,}{last}.")
         for row in rows.values():
-            if len(row.codes) != self._sites:
-                cause = f'"{row.name}" has {len(row.codes):,} sites, but NCHAR promises {self._sites:,}.'
+            if len(row.letters) != self._sites:
+                cause = f'"{row.name}" has {len(row.letters):,} sites, but NCHAR promises {self._sites:,}.'
                 raise self._error(cause, row.line)
         return self._finish(list(rows.values()))
 
@@ -159,21 +176,26 @@ class _Matrix:
 
     def _extend(self, row: Pieces, token: _Token) -> None:
         """Add letters, which stay text until the row is whole, but are checked while their line is known."""
-        letters, start = _STATE_SET.sub(_ambiguity_code, token.text.translate(self._symbols)), len(row.codes)
+        one_letter = b"X" if self._datatype == b"protein" else _ambiguity_code
+        letters, start = _STATE_SET.sub(one_letter, token.text.translate(self._symbols)), len(row.letters)
         if start + len(letters) > self._sites:
             cause = f'"{row.name}" does not end at the {self._sites:,} sites that NCHAR promises, but has {start:,}'
             raise self._error(f"{cause} and then {decode(token.text[:20])!r}.", token.line)
         for low, high in self._ranges:
             piece = letters[max(low - start, 0) : max(high - start, 0)]
-            encode(piece, self._source, token.line, row.name, self._settings.get(b"matchchar", b""))
-        row.codes += letters
+            checked_line(piece, self._allowed, self._source, token.line, row.name, self._match)
+        row.letters += letters
 
-    def _finish(self, rows: list[Pieces]) -> list[Row]:
-        first, finished = np.frombuffer(rows[0].codes, np.uint8), []
+    def _finish(self, rows: list[Pieces]) -> list[Record]:
+        first, finished = np.frombuffer(rows[0].letters, np.uint8), []
         for row in rows:
-            letters = np.frombuffer(row.codes, np.uint8)
-            if match := self._settings.get(b"matchchar"):
-                letters = np.where(letters == match[0], first, letters)
+            letters = np.frombuffer(row.letters, np.uint8)
+            if self._match:
+                letters = np.where(letters == self._match[0], first, letters)
             text = b"".join(letters[low:high].tobytes() for low, high in self._ranges)
-            finished.append(Row(row.name, encode(text, self._source, row.line, row.name, b""), row.line))
+            if self._match and self._match in text:
+                raise self._error(f'"{row.name}" comes first, so it has nothing for MATCHCHAR to match.', row.line)
+            if len(checked_line(text, self._allowed, self._source, row.line, row.name, b"")) != len(text):
+                raise self._error(f'"{row.name}" has quotes or no-break spaces among its letters.', row.line)
+            finished.append(Record.row(row.name, text, row.line))
         return finished

@@ -12,6 +12,8 @@ import numpy as np
 from dask.tokenize import tokenize
 from numpy.typing import NDArray
 
+from gpubio import limits
+from gpubio.display import card
 from gpubio.errors import InputError
 from gpubio.io import hmmfile
 from gpubio.io.hmmfile import ProfileHeader, ProfileRecord
@@ -61,6 +63,12 @@ class ProfileLibrary:
         nodes = sum(header.length for header in self._headers)
         return f"<ProfileLibrary {self._name}: {len(self):,} profiles, {nodes:,} nodes>"
 
+    def _repr_html_(self) -> str:
+        fields = ("name", "accession", "length", "description")
+        table = {field: [getattr(header, field) for header in self._headers] for field in fields}
+        facts = {"profiles": len(self), "nodes": sum(table["length"]), "alphabet": self._headers[0].alphabet}
+        return card("ProfileLibrary", {"from": self._name, **facts}, table)
+
     def __dask_tokenize__(self) -> str:
         return str(tokenize(self._name, self._index))
 
@@ -95,7 +103,7 @@ def read_profiles(source: ProfileInput, *, store: PathLike | None = None) -> Pro
                 (header._replace(line=0), hmmfile.binary(hmmfile.parse(data, header.place(name))))
                 for header, data in records
             )
-        windows = _windows(records)
+        windows = _windows(records, name)
         held = [window for window in (next(windows, []), next(windows, [])) if window]
         if not held:
             raise InputError(f"{name}: there are no profiles in it.")
@@ -136,10 +144,11 @@ def _records_of(source: Any, name: str) -> Iterator[ProfileRecord]:
         yield hmmfile.record_of(hmm, name)
 
 
-def _windows(records: Iterable[ProfileRecord]) -> Iterator[list[ProfileRecord]]:
+def _windows(records: Iterable[ProfileRecord], source: str) -> Iterator[list[ProfileRecord]]:
     window: list[ProfileRecord] = []
     held = 0
-    for record in records:
+    for count, record in enumerate(records, 1):
+        limits.PROFILES.check(count, source)
         if held >= WINDOW_BYTES:
             yield window
             window, held = [], 0

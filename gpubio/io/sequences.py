@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gpubio.display import card
 from gpubio.errors import InputError
 from gpubio.io import sequence_store
 from gpubio.io.chunks import START_COST, Chunk
-from gpubio.io.fasta import Record, read_fasta, split_header
 from gpubio.io.ingest import Ingest
+from gpubio.io.letters import GIVEN, Record, letters_of, split_header
+from gpubio.io.records import read_records
 from gpubio.io.sequence_store import FORMAT, RESIDUES, SEQUENCES, WINDOW, Index
 from gpubio.io.source import PathLike, Source
 from gpubio.io.store import create_store, is_store, temporary_store
@@ -40,12 +42,16 @@ class SequenceSet:
         from Bio.Seq import Seq
         from Bio.SeqRecord import SeqRecord
 
-        for header, residues, _ in self._records():
-            name, description = split_header(header)
-            yield SeqRecord(Seq(residues), id=name, name=name, description=f"{name} {description}".rstrip())
+        for record in self._records():
+            name, description = split_header(record.header)
+            yield SeqRecord(Seq(record.body), id=name, name=name, description=f"{name} {description}".rstrip())
 
     def __repr__(self) -> str:
         return f"<SequenceSet {self._name}: {len(self):,} sequences, {self._summary['residues']:,} residues>"
+
+    def _repr_html_(self) -> str:
+        facts = {key: self._summary[key] for key in ("sequences", "residues", "longest", "alphabet")}
+        return card("SequenceSet", {"from": self._name, **facts})
 
     def __dask_tokenize__(self) -> str:
         return hashlib.sha256(self._index.tobytes()).hexdigest()
@@ -80,8 +86,9 @@ def read_sequences(source: SequenceInput, *, store: PathLike | None = None) -> S
     Parameters
     ----------
     source
-        A FASTA file, plain or compressed; ``"-"`` for standard input; a store; Biopython records; or a mapping from
-        names to sequences. Gap characters are dropped with a warning; spaces and position numbers silently.
+        A file in FASTA, GenBank, EMBL, UniProt, PIR or any format of alignments, plain or compressed; ``"-"`` for
+        standard input; a store; Biopython records; or a mapping from names to sequences. Gap characters are dropped
+        with a warning; spaces and position numbers silently.
     store
         Where to keep the sequences as a Zarr store. Without it, an input of over 48 MB goes to a temporary one.
 
@@ -96,9 +103,9 @@ def read_sequences(source: SequenceInput, *, store: PathLike | None = None) -> S
         return source
     with ExitStack() as stack:
         file = stack.enter_context(Source(source)) if isinstance(source, str | os.PathLike) else None
-        name = file.name if file else "the given sequences"
+        name = file.name if file else GIVEN
         ingest = Ingest(name)
-        windows = ingest.windows(read_fasta(file) if file else _records_of(source))
+        windows = ingest.windows(read_records(file) if file else _records_of(source))
         held = [window for window in (next(windows, []), next(windows, [])) if window]
         if store is None and len(held) < 2:
             chunks = held[0] if held else []
@@ -119,21 +126,15 @@ def _records_of(source: Any) -> Iterator[Record]:
     if isinstance(source, SequenceSet):
         yield from source._records()
     elif hasattr(source, "items"):  # a mapping, or a pandas Series
-        from Bio.Seq import MutableSeq, Seq
-
         for name, value in source.items():
-            sequence = getattr(value, "seq", value)
-            if not isinstance(sequence, str | bytes | Seq | MutableSeq):
-                raise InputError(f'the given sequences: "{name}" is {value!r:.40}, which is not a sequence.')
-            letters = sequence.encode() if isinstance(sequence, str) else bytes(sequence)
-            yield Record(" ".join(str(name).split()).encode(), letters, 0)
+            yield Record(" ".join(str(name).split()).encode(), letters_of(name, value), 0)
     else:
         for number, record in enumerate([source] if hasattr(source, "seq") else source, 1):
             if not hasattr(record, "seq"):
                 raise InputError(
-                    f"the given sequences: item {number:,} is a {type(record).__name__}, not a Biopython record. "
+                    f"{GIVEN}: item {number:,} is a {type(record).__name__}, not a Biopython record. "
                     "Give records, a mapping from names to sequences, or a path."
                 )
             words = record.description.split() if record.description != "<unknown description>" else []
             header = " ".join(words if words[:1] == [record.id] else [record.id, *words])
-            yield Record(header.encode(), bytes(record.seq), 0)
+            yield Record(header.encode(), letters_of(record.id, record), 0)

@@ -1,6 +1,5 @@
 """Opens an abundance table of any format, which is told by its content."""
 
-import io
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpubio.errors import InputError, UsageError, import_extra
-from gpubio.io.source import Source, as_text, decode
+from gpubio.io.source import Source, decode
 from gpubio.io.table_stream import Layout, Piece, Stream, cut, rows_per_piece
 
 NPY_MARK, _HDF5_MARK, _ZIP_MARK = b"\x93NUMPY", b"\x89HDF", b"PK\x03\x04"
@@ -19,9 +18,9 @@ NPY_MARK, _HDF5_MARK, _ZIP_MARK = b"\x93NUMPY", b"\x89HDF", b"PK\x03\x04"
 def open_table(source: Source, layout: Layout) -> Stream:
     from gpubio.io.table_text import read_text
 
-    first = source.read()
+    first = source.peek()
     if first.startswith(_ZIP_MARK):
-        stream = read_text(_sheet_lines(_whole(source, first), source.name), source.name, layout)
+        stream = read_text(_sheet_lines(source.whole(), source.name), source.name, layout)
         stream.understood[0] = "the first sheet of a workbook"
         return stream
     reader: Callable[[IO[bytes], str, Layout], Stream]
@@ -29,11 +28,11 @@ def open_table(source: Source, layout: Layout) -> Stream:
         reader = _read_npy
     elif first.startswith(_HDF5_MARK):
         reader = _read_biom_hdf5
-    elif as_text(first[:256]).lstrip().startswith(b"{"):
+    elif source.start().lstrip().startswith(b"{"):
         reader = _read_biom_json
     else:
-        return read_text(source.blocks(first), source.name, layout)
-    data = _whole(source, first)
+        return read_text(source.blocks(), source.name, layout)
+    data = source.whole()
     try:
         return without_skipped(reader(data, source.name, layout), layout)
     except (InputError, UsageError):
@@ -43,17 +42,12 @@ def open_table(source: Source, layout: Layout) -> Stream:
         raise InputError(f"{source.name}: it cannot be read as {kind}: {error!r}") from error
 
 
-def looks_like_table(start: bytes) -> bool:
-    """Whether a file that starts so holds a table, and not sequences or an alignment."""
-    text = as_text(start).lstrip()
+def holds_table(source: Source) -> bool:
+    """Whether a file that holds no sequences or profiles starts as a table does. Nothing is consumed."""
+    start, text = source.peek(), source.start().lstrip()
     if start.startswith((NPY_MARK, _HDF5_MARK, _ZIP_MARK)) or text.startswith(b"{"):
         return True
-    three_numbers = rb'\d"?([\t,;][-\d.e"]*\d"?){2}'
-    return not text.startswith((b">", b"@", b"ID ", b"LOCUS")) and bool(re.search(three_numbers, text))
-
-
-def _whole(source: Source, first: bytes) -> IO[bytes]:
-    return io.BytesIO(b"".join([first, *iter(source.read, b"")]))
+    return bool(re.search(rb'\d"?(?:[\t,; ]++"?-?\d[-+\d.,e]*+"?){2}', text)) and not text.startswith(b"@")
 
 
 def without_skipped(stream: Stream, layout: Layout) -> Stream:
@@ -131,3 +125,7 @@ def _sheet_lines(data: IO[bytes], source: str) -> Iterator[bytes]:
         yield "".join("\t".join(map(text, row)) + "\n" for row in rows).encode()
     except Exception as error:  # zip, XML and the library each have exception classes of their own
         raise InputError(f"{source}: it cannot be read as an Excel workbook: {error}") from error
+
+
+def looks_like_table(start: bytes) -> bool:
+    return not start.startswith(b">") and (start[:1] in b"{P\x93\x89" or bool(re.search(rb"[\t,;]\d", start)))

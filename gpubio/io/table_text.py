@@ -7,28 +7,25 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+from gpubio_kernels.cpu.coabundance.text import parse_lines
 
 from gpubio.errors import InputError
 from gpubio.io.source import decode
 from gpubio.io.table_dialect import Dialect, number, sniff, split
 from gpubio.io.table_stream import Layout, Piece, Stream, check_cells, rows_per_piece
-from gpubio_kernels.cpu.coabundance.text import parse_lines
 
 log = logging.getLogger(__name__)
 _TRIAL_LINES = 40
 _TRIAL_BYTES = 1 << 18
-_LONGEST_LINE = 1 << 30
 
 
 def read_text(blocks: Iterator[bytes], source: str, layout: Layout) -> Stream:
     """`blocks` are as `Source.blocks` gives them."""
-    whole_lines, start = _whole_lines(blocks, source), b""
-    for block in whole_lines:
+    start = b""
+    for block in blocks:
         start += block
         if start.count(b"\n") > _TRIAL_LINES:
             break
-    if b"\0" in start[:4096]:
-        raise InputError(f"{source}: this is not a table. Expected delimited text, BIOM, .npy, .xlsx or a store.")
     lines = start.split(b"\n", _TRIAL_LINES)[:-1]
     sizes = np.cumsum([len(line) for line in lines])
     dialect = sniff([decode(line) for line in lines[: 8 + np.searchsorted(sizes, _TRIAL_BYTES)]], layout, source)
@@ -38,22 +35,8 @@ def read_text(blocks: Iterator[bytes], source: str, layout: Layout) -> Stream:
         )
     kind = "gene" if layout.samples_in_rows else "sample"
     columns = [dialect.headings[at] or f"{kind}{index}" for index, at in enumerate(dialect.kept)]
-    body = chain([start.split(b"\n", dialect.preamble)[-1]], whole_lines)
+    body = chain([start.split(b"\n", dialect.preamble)[-1]], blocks)
     return Stream(source, columns, _Reader(dialect, source, layout).pieces(body), dialect.understood)
-
-
-def _whole_lines(blocks: Iterator[bytes], source: str) -> Iterator[bytes]:
-    held: list[bytes] = []
-    for block in blocks:
-        end = block.rfind(b"\n") + 1
-        if end:
-            yield b"".join([*held, memoryview(block)[:end]])
-            held = []
-        held.append(block[end:])
-        if sum(map(len, held)) > _LONGEST_LINE:
-            raise InputError(f"{source}: a line is longer than 1 GB, so this is not a table.")
-    if any(held):
-        yield b"".join([*held, b"\n"])
 
 
 class _Reader:

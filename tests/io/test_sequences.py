@@ -45,7 +45,7 @@ def test_files_as_people_save_them(tmp_path, variant):
 
 @given(
     records=st.lists(
-        st.tuples(st.text("ab> ", max_size=5), st.lists(st.text("MK>", max_size=4).map("A".__add__), max_size=3))
+        st.tuples(st.text("ab> ", max_size=5), st.lists(st.text("MK", max_size=4).map("A".__add__), max_size=3))
     ),
     ending=st.sampled_from(["\n", "\r\n", "\r"]),
     block=st.integers(1, 9),
@@ -54,7 +54,7 @@ def test_records_and_line_numbers_do_not_depend_on_where_blocks_end(tmp_path_fac
     path = tmp_path_factory.getbasetemp() / "blocks.fasta"
     lines = ["", *(line for header, body in records for line in (f">{header}", *body))]
     path.write_bytes(ending.join(lines).encode())
-    with mock.patch.object(Source.read, "__defaults__", (block,)), Source(path) as source:
+    with mock.patch("gpubio.io.source.BLOCK_BYTES", block), Source(path) as source:
         read = list(read_fasta(source))
     assert [(record.header.decode(), record.body.decode().split()) for record in read] == records
     assert [record.line for record in read] == [number for number, line in enumerate(lines, 1) if line.startswith(">")]

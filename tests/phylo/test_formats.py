@@ -94,17 +94,16 @@ def test_nexus_corners(read, caplog):
     ("text", "message"),
     [
         ("", "it is empty"),
-        ("LOCUS x\n", "expected an alignment .* starts with 'LOCUS x'"),
+        ("what\n", "line 1: expected a FASTA header .* found 'what'"),
         (">a\nACGT\n>b\nACGT\n>c\nAC\nG\n", 'line 5: "c" has 3 sites, but the 2 before it have 4'),
-        (">a\nACGT\n>b\nAC\nGE\n", "line 5: \"b\" has the letter 'E'.*protein"),
-        (">a\nAC#T\n", "line 2: \"a\" has the letter '#'"),
+        (">a\nACGT\n>b\nAC\nGE\n", "line 5: \"b\" has 'E'.*protein"),
+        (">a\nAC#T\n", "line 2: \"a\" has '#'"),
         (">a\n>b\n", 'line 1: "a" has 0 sites'),
         (">a\nAC\n>a\nAC\n", 'line 3: the name "a" is already used on line 1'),
         ("2 4\nalpha     ACGT\nbeta      ACG\n", 'line 3: "beta" has 3 sites, but the header promises 4'),
         ("2 4\nalpha ACGT\nbeta ACGTA\n", 'line 3: "beta" reaches 5 sites here, but the header promises 4'),
         ("3 4\nalpha     ACGT\nbeta      ACGT\n", 'line 1: the header promises 3 .* are 2, ending with "beta"'),
         ("1 4\nalpha     ACGT\nbeta      ACGT\n", 'line 3: the header promises 1 sequences, but "beta" is one more'),
-        ("2 4\nalpha     MKVL\nbeta      MKVL\n", "line 2: \"alpha\" has the letter 'L'.*protein"),
         ("2 4\nalpha     ACGT\nbeta      ...A\n", 'line 3: most sites are "."'),
         ("1 2\na AC\n1 2\na AC\n", "several data sets"),
         ("CLUSTAL W\n\na AC\nb AC\n\na GT\nb G\n", 'line 4: "b" has 3 sites'),
@@ -114,7 +113,7 @@ def test_nexus_corners(read, caplog):
         (nexus("a ACGTA\nb ACGT"), 'line 6: "a" does not end at the 4 sites'),
         (nexus("a ACGT"), "line 5: NTAX promises 2 sequences, but there are 1"),
         (nexus("a ACGT\nb ACGT\nc ACGT"), 'line 8: NTAX promises 2 sequences, but "c" is one more'),
-        (nexus("a MKVL\nb MKVL", "datatype=protein"), "line 5: the data type is protein"),
+        (nexus("a MKVL\nb MKVL", "datatype=standard"), "line 5: the data type is standard"),
         (nexus("a ACGT\nb ACGT", "transpose"), "TRANSPOSE is not supported"),
         (nexus("a ACGT\nb ACGT")[:-8], "line 5: the file ends before"),
     ],
@@ -134,6 +133,31 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(tmp_path_factory, f
         assert str(path) in str(error)
     else:
         assert {len(row) for row in letters_of(found).values()} == {found.sites}
+
+
+PROTEINS = {"alpha": "MKVLEFPQ-*WX", "beta": "MKILDFPQBZUO"}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_proteins_in_each_format_and_in_a_store(cli, read, tmp_path, form):
+    proteins = {name: row[:9] for name, row in PROTEINS.items()} if form == "nexus" else PROTEINS
+    records = gpubio.alignment(proteins).to_biopython()
+    for record in records:
+        record.annotations["molecule_type"] = "protein"
+    assert read(format(records, form)) == proteins
+    assert cli("ingest", "--kind", "alignment", tmp_path / "input", tmp_path / "a.zarr").status == 0
+    stored = gpubio.alignment(tmp_path / "a.zarr")
+    assert (stored.alphabet, dict(stored.items())) == ("protein", proteins)
+    assert stored._census[:, 2].nonzero()[0].tolist() == [7, 17]  # I and V
+
+
+def test_the_alphabet_is_guessed_or_named():
+    assert gpubio.alignment({"a": "MKVW"}).alphabet == "DNA"
+    assert gpubio.alignment({"a": "MKVW"}, "protein").alphabet == "protein"
+    with pytest.raises(gpubio.InputError, match="\"alpha\" has 'L', which is not a nucleotide code"):
+        gpubio.alignment(PROTEINS, "RNA")
+    with pytest.raises(gpubio.InputError, match='"gene" is DNA or RNA, but'):
+        gpubio.alignment({"protein": "MEFL" * 10, "gene": "ACGT" * 10})
 
 
 def test_python_objects_are_alignments(tmp_path):
