@@ -14,10 +14,13 @@ from dask.task_spec import Task
 from dask.typing import Key
 
 import gpubio
+from gpubio.cluster import progress, timeline
 from gpubio.cluster.devices import run_on_device
 from gpubio.errors import GpubioError, UsageError
 
 DeviceChoice = Literal["auto", "cpu", "gpu"]
+
+progress.show_in_notebook()  # a plain ``compute()`` has no other hook, and no graph of ours exists before this import
 
 
 @dataclass(frozen=True, init=False)
@@ -45,7 +48,7 @@ class _Envoy:
             from gpubio.cluster.relay import serve_files
 
             serve_files()
-        return self.__dict__
+        return self.__dict__ | timeline.for_cluster()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
@@ -86,7 +89,7 @@ def work_task(key: Key, work: Work, function: Callable[..., Any], *args: Any) ->
 def run_work(work: Work, function: Callable[..., Any], *args: Any) -> Any:
     if work.placement.workers and not _on_worker():
         raise UsageError("workers are named, but the job is not running on a cluster. Call gpubio.connect() first.")
-    return run_on_device(work, function, *args)
+    return run_on_device(work, timeline.recorded(work, function), *args)
 
 
 def find_work(spec: Any) -> Work | None:
@@ -127,9 +130,19 @@ def run_with_file(location: Location, function: Callable[..., Any], *args: Any) 
 
 
 def _run_where_planned(location: Location, function: Callable[..., Any], *args: Any) -> Any:
-    if location.mark is not None and not Path(location.path).exists():
-        raise GpubioError(f"{location.path}: it was removed after the job was planned.")
-    return function(location.path, *args)
+    _require_unchanged(location)
+    result = function(location.path, *args)
+    _require_unchanged(location)
+    return result
+
+
+def _require_unchanged(location: Location) -> None:
+    """Tasks that read an input before and after it was replaced would mix the two."""
+    path = Path(location.path)
+    if location.mark is None or (path.is_dir() and not (path / "zarr.json").exists()):  # tasks write to such a folder
+        return
+    if (mark := _mark(location.path)) != location.mark:
+        raise GpubioError(f"{location.path}: it was {'changed' if mark else 'removed'} after the job was planned.")
 
 
 def _mark(path: str) -> tuple[int, ...] | None:
