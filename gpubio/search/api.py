@@ -12,15 +12,15 @@ from dask.tokenize import tokenize
 
 from gpubio.cluster.work import DeviceChoice, Placement
 from gpubio.errors import InputError
-from gpubio.io.fasta import split_header
+from gpubio.io.letters import split_header
 from gpubio.io.profiles import ProfileInput, ProfileLibrary, read_profiles
 from gpubio.io.sequence_store import LONGEST
 from gpubio.io.sequences import SequenceInput, SequenceSet, read_sequences
+from gpubio.limits import SEARCH_TARGET
 from gpubio.search.options import Mode, Options
 from gpubio.search.plan import search_graph
 from gpubio.search.ranking import Inputs
 from gpubio.search.results import Search, SearchResults
-from gpubio.search.tasks import LONGEST_TARGET
 
 log = logging.getLogger(__name__)
 
@@ -122,11 +122,11 @@ def _check_sequences(library: ProfileLibrary, sequences: SequenceSet) -> None:
         )
     if not len(sequences):
         log.warning("%s: there are no sequences in it.", name)
-    for row in np.flatnonzero(sequences._index[:, LONGEST] > LONGEST_TARGET).tolist():
+    for row in np.flatnonzero(sequences._index[:, LONGEST] > SEARCH_TARGET.most).tolist():
         chunk = sequences._read(range(row, row + 1))
-        chosen = chunk.lengths > LONGEST_TARGET
+        chosen = chunk.lengths > SEARCH_TARGET.most
         for header, length in zip(chunk.headers_of(chosen), chunk.lengths[chosen].tolist(), strict=True):
             log.warning(
                 f'{name}: "{split_header(header)[0]}" is not searched: it has {length:,} residues, and the limit is '
-                f"{LONGEST_TARGET:,}. Cut it into overlapping pieces."
+                f"{SEARCH_TARGET.most:,}. Cut it into overlapping pieces."
             )

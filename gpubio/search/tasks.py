@@ -12,6 +12,7 @@ from gpubio.errors import InputError
 from gpubio.io import hmmfile
 from gpubio.io.chunks import Chunk
 from gpubio.io.hmmfile import ProfileHeader
+from gpubio.limits import SEARCH_TARGET
 from gpubio.search import backends, exact
 from gpubio.search.found import Annotation, Found
 from gpubio.search.options import Mode, Options
@@ -19,9 +20,6 @@ from gpubio.search.tables import profile_set
 from gpubio.search.thresholds import meets
 from gpubio_kernels.search.arrays import FilterSettings, Pairs, ProfileSet, Sequences
 from gpubio_kernels.search.hits import DOMAIN, HIT, DomainSettings, Hits
-
-# Beyond this, single precision no longer tells a flank's probability of looping from 1 well enough.
-LONGEST_TARGET = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -76,8 +74,8 @@ def filter_chunk(
     chunk, named = chunk.part(*part), {}
     if mode == "hmmscan" and group.first == 0:
         named = _named(chunk, (chunk.positions == 0) | options._every_query)
-    if chunk.lengths.max(initial=0) > LONGEST_TARGET:
-        chunk = chunk.take(chunk.lengths <= LONGEST_TARGET)
+    if chunk.lengths.max(initial=0) > SEARCH_TARGET.most:
+        chunk = chunk.take(chunk.lengths <= SEARCH_TARGET.most)
     sequences = replace(_digital(chunk, group.alphabet), key=f"{key}-{part}-{group.alphabet.name}")
     candidates = backends.filter_pairs(device, group.tables, sequences, _filter_settings(options))
 

@@ -13,7 +13,7 @@ from pyhmmer import plan7
 
 import gpubio
 from gpubio.io.hmmfile import binary
-from gpubio.search import examples, tasks
+from gpubio.search import examples
 from tests.search import samples
 
 GPUBIO = [sys.executable, "-m", "gpubio"]
@@ -103,7 +103,7 @@ def test_an_empty_file_gives_whole_outputs_with_no_rows(cli, profile_file, tmp_p
 
 
 def test_a_target_past_the_limit_is_named_and_the_rest_are_searched(table):
-    outcome = table(f">chromosome\n{WHOLE}{'AGSL' * (tasks.LONGEST_TARGET // 4)}\n>protein\n{WHOLE}\n")
+    outcome = table(f">chromosome\n{WHOLE}{'AGSL' * (limits.SEARCH_TARGET.most // 4)}\n>protein\n{WHOLE}\n")
     assert outcome.status == 0 and '"chromosome" is not searched' in outcome.err
     assert {row.split()[0] for row in rows(outcome.out)} == {"protein"}
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpubio.errors import import_extra
+from gpubio.io import delimited
 from gpubio.io.output import format_suffix
 from gpubio.io.source import PathLike
 from gpubio.search.formats.alignments import lines_of
@@ -85,9 +86,7 @@ def write_frame(frame: "pd.DataFrame", path: PathLike, stream: Any) -> None:
     if format_suffix(path) == ".parquet":
         frame.to_parquet(stream, index=False)
     else:
-        frame.to_csv(
-            stream, sep="," if format_suffix(path) == ".csv" else "\t", index=False, float_format="%.6g", mode="wb"
-        )
+        delimited.write_frame(frame, stream, delimited.separator_of(path), digits=6)
 
 
 def _labels(ranking: Ranking, hits: NDArray[np.intp]) -> dict[str, Any]:
