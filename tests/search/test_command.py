@@ -12,6 +12,7 @@ import pytest
 from pyhmmer import plan7
 
 import gpubio
+from gpubio import limits
 from gpubio.io.hmmfile import binary
 from gpubio.search import examples
 from tests.search import samples
