@@ -23,7 +23,12 @@ def _numbers(_: click.Context, __: click.Parameter, text: str | None) -> list[fl
 
 
 _MODEL_OPTIONS = [
-    click.option("--model", "name", type=click.Choice(list(MODELS), case_sensitive=False), help="[default: f84]"),
+    click.option(
+        "--model",
+        "name",
+        type=click.Choice(list(MODELS), case_sensitive=False),
+        help="[default: f84, or poisson for protein]",
+    ),
     click.option("--ttratio", type=float, metavar="R", help="Transitions for each transversion.  [default: 2]"),
     click.option("--frequencies", callback=_numbers, metavar="A,C,G,T", help="[default: from the alignment]"),
     click.option("--gamma", type=float, metavar="SHAPE", help="Gamma-distributed rates among sites."),
@@ -36,6 +41,12 @@ _MODEL_OPTIONS = [
         "--deletion",
         type=click.Choice(["pairwise", "complete"]),
         help="Skip gaps pair by pair, or drop each site that has one.  [default: pairwise]",
+    ),
+    click.option(
+        "--type",
+        "alphabet",
+        type=click.Choice(["dna", "rna", "protein"], case_sensitive=False),
+        help="[default: found]",
     ),
     click.option("--data-set", type=click.IntRange(min=1), metavar="N", help="Use only the Nth data set of the input."),
 ]
@@ -100,11 +111,12 @@ def dnadist(
     lower: bool,
     decimals: int | None,
     strict_names: bool,
+    alphabet: str | None,
     data_set: int | None,
     execution: "Execution",
     **options: Any,
 ) -> None:
-    """Distances between aligned DNA sequences, as PHYLIP's dnadist and snp-dists give them.
+    """Distances between aligned DNA or protein sequences, as PHYLIP and snp-dists give them.
 
     ALIGNMENT is a store, or FASTA, PHYLIP, NEXUS, Clustal or Stockholm. Repeat a killed command to resume it.
     """
@@ -118,9 +130,9 @@ def dnadist(
     model, form = _model(**options) or DistanceModel(), "lower" if lower else form
     target = Output.of(output, model, against is not None, form, max_distance, decimals, strict_names)
     check_outputs([output, target.names_path], [alignment, against, options["weights"], options["categories"]])
-    columns = None if against is None else alignments.alignment(against)
+    columns = None if against is None else alignments.alignment(against, alphabet)
     with execution.active("distances"):
-        jobs = _jobs(alignments.read_alignments(alignment), model, data_set)
+        jobs = _jobs(alignments.read_alignments(alignment, alphabet), model, data_set)
         write_data_sets((Tiling(rows, columns, own or model, execution.placement) for rows, own in jobs), target)
 
 
@@ -148,6 +160,7 @@ def tree(
     midpoint: bool,
     no_negative: bool,
     replace_undefined: float | None,
+    alphabet: str | None,
     data_set: int | None,
     execution: "Execution",
     **options: Any,
@@ -163,6 +176,6 @@ def tree(
     model, recipe = _model(**options), Recipe(method, bootstrap, seed, midpoint, not no_negative, replace_undefined)
     check_outputs([output], [source, options["weights"], options["categories"]])
     with execution.active("tree"), open_output(output) as stream:
-        for data, own in _jobs(read_data_sets(source), model, data_set):
+        for data, own in _jobs(read_data_sets(source, alphabet), model, data_set):
             finished = plan_tree(data, own, recipe, execution.placement).compute()
             stream.write(f"{announce(finished).to_newick()}\n".encode())

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from gpubio import limits
 from gpubio.errors import InputError
 
 _SPECIAL = r"\s()\[\]':;,"
@@ -24,25 +25,32 @@ def quote(name: str) -> str:
     return "'" + name.replace("'", "''") + "'" if _NEEDS_QUOTES.search(name) else name
 
 
-def format_newick(children: Sequence[Sequence[int]], labels: Sequence[str], lengths: Sequence[float]) -> str:
-    """The tree whose root is the last node. Lengths have up to ten decimals, and never an exponent."""
-    text: list[str] = []
+def nest(children: Sequence[Sequence[int]], texts: Sequence[str], line_end: str = "") -> str:
+    """The tree whose root is the last node. Each node's text follows its children, and `line_end` each ( and comma."""
+    pieces: list[str] = []
     todo: list[int | str] = [";", len(children) - 1]
     while todo:
         if isinstance(node := todo.pop(), str):
-            text.append(node)
+            pieces.append(node)
             continue
-        tail = quote(labels[node]) if labels[node] or not children[node] else ""
-        if node < len(children) - 1 and not math.isnan(lengths[node]):
-            tail += ":" + f"{lengths[node]:z.10f}".rstrip("0").rstrip(".")
-        todo.append(f"){tail}" if children[node] else tail)
+        todo.append(f"){texts[node]}" if children[node] else texts[node])
         for place, child in reversed(list(enumerate(children[node]))):
-            todo += [child, "," if place else "("]
-    return "".join(text)
+            todo += [child, ("," if place else "(") + line_end]
+    return "".join(pieces)
+
+
+def format_newick(children: Sequence[Sequence[int]], labels: Sequence[str], lengths: Sequence[float]) -> str:
+    """On one line. Lengths have up to ten decimals, and never an exponent."""
+    texts = [quote(label) if label or not below else "" for label, below in zip(labels, children, strict=True)]
+    for node, length in enumerate(lengths[:-1]):
+        if not math.isnan(length):
+            texts[node] += ":" + f"{length:z.10f}".rstrip("0").rstrip(".")
+    return nest(children, texts)
 
 
 def parse_newick(text: str, source: str) -> Nodes:
     """The one tree in `text`. Comments are skipped, and underscores are kept."""
+    limits.TREE_NODES.check(text.count("(") + text.count(",") + 1, f"{source}: the tree")
     nodes = Nodes([-1], [""], [math.nan])
     node, previous = 0, ""
 

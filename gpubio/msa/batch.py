@@ -13,6 +13,7 @@ from dask.task_spec import List, Task, TaskRef
 import gpubio
 from gpubio.cluster.lazy import Lazy
 from gpubio.cluster.work import file_task
+from gpubio.display import card
 from gpubio.errors import GpubioError, UsageError
 from gpubio.io.alignment_writers import SUFFIXES, choose_format
 from gpubio.io.output import check_outputs, format_suffix, open_output, reporting_write_errors
@@ -37,6 +38,11 @@ class Batch:
     written: list[Path] = field(default_factory=list)
     skipped: list[Path] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)
+
+    def _repr_html_(self) -> str:
+        facts = {"written": len(self.written), "already done": len(self.skipped), "failed": len(self.failed)}
+        failures = {"input": list(self.failed), "fault": list(self.failed.values())}
+        return card("Batch of alignments", facts, failures if self.failed else None)
 
 
 class _Job(NamedTuple):

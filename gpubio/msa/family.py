@@ -2,41 +2,31 @@
 
 import functools
 import hashlib
-import io
 import os
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gpubio import limits
 from gpubio.alphabet import ALPHABETS, DNA, NOT_A_LETTER
 from gpubio.errors import InputError
-from gpubio.io.alignment_text import SniffedSource, alignment_format
 from gpubio.io.alignment_writers import GAP
-from gpubio.io.fasta import Record, read_fasta, split_header
 from gpubio.io.ingest import Ingest
+from gpubio.io.letters import GAPS, LAYOUT, Record, split_header
+from gpubio.io.records import read_records
 from gpubio.io.sequences import read_sequences
-from gpubio.io.source import PathLike, decode
+from gpubio.io.source import PathLike, Source
 from gpubio.io.store import is_store
 from gpubio_kernels.cpu.msa.layout import Sequences
 
-MAX_SEQUENCES = 1_000_000
-MAX_LENGTH = 1_000_000
 _NAMED = 5  # records in a message
 _TELLING_LENGTH = 20  # a shorter sequence can pass for either alphabet
-_GAPS = bytes.maketrans(b"._~", b"---")
-_LAYOUT = b" \t\n\v\f0123456789"
-# Biopython's names for the other formats that ClustalW reads, by their first lines.
-_STARTS = {
-    rb">[PFDRNX][1LC3X];": "pir",
-    rb"PileUp|!![AN]A_MULT|.*MSF:": "msf",
-    rb"ID   ": "embl",
-    rb"LOCUS ": "genbank",
-}
+_AS_DASHES = bytes.maketrans(GAPS, b"-" * len(GAPS))
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +38,7 @@ class Family:
     descriptions: tuple[str, ...]
     letters: Sequences
     alphabet: str  # protein, DNA or RNA
+    store: str | None = None  # the absolute path of the store that they came from
 
     def __len__(self) -> int:
         return len(self.names)
@@ -72,18 +63,23 @@ def letter_codes(alphabet: str) -> NDArray[np.uint8]:
 
 
 def read_family(source: Any, alphabet: str | None = None) -> Family:
-    """Anything that `read_sequences` takes, or a file in another format that ClustalW reads. Gaps are dropped."""
+    """Anything that `read_sequences` takes. Gaps are dropped."""
     if isinstance(source, str | os.PathLike) and not is_store(source):
         name, records = _read_text(source)
         return family_of(name, records, alphabet)
     sequences = read_sequences(source)
-    return family_of(sequences._name, list(sequences._records()), alphabet)
+    limits.FAMILY.check(len(sequences), sequences._name)
+    family = family_of(sequences._name, list(sequences._records()), alphabet)
+    return replace(family, store=sequences._content) if isinstance(sequences._content, str) else family
 
 
 def read_aligned(path: PathLike, equal: bool = True) -> tuple[list[Record], NDArray[np.bool_]]:
-    """An alignment's records without their gaps, and which of its cells hold a residue. Rows must be `equal`."""
+    """An alignment's records without their gaps, and which of its cells hold a residue.
+
+    Unless rows must be `equal`, short ones end in gaps.
+    """
     source, records = _read_text(path)
-    rows = [record.body.translate(_GAPS, _LAYOUT) for record in records]
+    rows = [record.body.translate(_AS_DASHES, LAYOUT) for record in records]
     if not rows:
         raise InputError(f"{source}: there are no sequences.")
     for record, row in zip(records, rows, strict=True):
@@ -92,52 +88,22 @@ def read_aligned(path: PathLike, equal: bool = True) -> tuple[list[Record], NDAr
                 f"{source}: expected an alignment, but {_list([record])} has {len(row):,} columns and "
                 f"{_list(records[:1])} has {len(rows[0]):,}."
             )
-    filled = np.array([np.frombuffer(row, np.uint8) != GAP for row in rows] if equal else [], bool)
-    return [record._replace(body=record.body.translate(None, b"-._~")) for record in records], filled
+    width = max(map(len, rows))
+    limits.ALIGNED_CELLS.check(len(rows) * width, source)
+    filled = np.array([np.frombuffer(row.ljust(width, b"-"), np.uint8) != GAP for row in rows], bool)
+    return [record._replace(body=record.body.translate(None, GAPS)) for record in records], filled
 
 
 def _read_text(path: PathLike) -> tuple[str, list[Record]]:
-    with SniffedSource(path) as source:
-        first = source.first_line()
-        form = next((name for start, name in _STARTS.items() if re.match(start, first[:200])), None)
-        if first.startswith(b">") and form != "pir":
-            form = None
-        elif (found := alignment_format(first)) and not form:
-            form = {"PHYLIP": "phylip-relaxed"}.get(found, found.lower())
-        if form is None:
-            return source.name, list(read_fasta(source))
-        text = b"".join(source.blocks())
-        if form == "pir" and not text.rstrip().endswith(b"*"):  # only a FASTA name such as P1;size=9
-            return source.name, list(read_fasta(source, text))
-        return source.name, _parse(decode(text).lstrip(), form, source.name)
-
-
-def _parse(text: str, form: str, source: str) -> list[Record]:
-    from Bio import AlignIO, SeqIO
-
-    if form == "clustal":  # Biopython knows only some programs' headings
-        text = "CLUSTAL\n" + text.partition("\n")[2]
-    if form == "embl" and re.match(r".* AA\.", text):
-        form = "swiss"
-    reader: Any = SeqIO.parse if form in ("pir", "embl", "swiss", "genbank") else AlignIO.read
-    try:
-        found = [(record.id, record.description, bytes(record.seq)) for record in reader(io.StringIO(text), form)]
-    except Exception as error:  # each parser has exception classes of its own
-        raise InputError(f"{source}: it starts as {form.partition('-')[0].upper()} does, but: {error}") from error
-    return [
-        Record(
-            f"{'_'.join(name.split())} {'' if about in (name, '<unknown description>') else about}".encode(), body, 0
-        )
-        for name, about, body in found
-    ]
+    with Source(path) as source:
+        return source.name, list(islice(read_records(source), limits.FAMILY.most + 1))
 
 
 def family_of(source: str, records: Sequence[Record], alphabet: str | None) -> Family:
     """Check records, and find their alphabet unless it is given."""
-    if not 0 < len(records) <= MAX_SEQUENCES:
-        raise InputError(
-            f"{source}: there are {len(records) or 'no'} sequences; an alignment takes 1 to {MAX_SEQUENCES:,}."
-        )
+    if not records:
+        raise InputError(f"{source}: there are no sequences.")
+    limits.FAMILY.check(len(records), source)
     bodies = [b""] * len(records)
     for chunk in (chunk for window in Ingest(source).windows(records) for chunk in window):
         for position, body in zip(chunk.positions.tolist(), chunk.residues_of(slice(None)), strict=True):
@@ -152,7 +118,8 @@ def family_of(source: str, records: Sequence[Record], alphabet: str | None) -> F
     uses = Counter(names)
     refuse(letters.lengths == 0, "these records have no residues")
     refuse((uses[name] > 1 for name in names), "names must be distinct, but these are repeated")
-    refuse(letters.lengths > MAX_LENGTH, f"these sequences are over the limit of {MAX_LENGTH:,} residues")
+    longest = int(letters.lengths.argmax())
+    limits.FAMILY_LENGTH.check(len(bodies[longest]), f"{source}: {_list([records[longest]])}")
     return Family(source, names, descriptions, letters, _alphabet(source, records, bodies, alphabet))
 
 

@@ -52,6 +52,7 @@ def gonnet(distance: int) -> Matrix:
 def read_matrix(path: PathLike, letters: str) -> Matrix:
     """A matrix in BLAST's layout: a line of letters, then a row of scores for each, with or without its letter."""
     with Source(path) as source:
+        source.hold()
         lines = [(number, decode(line).upper().split()) for number, line in enumerate(source.lines(), 1)]
     lines = [(number, words) for number, words in lines if words and not words[0].startswith("#")]
     heading = lines[0][1] if lines else []

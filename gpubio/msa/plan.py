@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -10,8 +11,9 @@ from numpy.typing import NDArray
 
 import gpubio
 from gpubio.cluster.execution import parallelism
-from gpubio.cluster.work import Placement, Work, work_task
-from gpubio.msa.family import Family
+from gpubio.cluster.work import Placement, Work, file_task, work_task
+from gpubio.errors import InputError
+from gpubio.msa.family import Family, read_family
 from gpubio.msa.guide import Guide, with_leaves
 from gpubio.msa.methods import Method
 from gpubio.msa.result import LazyAlignment, MultipleAlignment
@@ -54,17 +56,23 @@ class Plan:
         tree: Tree | None = None,
         share: float = 1,
     ) -> None:
-        self._family, self._methods, self._placement = family, methods, placement
+        self._methods, self._placement = methods, placement
         coded = family.coded()
         texts = [piece.tobytes() for piece in np.split(coded.codes, coded.offsets[1:-1])]
         self.order = np.array(sorted(range(len(family)), key=lambda n: (len(texts[n]), texts[n], family.names[n])))
         self._sequences, self._names = coded.take(self.order), [family.names[n] for n in self.order.tolist()]
         threads = parallelism()
         self._pieces = 1 if threads == 1 else max(round(share * threads * _PIECES_PER_THREAD / len(methods)), 1)
-        parts = (gpubio.__version__, family.digest(), methods, placement, self._pieces, tree and tree.to_newick())
-        self.token = digest(*parts)
+        content, given = family.digest(), tree and tree.to_newick()
+        self.token = digest(gpubio.__version__, content, family.store, methods, placement, self._pieces, given)
         self.graph: Graph = {}
-        self._whole = self._put(DataNode(f"sequences-{self.token}", self._sequences))
+        self._order = self._put(DataNode(f"order-{self.token}", self.order))
+        if family.store:  # the graph then carries no letters
+            stored = (family.store, _read_again, family.source, family.alphabet, content)
+            self._read = self._put(file_task(f"family-{self.token}", *stored))
+        else:
+            self._read = self._put(DataNode(f"family-{self.token}", family))
+        self._whole = self._put(Task(f"sequences-{self.token}", _in_order, self._read, self._order))
         self._given = tree and self._put(
             DataNode(f"given-tree-{self.token}", with_leaves(tree, self._names, family.source))
         )
@@ -80,8 +88,15 @@ class Plan:
             return self._given
         measure, joining = method.measure(self._sequences), method.joining(len(self._names))
         if (way := (repr(measure), joining)) not in self._trees:
-            plan = TreePlan(self.graph, f"{len(self._trees)}{self.token}", self._sequences, measure, self._placement)
-            self._trees[way] = plan.add(self._names, self._whole, joining, self._pieces)
+            plan = TreePlan(
+                self.graph,
+                f"{len(self._trees)}{self.token}",
+                self._whole,
+                self._sequences.lengths,
+                measure,
+                self._placement,
+            )
+            self._trees[way] = plan.add(self._names, joining, self._pieces)
         return self._trees[way]
 
     def alignment(self, tree_order: bool) -> LazyAlignment:
@@ -94,7 +109,7 @@ class Plan:
             final = self._put(
                 work_task(f"consensus-{self.token}", work, _combine, guides[0], self._whole, List(*places))
             )
-        inputs = (DataNode(None, self._family), DataNode(None, self.order), final, self.tree(self._methods[0]))
+        inputs = (self._read, self._order, final, self.tree(self._methods[0]))
         key = f"alignment-{int(tree_order)}{self.token}"
         return LazyAlignment({**self.graph, key: Task(key, _finish, *inputs, guides[0] if tree_order else None)}, key)
 
@@ -111,6 +126,17 @@ class Plan:
             for part in range(count if count > 1 else 0)
         ]
         return guide, self._put(work_task(f"trunk-{token}", work, _merge_trunk, *shared[:3], List(*parts)))
+
+
+def _read_again(store: str, source: str, alphabet: str, content: str) -> Family:
+    family = read_family(store, alphabet)
+    if family.digest() != content:
+        raise InputError(f"{source}: the store was changed after the alignment was planned.")
+    return replace(family, source=source)
+
+
+def _in_order(family: Family, order: NDArray[np.int64]) -> Sequences:
+    return family.coded().take(order)
 
 
 def _merge(guide: Guide, sequences: Sequences, scoring: Scoring, steps: range, done: list[Subtree]) -> Subtree:

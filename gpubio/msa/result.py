@@ -2,13 +2,14 @@
 
 from collections.abc import ItemsView, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gpubio import display, limits
 from gpubio.cluster.lazy import Lazy
-from gpubio.errors import GpubioError
 from gpubio.io.alignment_writers import GAP, Text, choose_format, write_text
 from gpubio.io.source import PathLike
 from gpubio.msa.family import Family
@@ -17,16 +18,14 @@ from gpubio.phylo.trees import Tree
 if TYPE_CHECKING:
     from Bio.Align import MultipleSeqAlignment
 
-MAX_CELLS = 1 << 34
+_SHOWN_COLUMNS = 80
 
 
 def text_of(family: Family, places: NDArray[Any], numbers: Sequence[int], columns: int) -> Text:
     """The rows of these sequences, given the column of each residue of the family."""
-    if len(numbers) * columns > MAX_CELLS:
-        raise GpubioError(
-            f"{family.source}: {len(numbers):,} rows of {columns:,} columns are over the limit of {MAX_CELLS:,} cells. "
-            "Are the sequences related?"
-        )
+    subject, advice = f"{family.source}: {len(numbers):,} rows by {columns:,} columns", "Are the sequences related?"
+    limits.ALIGNED_CELLS.check(len(numbers) * columns, subject, advice)
+    limits.check_memory(len(numbers) * columns, subject, advice)
     (codes, offsets), letters = family.letters, np.full((len(numbers), columns), GAP, np.uint8)
     for row, number in zip(letters, numbers, strict=True):
         own = slice(offsets[number], offsets[number + 1])
@@ -63,6 +62,18 @@ class MultipleAlignment(Mapping[str, str]):
     def __repr__(self) -> str:
         return f"<gpubio.MultipleAlignment: {len(self):,} {self.alphabet} sequences in {self.columns:,} columns>"
 
+    def _repr_html_(self) -> str:
+        names = list(islice(self, display.MAX_ROWS))
+        rows = [display.Fixed(self[name][:_SHOWN_COLUMNS]) for name in names]
+        facts = {
+            "sequences": len(self),
+            "columns": self.columns,
+            "alphabet": self.alphabet,
+            "from": self._family.source,
+        }
+        heading = f"columns 1-{min(self.columns, _SHOWN_COLUMNS)}"
+        return display.card("Multiple alignment", facts, {"name": names, heading: rows})
+
     def __sizeof__(self) -> int:
         return 5 * len(self._places) + 200 * len(self)
 
@@ -91,9 +102,6 @@ class MultipleAlignment(Mapping[str, str]):
 
 class LazyAlignment(Lazy[MultipleAlignment]):
     """What `gpubio.align` returns. Each method computes it anew, so ``compute()`` it first to use it twice."""
-
-    def __repr__(self) -> str:
-        return "<gpubio alignment, not yet computed>"
 
     def items(self) -> ItemsView[str, str]:
         return self._computed().items()

@@ -40,18 +40,26 @@ class Block(NamedTuple):
 
 
 class TreePlan:
-    """Adds the tasks that give a tree of `sequences`, which are sorted by length, to `graph`."""
+    """Adds to `graph` the tasks that give a tree of the sequences in `whole`, which are sorted by their `lengths`."""
 
-    def __init__(self, graph: Graph, token: str, sequences: Sequences, measure: Measure, placement: Placement) -> None:
-        self._graph, self._token, self._sequences = graph, token, sequences
-        self._measure, self._placement, self._lengths = measure, placement, sequences.lengths
+    def __init__(
+        self,
+        graph: Graph,
+        token: str,
+        whole: TaskRef,
+        lengths: NDArray[np.int64],
+        measure: Measure,
+        placement: Placement,
+    ) -> None:
+        self._graph, self._token, self._whole = graph, token, whole
+        self._measure, self._placement, self._lengths = measure, placement, lengths
 
-    def add(self, names: Sequence[str], whole: TaskRef, joining: str, pieces: int) -> TaskRef:
-        """`whole` is the sequences in the graph, and `pieces` is about how many tiles would keep the threads busy."""
+    def add(self, names: Sequence[str], joining: str, pieces: int) -> TaskRef:
+        """`pieces` is about how many tiles would keep the threads busy."""
         count, duration = len(names), seconds(self._measure, self._lengths)
         key, named = f"guide-tree-{self._token}", DataNode(None, names)
         if joining == "single" and duration > MOST_SECONDS and count > 4 * SAMPLE:
-            tiles = self._sampled(whole)
+            tiles = self._sampled()
         else:
             side = max(math.isqrt(2 * min(pieces, int(duration / _LEAST_SECONDS))), -(-count // _LARGEST_EDGE))
             cuts = np.unique([*even_cuts(self._lengths + self._lengths.mean(), side)])
@@ -73,7 +81,7 @@ class TreePlan:
         return TaskRef(node.key)
 
     def _block(self, index: int, numbers: NDArray[np.int64]) -> tuple[TaskRef, NDArray[np.int64]]:
-        block = DataNode((f"block-{self._token}", index), Block(numbers, self._sequences.take(numbers)))
+        block = Task((f"block-{self._token}", index), _cut, self._whole, DataNode(None, numbers))
         return self._put(block), self._lengths[numbers]
 
     def _tile(self, place: tuple[Any, ...], function: Any, rows: Any, columns: Any) -> TaskRef:
@@ -84,7 +92,7 @@ class TreePlan:
         key = (f"similarities-{self._token}", *place)
         return self._put(work_task(key, work, function, self._measure, rows[0], columns and columns[0]))
 
-    def _sampled(self, whole: TaskRef) -> list[TaskRef]:
+    def _sampled(self) -> list[TaskRef]:
         """Every sequence against some seeds; then, in the order of their nearest seeds, against their neighbours."""
         count = len(self._lengths)
         seeds = (2 * np.arange(SAMPLE) + 1) * count // (2 * SAMPLE)
@@ -97,12 +105,16 @@ class TreePlan:
         order = self._put(Task(f"neighbours-{self._token}", _arrange, among, List(*nearest), DataNode(None, seeds)))
         tiles, previous = [among, *nearest], None
         for start in range(0, count, SAMPLE):
-            block = self._put(Task((f"neighbourhood-{self._token}", start), _neighbourhood, whole, order, start))
+            block = self._put(Task((f"neighbourhood-{self._token}", start), _neighbourhood, self._whole, order, start))
             current = block, np.full(min(SAMPLE, count - start), int(self._lengths.mean()))
             tiles.append(self._tile(("within", start), _edges, current, None))
             tiles += [self._tile(("between", start), _edges, current, previous)] if previous else []
             previous = current
         return tiles
+
+
+def _cut(sequences: Sequences, numbers: NDArray[np.int64]) -> Block:
+    return Block(numbers, sequences.take(numbers))
 
 
 def _edges(device: "Device | None", measure: Measure, rows: Block, columns: Block | None) -> Edges:
@@ -131,8 +143,7 @@ def _arrange(among: Edges, nearest: list[Edges], seeds: NDArray[np.int64]) -> ND
 
 
 def _neighbourhood(sequences: Sequences, order: NDArray[np.int64], start: int) -> Block:
-    numbers = np.sort(order[start : start + SAMPLE])
-    return Block(numbers, sequences.take(numbers))
+    return _cut(sequences, np.sort(order[start : start + SAMPLE]))
 
 
 def _linked(_: "Device | None", edges: list[Edges], names: Sequence[str]) -> Tree:

@@ -1,1 +1,1 @@
-"""DNA distances and trees."""
+"""Distances between aligned sequences, and trees."""

@@ -10,13 +10,13 @@ import numpy as np
 from dask.task_spec import Task
 from dask.typing import Key
 
+from gpubio import limits
 from gpubio.cluster.work import DeviceChoice, file_task
 from gpubio.errors import InputError
 from gpubio.io import distance_store
-from gpubio.io.alignment_text import SniffedSource
 from gpubio.io.distance_store import DIMENSIONS, DISTANCES
 from gpubio.io.matrix_text import read_matrices
-from gpubio.io.source import PathLike
+from gpubio.io.source import PathLike, Source
 from gpubio.io.store import is_store
 from gpubio.phylo import alignments
 from gpubio.phylo.models import DistanceModel, as_model
@@ -38,19 +38,19 @@ def tiling_of(
 def distance(
     alignment: Any,
     *,
-    model: str | DistanceModel = "f84",
+    model: str | DistanceModel = "auto",
     against: Any = None,
     device: DeviceChoice = "auto",
     workers: Sequence[str] | None = None,
 ) -> "xr.Dataset":
-    """Estimate the distance between every two aligned DNA sequences.
+    """Estimate the distance between every two aligned DNA or protein sequences.
 
     Parameters
     ----------
     alignment
         Anything that `gpubio.alignment` takes.
     model
-        A model's name, or a `DistanceModel` with options.
+        A model's name, or a `DistanceModel` with options. By default F84 for DNA, and Poisson for protein.
     against
         Other sequences of the same alignment, to be the columns. The values equal those of one run on both.
     device, workers
@@ -68,6 +68,7 @@ def distance(
     0.1367
     """
     tiling = tiling_of(alignment, against, model, device, workers)
+    limits.MATRIX_SIDE.check(max(tiling.shape), tiling.rows._source["name"], "Ask for close pairs only.")
     graph, name = tiling.inputs(), f"distance-{tiling.token}"
     for i, j in tiling.places():
         tile = tiling.task("tile", i, j, compute_tile)
@@ -96,7 +97,7 @@ def read_distances(path: PathLike) -> "xr.Dataset":
             graph[name, i, j] = read_task((name, i, j), path, i, j, chunk, whole)
         model = DISTANCES.check(path)["summary"]["model"]
         return _labelled(_dask_array(graph, name, whole, chunk), rows, columns, {"model": model})
-    with SniffedSource(path) as source:
+    with Source(path) as source:
         (rows, columns, values), *others = islice(read_matrices(source), 2)
     if others:
         raise InputError(f"{path}: the file holds several matrices, but one is needed here.")

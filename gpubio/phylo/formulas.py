@@ -31,6 +31,17 @@ _PLAIN = {
     "similarity": Formula(SHARE, _SAME_OR_NOT, np.array([[1.0, 0]])),
     "logdet": Formula(LOGDET, np.arange(16, dtype=np.uint8).reshape(4, 4), np.zeros((0, 16))),
 }
+# Each adds -log(1 - term * p). Kimura's 1 - p - p**2 / 5 is the product of two such factors.
+_PROTEIN_TERMS = {"poisson": [1.0], "jukes-cantor": [20 / 19], "kimura": [(1 + 1.8**0.5) / 2, (1 - 1.8**0.5) / 2]}
+
+
+def protein_formula(model: DistanceModel) -> Formula:
+    """Of two tallies: equal sites, and the rest."""
+    if model.name in _PLAIN:
+        return _PLAIN[model.name]
+    terms = _PROTEIN_TERMS[model.name]
+    factors = np.full(len(terms), 19 / 20 if model.name == "jukes-cantor" else 1.0)
+    return Formula(LOGARITHMS, _SAME_OR_NOT, np.array([[0, term] for term in terms]), factors, float(model.gamma or 0))
 
 
 def formula_of(model: DistanceModel, letters: NDArray[Any], rates: NDArray[np.float64], warn: bool) -> Formula:

@@ -12,13 +12,14 @@ import numpy as np
 from dask.task_spec import DataNode, List, Task, TaskRef
 from dask.typing import Key
 
+from gpubio import limits
 from gpubio.cluster.execution import parallelism
 from gpubio.cluster.lazy import Lazy
 from gpubio.cluster.work import DeviceChoice, Placement, Work, work_task
 from gpubio.errors import InputError, UsageError
 from gpubio.io import distance_store, matrix_text
-from gpubio.io.alignment_text import SniffedSource, alignment_format
-from gpubio.io.source import PathLike
+from gpubio.io.records import format_of
+from gpubio.io.source import PathLike, Source
 from gpubio.io.store import is_store, read_stamp
 from gpubio.phylo import alignments
 from gpubio.phylo.alignments import Alignment
@@ -30,6 +31,7 @@ from gpubio.phylo.trees import Tree
 
 _BATCHES_PER_THREAD = 8
 _JOINING_COST = 1500  # for each pair, in the unit of a tile's cost
+_JOINING_BYTES = 7  # for each cell of the matrix, distances included
 _BAND = 256
 
 
@@ -66,7 +68,7 @@ def tree(
     method
         ``"nj"`` or ``"upgma"``.
     model
-        For an alignment; F84 by default.
+        For an alignment; by default F84 for DNA, and Poisson for protein.
     bootstrap, seed
         For an alignment: how many times to resample its sites, to give each branch its support.
     midpoint
@@ -97,15 +99,15 @@ def tree(
     return Lazy(*planned._then("tree", announce))
 
 
-def read_data_sets(path: PathLike) -> Iterator[Alignment | Matrix]:
+def read_data_sets(path: PathLike, alphabet: str | None = None) -> Iterator[Alignment | Matrix]:
     """Each alignment or matrix in a file or a store."""
     if is_store(path):
         of_distances = read_stamp(path)["kind"] == distance_store.DISTANCES.kind
-        yield _stored_matrix(path) if of_distances else alignments.alignment(path)
+        yield _stored_matrix(path) if of_distances else alignments.alignment(path, alphabet)
         return
-    with SniffedSource(path) as source:
-        if alignment_format(first := source.first_line()) or not matrix_text.is_matrix(first):
-            yield from alignments.alignments_in(source)
+    with Source(path) as source:
+        if format_of(source) or not matrix_text.is_matrix(source.first_line()):
+            yield from alignments.alignments_in(source, alphabet)
         else:
             yield from (_held_matrix(*matrix, source.name) for matrix in matrix_text.read_matrices(source))
 
@@ -115,6 +117,7 @@ def plan_tree(
 ) -> Lazy[tuple[Tree, list[str]]]:
     """The graph of a finished tree and its warnings."""
     replicates: list[Task] = []
+    limits.MATRIX_SIDE.check(taxa := len(data.names), f"a tree of {taxa:,} taxa")
     if isinstance(data, Alignment):
         _require_distances((model := model or DistanceModel()).name)
         tiling = Tiling(data, None, model, placement)
@@ -122,9 +125,9 @@ def plan_tree(
         replicates = _plan_replicates(tiling, recipe, data.graph)
     elif model is not None or recipe.bootstrap:
         raise UsageError(f"{'bootstrap' if recipe.bootstrap else 'a model'} needs an alignment, but this is a matrix.")
-    token, taxa = digest(data.token, recipe, placement), len(data.names)
+    token = digest(data.token, recipe, placement)
     # Joining runs on a CPU, which every worker has, whatever the device for distances.
-    work = Work(f"join-{recipe.method}", taxa**2 / 2, Placement("auto", placement.workers), memory=7 * taxa**2)
+    work = Work(f"join-{recipe.method}", taxa**2 / 2, Placement("auto", placement.workers), _JOINING_BYTES * taxa**2)
     pieces = List(*(List(top, left, TaskRef(key)) for top, left, key in data.pieces))
     built = work_task(f"join-{token}", work, build_tree, pieces, DataNode(None, data.names), recipe)
     finished = Task(f"finish-tree-{token}", finish_tree, built.ref(), List(*(x.ref() for x in replicates)), recipe)
@@ -155,7 +158,7 @@ def _plan_replicates(tiling: Tiling, recipe: Recipe, graph: dict[Key, Any]) -> l
     tasks = []
     for start in range(0, recipe.bootstrap, size):
         batch = range(start, min(start + size, recipe.bootstrap))
-        work = Work("bootstrap", cost * len(batch), tiling.placement, memory, gpu=True)
+        work = Work("bootstrap", cost * len(batch), tiling.placement, memory, tiling.sites.suits_gpu)
         key = (f"bootstrap-{digest(tiling.token, recipe, size)}", start)
         tasks.append(work_task(key, work, replicate_branches, blocks, columns.ref(), recipe, batch))
     return tasks

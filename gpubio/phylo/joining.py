@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -10,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpubio.errors import GpubioError, InputError, UsageError
+from gpubio import limits
+from gpubio.errors import InputError, UsageError
 from gpubio.phylo.columns import Columns
-from gpubio.phylo.tiles import compute_tile, pairs_of
+from gpubio.phylo.tiles import Block, compute_tile, pairs_of
 from gpubio.phylo.trees import Tree
 from gpubio_kernels.cpu.phylo.joining import join, triangle_size
-from gpubio_kernels.cpu.phylo.layout import Differences
 
 if TYPE_CHECKING:
     from gpubio_kernels.cuda.device import Device
@@ -51,13 +50,8 @@ class _Undefined(InputError):
 
 
 def _triangle(pieces: Iterable[Piece], taxa: int) -> NDArray[np.float64]:
-    needed = 8 * triangle_size(taxa)
-    try:
-        if needed > os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
-            raise MemoryError
-        triangle = np.zeros(triangle_size(taxa))
-    except MemoryError:
-        raise GpubioError(f"a tree of {taxa:,} taxa needs {needed / 1e9:,.1f} GB of memory on one machine.") from None
+    limits.check_memory(8 * triangle_size(taxa), f"a tree of {taxa:,} taxa")
+    triangle = np.zeros(triangle_size(taxa))
     for top, left, values in pieces:
         for row in range(max(top, left + 1), top + len(values)):
             start, width = row * (row - 1) // 2 + left, min(values.shape[1], row - left)
@@ -96,14 +90,14 @@ def build_tree(_: "Device | None", pieces: Iterable[Piece], names: Sequence[str]
     return Tree(tuple(names), parents, lengths, np.full(len(parents), np.nan), rooted=upgma), replaced
 
 
-def _branch_keys(tree: Tree) -> NDArray[np.uint64]:
-    """For each node, a hash of the leaves under it. In an unrooted tree it is the same from both sides."""
+def branch_keys(tree: Tree) -> NDArray[np.uint64]:
+    """For each inner branch, a hash of the leaves under it. In an unrooted tree it is the same from both sides."""
     keys = np.random.default_rng(0).integers(2**64, size=len(tree.names), dtype=np.uint64).tolist()
     keys += [0] * (len(tree.parents) - len(keys))
     for node, parent in enumerate(tree.parents[:-1].tolist()):
         keys[parent] ^= keys[node]
     hashes = np.array(keys, np.uint64)
-    return hashes if tree.rooted else np.minimum(hashes, hashes ^ hashes[-1])
+    return (hashes if tree.rooted else np.minimum(hashes, hashes ^ hashes[-1]))[len(tree.names) : -1]
 
 
 def resample(weights: NDArray[Any], seed: int, replicate: int) -> NDArray[np.int64]:
@@ -114,7 +108,7 @@ def resample(weights: NDArray[Any], seed: int, replicate: int) -> NDArray[np.int
 
 
 def replicate_branches(
-    device: "Device | None", blocks: list[Differences], columns: Columns, recipe: Recipe, replicates: range
+    device: "Device | None", blocks: list[Block], columns: Columns, recipe: Recipe, replicates: range
 ) -> list[NDArray[np.uint64]]:
     """The inner branches of each replicate's tree. Replicates with undefined distances have no tree."""
     starts = np.cumsum([0, *(block.sequences for block in blocks)]).tolist()
@@ -132,7 +126,7 @@ def replicate_branches(
             continue
         # Identical sequences are joined in the same order every time, which is no evidence for that order.
         resolved = np.abs(tree.lengths) > _UNRESOLVED * tree.lengths.max()
-        found.append(_branch_keys(tree)[len(names) : -1][resolved[len(names) : -1]])
+        found.append(branch_keys(tree)[resolved[len(names) : -1]])
     return found
 
 
@@ -147,7 +141,7 @@ def finish_tree(
         warnings.append(f"{lost} had undefined distances, and are left out of the support.")
     if replicates:
         inner, support = slice(len(tree.names), -1), tree.support.copy()
-        keys, seen = _branch_keys(tree)[inner], np.sort(np.concatenate(replicates))
+        keys, seen = branch_keys(tree), np.sort(np.concatenate(replicates))
         support[inner] = 100 * (np.searchsorted(seen, keys, "right") - np.searchsorted(seen, keys)) / len(replicates)
         tree = replace(tree, support=support, replicates=len(replicates))
     if not recipe.negative_branches:

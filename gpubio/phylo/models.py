@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
 from gpubio.errors import UsageError
@@ -10,6 +10,7 @@ from gpubio.errors import UsageError
 # Each model, and the options that it takes besides weights and deletion.
 _RATES = ("gamma", "invariant", "rates", "categories")
 MODELS: dict[str, tuple[str, ...]] = {
+    "auto": ("ttratio", "frequencies", *_RATES),
     "f84": ("ttratio", "frequencies", *_RATES),
     "kimura": ("ttratio", *_RATES),
     "jukes-cantor": _RATES,
@@ -20,6 +21,13 @@ MODELS: dict[str, tuple[str, ...]] = {
     "k80": ("gamma",),
     "tn93": ("frequencies", "gamma"),
     "overlap": (),
+    "poisson": ("gamma",),
+}
+_PROTEIN_MODELS: dict[str, tuple[str, ...]] = {
+    "poisson": ("gamma",),
+    "kimura": (),
+    "jukes-cantor": ("gamma",),
+    **dict.fromkeys(("p", "similarity", "snp", "overlap"), ()),
 }
 MAX_SITE_WEIGHT = 10_000
 MAX_CATEGORIES = 9
@@ -34,6 +42,8 @@ class DistanceModel:
     name
         dnadist's ``"f84"``, ``"kimura"``, ``"jukes-cantor"``, ``"logdet"`` or ``"similarity"``; the textbook
         ``"p"``, ``"k80"`` or ``"tn93"``; or a count: of differing sites, ``"snp"``, or of compared ones, ``"overlap"``.
+        For protein: ``"poisson"``, protdist's ``"kimura"``, ``"jukes-cantor"`` with 20 states, shares and counts.
+        ``"auto"`` is ``"f84"`` for DNA and ``"poisson"`` for protein.
     ttratio
         The expected ratio of transitions to transversions, 2 if not given.
     frequencies
@@ -48,7 +58,7 @@ class DistanceModel:
         For each site, how many times it counts.
     deletion
         ``"pairwise"`` compares each pair at all sites that both have. ``"complete"`` first drops every site where any
-        sequence has something other than A, C, G or T.
+        sequence has something other than a plain base or amino acid.
 
     Examples
     --------
@@ -56,7 +66,7 @@ class DistanceModel:
     DistanceModel('kimura', ttratio=4, gamma=0.5)
     """
 
-    name: str = "f84"
+    name: str = "auto"
     ttratio: float | None = None
     frequencies: Sequence[float] | None = None
     gamma: float | None = None
@@ -69,7 +79,7 @@ class DistanceModel:
     def __post_init__(self) -> None:
         _require(self.name in MODELS, f"the model must be one of {', '.join(MODELS)}, not {self.name!r}")
         for option in self.options().keys() - {"weights", "deletion", *MODELS[self.name]}:
-            users = ", ".join(name for name, options in MODELS.items() if option in options)
+            users = ", ".join(name for name, options in MODELS.items() if option in options and name != "auto")
             raise UsageError(f"{option} does not apply to {self.name}, only to {users}.")
         for option in ("frequencies", "rates", "categories", "weights"):
             if (values := getattr(self, option)) is not None:
@@ -102,6 +112,21 @@ class DistanceModel:
             for value in set(self.weights):
                 fits = 0 <= value <= MAX_SITE_WEIGHT and value == int(value)
                 _require(fits, f"weights must be whole numbers from 0 to {MAX_SITE_WEIGHT:,}, not {value}")
+
+    def _for_alphabet(self, alphabet: str) -> "DistanceModel":
+        """With ``"auto"`` settled. Refuses what does not apply to the alphabet."""
+        protein = alphabet == "protein"
+        name = ("poisson" if protein else "f84") if self.name == "auto" else self.name
+        if not protein:
+            _require(name != "poisson", "poisson is a model for protein, but the alignment is of DNA or RNA")
+            return replace(self, name=name)
+        known = ", ".join(_PROTEIN_MODELS)
+        _require(
+            name in _PROTEIN_MODELS, f"the alignment is of protein, so the model must be one of {known}, not {name}"
+        )
+        for option in self.options().keys() - {"weights", "deletion", *_PROTEIN_MODELS[name]}:
+            raise UsageError(f"the alignment is of protein, for which {option} does not apply to {name}.")
+        return replace(self, name=name)
 
     def options(self) -> dict[str, Any]:
         """The options that were given."""

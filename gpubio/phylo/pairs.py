@@ -15,8 +15,7 @@ from gpubio.io.distance_store import DIMENSIONS
 from gpubio.phylo.columns import Scheme
 from gpubio.phylo.distances import tiling_of
 from gpubio.phylo.models import DistanceModel
-from gpubio.phylo.tiles import Tiling, compute_tile, count_undefined, describe_undefined, digest
-from gpubio_kernels.cpu.phylo.layout import Differences
+from gpubio.phylo.tiles import Block, Tiling, compute_tile, count_undefined, describe_undefined, digest
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,7 +35,7 @@ def close_pairs(
     alignment: Any,
     max_distance: float,
     *,
-    model: str | DistanceModel = "f84",
+    model: str | DistanceModel = "auto",
     against: Any = None,
     device: DeviceChoice = "auto",
     workers: Sequence[str] | None = None,
@@ -78,8 +77,8 @@ def pairs_task(tiling: Tiling, i: int, j: int, max_distance: float) -> Task:
 
 def _find_pairs(
     device: "Device | None",
-    rows: Differences,
-    columns: Differences | None,
+    rows: Block,
+    columns: Block | None,
     scheme: Scheme,
     limit: float,
     top: int,

@@ -13,17 +13,21 @@ import gpubio
 from gpubio.cluster.execution import parallelism
 from gpubio.cluster.work import DeviceChoice, Placement, Work, file_task, work_task
 from gpubio.errors import InputError
-from gpubio.phylo.alignments import MAX_CHUNK_ROWS, Alignment, Chunk, chunk_rows, load_chunk
-from gpubio.phylo.columns import Columns, Scheme
+from gpubio.io.packing import MAX_CHUNK_ROWS
+from gpubio.phylo.alignments import Alignment, Chunk, load_chunk
+from gpubio.phylo.columns import Columns, DnaColumns, ProteinColumns, Scheme
 from gpubio.phylo.models import DistanceModel
 from gpubio_kernels.cpu.phylo import distances as cpu
+from gpubio_kernels.cpu.phylo import residues
 from gpubio_kernels.cpu.phylo.differences import concatenate, find_differences
-from gpubio_kernels.cpu.phylo.layout import LIKELIHOOD, Differences
+from gpubio_kernels.cpu.phylo.layout import Differences
+from gpubio_kernels.cpu.phylo.residues import Residues
 
 if TYPE_CHECKING:
     from gpubio_kernels.cuda.device import Device
 
 Tile = NDArray[np.float32]
+Block = Differences | Residues  # of DNA, and of protein
 _LARGEST_EDGE = 2048
 _BLOCK_BYTES = 1 << 27  # of a block's differences and tables, beyond which tiles get smaller
 _TILES_PER_THREAD = 6
@@ -42,15 +46,19 @@ class Tiling:
     """The matrix of `rows` against themselves, or against `columns`, in square tiles of side `edge`."""
 
     def __init__(self, rows: Alignment, columns: Alignment | None, model: DistanceModel, placement: Placement) -> None:
-        if columns is not None and columns.sites != rows.sites:
+        if columns is not None and (columns.sites, columns.alphabet) != (rows.sites, rows.alphabet):
             raise InputError(
                 f"{columns._source['name']} has {columns.sites:,} sites, but {rows._source['name']} has "
                 f"{rows.sites:,}. Both must come from one alignment."
+                if columns.alphabet == rows.alphabet
+                else f"{columns._source['name']} is {columns.alphabet}, but {rows._source['name']} is {rows.alphabet}."
             )
+        model = model._for_alphabet(rows.alphabet)
         self.rows, self.columns, self.symmetric = rows, rows if columns is None else columns, columns is None
         self.model, self.placement = model, placement
         self.shape = (len(self.rows), len(self.columns))
-        self.sites = Columns(rows._census if columns is None else rows._census + columns._census, model)
+        census = rows._census if columns is None else rows._census + columns._census
+        self.sites: Columns = (ProteinColumns if rows.alphabet == "protein" else DnaColumns)(census, model)
         self.scheme = self.sites.scheme()
         # Equal for jobs with equal results, wherever they run.
         self.identity = digest(
@@ -59,8 +67,7 @@ class Tiling:
         self.edge = self._choose_edge()
 
     def _row_bytes(self) -> float:
-        tables = self.sites.ambiguous_sites if self.scheme.formula.form == LIKELIHOOD else 0
-        return 8 * self.sites.differences_per_sequence + tables
+        return self.sites.row_bytes(self.scheme.formula)
 
     def _choose_edge(self) -> int:
         edge, pairs = _LARGEST_EDGE, self.shape[0] * self.shape[1] / (1 + self.symmetric)
@@ -95,22 +102,21 @@ class Tiling:
     def inputs(self) -> dict[Key, Any]:
         """The tasks that tiles depend on."""
         comparison = DataNode(f"reference-{self.token}", self.sites.comparison())
+        load = _residues if self.rows.alphabet == "protein" else _differences
         nodes: list[Any] = [comparison, DataNode(self.scheme_ref.key, self.scheme)]
         for axis, source in enumerate([self.rows] if self.symmetric else [self.rows, self.columns]):
-            step = self.edge // chunk_rows(source.sites)
+            step = self.edge // source._step
             for index in range(self.grid[axis]):
                 key, chunks = self.block(axis, index).key, source._chunks[index * step : (index + 1) * step]
                 arguments = (DataNode(None, chunks), comparison.ref())
                 if source._store:
-                    nodes.append(file_task(key, source._store, _differences, *arguments))
+                    nodes.append(file_task(key, source._store, load, *arguments))
                 else:
-                    nodes.append(Task(key, _differences, None, *arguments))
+                    nodes.append(Task(key, load, None, *arguments))
         return {node.key: node for node in nodes}
 
     def cost(self, pairs: float) -> float:
-        """In planes summed, with the formula counted as so many more."""
-        formula = 3000 if self.scheme.formula.form == LIKELIHOOD else 200 * self.scheme.formula.tallies
-        return pairs * (self.sites.differences_per_sequence * max(2, self.scheme.formula.tallies / 2) + formula)
+        return pairs * self.sites.pair_cost(self.scheme.formula)
 
     def memory(self, rows: int, columns: int) -> int:
         return int(12 * rows * columns + (rows + columns) * self._row_bytes()) + (1 << 26)
@@ -119,7 +125,8 @@ class Tiling:
         """A task that calls ``function(device, rows, columns, scheme, *args)``, as `compute_tile` is called."""
         rows, columns, diagonal = self.size(0, i), self.size(1, j), self.symmetric and i == j
         cost, memory = self.cost(rows * columns / (1 + diagonal)), self.memory(rows, columns)
-        work = Work(f"distances-{self.model.name}", cost, self.placement, memory, gpu=True)
+        kind = f"{'protein-' * (self.rows.alphabet == 'protein')}distances-{self.model.name}"
+        work = Work(kind, cost, self.placement, memory, self.sites.suits_gpu)
         blocks = (self.block(0, i), None if diagonal else self.block(1, j))
         return work_task((f"{name}-{self.token}", i, j), work, function, *blocks, self.scheme_ref, *args)
 
@@ -128,8 +135,15 @@ def _differences(store: str | None, chunks: Sequence[Chunk], comparison: tuple[A
     return concatenate([find_differences(load_chunk(store, chunk), *comparison) for chunk in chunks])
 
 
-def compute_tile(device: "Device | None", rows: Differences, columns: Differences | None, scheme: Scheme) -> Tile:
-    if device is None:
+def _residues(store: str | None, chunks: Sequence[Chunk], compared: NDArray[np.uint8]) -> Residues:
+    return Residues(np.concatenate([compared[load_chunk(store, chunk)] for chunk in chunks]))
+
+
+def compute_tile(device: "Device | None", rows: Block, columns: Any, scheme: Scheme) -> Tile:
+    """`columns` is a block of the same kind as `rows`, or None for the rows against themselves."""
+    if isinstance(rows, Residues):
+        tile = residues.distances(rows, columns, scheme.sites.weights, scheme.formula)
+    elif device is None:
         tile = cpu.distances(rows, columns, scheme.sites, scheme.formula)
     else:
         from gpubio_kernels.cuda.phylo import distances as cuda

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpubio.display import card
 from gpubio.errors import InputError
 from gpubio.io.newick import format_newick, parse_newick
 from gpubio.io.output import open_output
@@ -46,6 +47,15 @@ class Tree:
     def __repr__(self) -> str:
         return f"<gpubio.Tree: {len(self.names):,} leaves, {'rooted' if self.rooted else 'unrooted'}>"
 
+    def _repr_html_(self) -> str:
+        facts = {
+            "leaves": len(self.names),
+            "rooted": self.rooted,
+            "total length": float(np.nansum(self.lengths)) if np.isfinite(self.lengths[:-1]).any() else None,
+            "bootstrap replicates": self.replicates or None,
+        }
+        return card("Tree", facts, {"leaf": self.names, "branch length": self.lengths[: len(self.names)]})
+
     def children(self) -> list[list[int]]:
         """Each node's children."""
         return _children(self.parents.tolist())
@@ -69,7 +79,7 @@ class Tree:
     def read(cls, path: PathLike) -> "Tree":
         """Read a Newick file that holds one tree."""
         with Source(path) as source:
-            return _from_newick(decode(b"".join(source.blocks())), source.name)
+            return _from_newick(decode(source.text()), source.name)
 
     def to_biopython(self) -> "BaseTree.Tree":
         from Bio.Phylo import Newick

@@ -19,4 +19,6 @@ def warm() -> None:
     sample = alignment({"a": "ACGTAC", "b": "ACGTAR", "c": "ACGTCC", "d": "ACGAAC"})
     for model in ("f84", "snp"):
         plan_tree(sample, DistanceModel(model), Recipe(), Placement("cpu")).compute(scheduler="synchronous")
+    protein = alignment({"a": "MKLE", "b": "MKLQ", "c": "MRLE"})
+    plan_tree(protein, None, Recipe(), Placement("cpu")).compute(scheduler="synchronous")
     transposed(np.zeros((1, 1), np.float32))

@@ -149,7 +149,7 @@ def test_gapped_input_and_long_names(tmp_path):
         (">a one\nMKV\n>b\nMKV\n>a two\nMKL\n", r'repeated: "a" \(line 1\), "a" \(line 5\)'),
         (f">p\n{PROTEIN}\n>r\n{'ACGU' * 9}\n", r'Protein: "p" \(line 1\). DNA or RNA: "r" \(line 3\)'),
         (">a\nMK#V\n", "has '#'"),
-        ("CLUSTAL\n\na MKV\nb MK\n", "starts as CLUSTAL"),
+        ("CLUSTAL\n\na MKV\nb MK\n", '"b" has 2 sites'),
     ],
 )
 def test_bad_input_names_the_records(tmp_path, text, message):

@@ -99,7 +99,7 @@ class _Job:
 
     def use_alignment(self) -> None:
         self._check([self._alignment_path() if "CONVERT" in self._flags else None])
-        records, filled = read_aligned(self._source)
+        records, filled = read_aligned(self._source, equal=bool(self._tree_paths()))
         family, places = family_of(self._source, records, self._flags.get("TYPE")), np.nonzero(filled)[1]
         if "CONVERT" in self._flags:
             self._write_alignment(text_of(family, places, range(len(family)), filled.shape[1]))
@@ -157,10 +157,12 @@ class _Job:
     def _alignment_path(self) -> str:
         return self._flags.get("OUTFILE") or _beside(self._source, _SUFFIXES.get(self._form, self._form))
 
-    def _tree_paths(self) -> dict[str, str]:
-        suffix = _TREE_SUFFIXES[self._tree_form]
-        suffixes = {"TREE": suffix, "BOOTSTRAP": f"{suffix}b", "PIM": "pim"}
-        return {flag: _beside(self._source, suffix) for flag, suffix in suffixes.items() if flag in self._flags}
+    def _tree_paths(self) -> dict[tuple[str, str], str]:
+        """By job and format. A tree is written in PHYLIP's format whatever other one is asked for."""
+        suffixes = {("PIM", ""): "pim"}
+        for form in ("phylip", self._tree_form):
+            suffixes |= {("TREE", form): _TREE_SUFFIXES[form], ("BOOTSTRAP", form): f"{_TREE_SUFFIXES[form]}b"}
+        return {key: _beside(self._source, suffix) for key, suffix in suffixes.items() if key[0] in self._flags}
 
     def _check(self, outputs: list[str | None]) -> None:
         check_outputs([*outputs, *self._tree_paths().values()], [self._flags.get(flag) for flag in _INPUTS])
@@ -203,24 +205,22 @@ class _Job:
         distances = rows.distances()
         if saturated := int((distances == SATURATED).sum()) // 2:
             log.warning(f"{saturated:,} pairs are too far apart for Kimura's correction, and are given {SATURATED:g}.")
-        for flag, path in paths.items():
-            if flag == "PIM":  # as in ClustalW, every letter counts, whatever the other flags say
+        seed, on_nodes, trees = flags.get("SEED", 111), flags.get("BOOTLABELS") == "node", {}
+        for job, replicates in (("TREE", 0), ("BOOTSTRAP", flags.get("BOOTSTRAP", 0))):
+            if job in flags:
+                recipe = Recipe(flags.get("CLUSTERING", "nj"), replicates, seed)
+                trees[job], _ = plan_tree(rows, recipe, self._placement).compute()
+        for (job, form), path in paths.items():
+            label = "Bootstrap output" if job == "BOOTSTRAP" else "Phylogenetic tree"
+            if job == "PIM":  # as in ClustalW, every letter counts, whatever the other flags say
                 differing, _ = Rows.of(replace(family, alphabet="protein"), filled).compare()
                 self._write(path, "Percent identity", reports.identity_matrix(family.names, differing))
-            elif self._tree_form == "dist":
+            elif form == "dist":
                 self._write(path, "Distance matrix", reports.distance_matrix(family.names, distances))
+            elif form == "nj":
+                self._write(path, label, reports.joining_log(trees[job], rows, seed))
             else:
-                replicates = flags["BOOTSTRAP"] if flag == "BOOTSTRAP" else 0
-                recipe = Recipe(flags.get("CLUSTERING", "nj"), replicates, flags.get("SEED", 111))
-                tree, on_nodes = (
-                    plan_tree(rows, recipe, self._placement).compute()[0],
-                    flags.get("BOOTLABELS") == "node",
-                )
-                if self._tree_form == "nj":
-                    text: Iterable[str] = reports.joining_log(tree, rows, recipe.seed)
-                else:
-                    text = [(reports.nexus if self._tree_form == "nexus" else reports.newick)(tree, on_nodes)]
-                self._write(path, "Bootstrap output" if replicates else "Phylogenetic tree", text)
+                self._write(path, label, [(reports.nexus if form == "nexus" else reports.newick)(trees[job], on_nodes)])
 
 
 def _beside(source: str, suffix: str) -> str:

@@ -8,22 +8,23 @@ import numpy as np
 from dask.task_spec import DataNode, List, Task, TaskRef
 from numpy.typing import NDArray
 
+from gpubio import limits
 from gpubio.cluster.execution import parallelism
 from gpubio.cluster.lazy import Lazy
 from gpubio.cluster.work import Placement, Work, work_task
 from gpubio.errors import InputError
 from gpubio.msa.family import Family
-from gpubio.phylo.joining import Recipe, _branch_keys, build_tree, finish_tree, resample
+from gpubio.phylo.joining import Recipe, branch_keys, build_tree, finish_tree, resample
 from gpubio.phylo.tiles import digest
 from gpubio.phylo.trees import Tree
+from gpubio_kernels.cpu.phylo.residues import Residues, count_matches
 
 if TYPE_CHECKING:
     from gpubio_kernels.cuda.device import Device
 
-MOST_ROWS = 10_000
 SATURATED = 10.0
-_NO_RESIDUE = 255
 _BATCHES_PER_THREAD = 4
+_RINGS = np.array([0, 1, 2, 1, 2], np.uint8)  # purines and pyrimidines
 # Kimura's formula for proteins fails past 75% differences. These are Dayhoff's distances at 75%, 76% and so on.
 _DAYHOFF = "1.95 2.04 2.13 2.23 2.34 2.46 2.60 2.74 2.91 3.09 3.30 3.54 3.83 4.18 4.61 5.17 5.95 7.19 9.88"
 
@@ -33,31 +34,27 @@ class Rows:
     """Aligned letters to compare. Gaps, and for DNA ambiguous bases, are left out pair by pair."""
 
     names: Sequence[str]
-    letters: NDArray[np.uint8]
+    letters: NDArray[np.uint8]  # 0 for what is left out; bases are 1 to 4
     protein: bool
     kimura: bool
 
     @classmethod
     def of(cls, family: Family, filled: NDArray[np.bool_], kimura: bool = False, toss_gaps: bool = False) -> "Rows":
-        if len(family) > MOST_ROWS:
-            raise InputError(f"{family.source}: {len(family):,} rows are over the limit of {MOST_ROWS:,} for this job.")
-        letters, protein = np.full(filled.shape, _NO_RESIDUE, np.uint8), family.alphabet == "protein"
+        limits.CLUSTALW_TREE.check(len(family), family.source, "gpubio tree takes more.")
+        letters, protein = np.zeros(filled.shape, np.uint8), family.alphabet == "protein"
         codes = np.frombuffer(family.letters.codes.tobytes().upper(), np.uint8) if protein else family.coded().codes
-        letters[filled] = codes if protein else np.where(codes < 4, codes, _NO_RESIDUE)
+        letters[filled] = codes if protein else np.where(codes < 4, codes + 1, 0)
         if toss_gaps and not filled.all(axis=0).any():
             raise InputError(f"{family.source}: every column has a gap, so -TOSSGAPS leaves nothing to compare.")
         return cls(family.names, letters[:, filled.all(axis=0)] if toss_gaps else letters, protein, kimura)
 
-    def compare(self, weights: NDArray[Any] | None = None) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def compare(self, weights: NDArray[Any] | None = None) -> tuple[NDArray[np.float64], NDArray[np.int32]]:
         """The share of differences between each two rows, and the number of sites compared."""
-        compared = self._shared([self.letters != _NO_RESIDUE], weights)
-        same = self._shared(
-            (self.letters == letter for letter in np.unique(self.letters) if letter != _NO_RESIDUE), weights
-        )
+        same, compared = _matches(self.letters, weights)
         return np.where(compared > 0, 1 - same / np.maximum(compared, 1), 1) * (1 - np.eye(len(same))), compared
 
     def distances(self, weights: NDArray[Any] | None = None) -> NDArray[np.float64]:
-        differing, compared = self.compare(weights)
+        differing, _ = self.compare(weights)
         if not self.kimura:
             return differing
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -66,25 +63,20 @@ class Rows:
                 corrected = np.where(differing < 0.75, -np.log(1 - differing - differing**2 / 5), table)
                 corrected[differing > 0.93 + 1e-9] = SATURATED
             else:
-                transversions = self.transversions(compared, weights)
+                transversions = self.transversions(weights)
                 corrected = -np.log(1 - 2 * differing + transversions) / 2 - np.log(1 - 2 * transversions) / 4
         return np.where(np.isfinite(corrected), corrected, SATURATED) * (differing > 0)
 
-    def transversions(self, compared: NDArray[np.float64], weights: NDArray[Any] | None = None) -> NDArray[np.float64]:
-        alike = self._shared([np.isin(self.letters, bases) for bases in ((0, 2), (1, 3))], weights)
+    def transversions(self, weights: NDArray[Any] | None = None) -> NDArray[np.float64]:
+        alike, compared = _matches(_RINGS[self.letters], weights)
         return 1 - alike / np.maximum(compared, 1)
-
-    def _shared(self, masks: Any, weights: NDArray[Any] | None) -> NDArray[np.float64]:
-        """Counts are exact in float32, as no alignment here has 2 ** 24 columns."""
-        counts = np.zeros((len(self.letters),) * 2)
-        for mask in masks:
-            used = mask.any(axis=0)
-            values = mask[:, used].astype(np.float32)
-            counts += (values if weights is None else values * weights[used].astype(np.float32)) @ values.T
-        return counts
 
     def tree(self, recipe: Recipe, weights: NDArray[Any] | None = None) -> tuple[Tree, str]:
         return build_tree(None, [(0, 0, self.distances(weights))], self.names, recipe)
+
+
+def _matches(letters: NDArray[np.uint8], weights: NDArray[Any] | None) -> NDArray[np.int32]:
+    return count_matches(Residues(letters), np.ones(letters.shape[1], np.int32) if weights is None else weights)
 
 
 def plan_tree(rows: Rows, recipe: Recipe, placement: Placement) -> Lazy[tuple[Tree, list[str]]]:
@@ -115,4 +107,4 @@ def _whole(_: "Device | None", rows: Rows, recipe: Recipe) -> tuple[Tree, str]:
 def _replicates(_: "Device | None", rows: Rows, recipe: Recipe, replicates: range) -> list[NDArray[np.uint64]]:
     sites = np.ones(rows.letters.shape[1], np.int64)
     trees = (rows.tree(recipe, resample(sites, recipe.seed, number))[0] for number in replicates)
-    return [_branch_keys(tree)[len(rows.names) : -1] for tree in trees]
+    return [branch_keys(tree) for tree in trees]

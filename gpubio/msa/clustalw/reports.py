@@ -9,29 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpubio.io.alignment_writers import nexus_word
-from gpubio.io.newick import quote
+from gpubio.io.newick import nest, quote
 from gpubio.msa.clustalw.distances import Rows
 from gpubio.phylo.trees import Tree
 
 
 def newick(tree: Tree, on_nodes: bool = False, line_end: str = "\n") -> str:
     """In ClustalW's layout. Support is a count of replicates, after the branch's length or as the node's label."""
-    children, counts = tree.children(), _counts(tree)
-    text: list[str] = []
-    todo: list[int | str] = [";", len(children) - 1]
-    while todo:
-        if isinstance(node := todo.pop(), str):
-            text.append(node)
-            continue
-        length, count = "" if node == len(children) - 1 else f":{tree.lengths[node]:z.5f}", counts[node]
-        if not children[node]:
-            text.append(quote(tree.names[node]) + length)
-            continue
+    leaves, lengths = len(tree.names), [*(f":{length:z.5f}" for length in tree.lengths[:-1].tolist()), ""]
+    texts = [quote(name) + length for name, length in zip(tree.names, lengths, strict=False)]
+    for count, length in zip(_counts(tree)[leaves:], lengths[leaves:], strict=True):
         tail = count + length if on_nodes else length + (count and f"[{count}]")
-        todo.append(f"){tail and line_end}{tail}")
-        for place, child in reversed(list(enumerate(children[node]))):
-            todo += [child, ("," if place else "(") + line_end]
-    return "".join(text) + "\n"
+        texts.append(tail and line_end + tail)
+    return nest(tree.children(), texts, line_end) + "\n"
 
 
 def _counts(tree: Tree) -> list[str]:
@@ -63,7 +53,7 @@ def joining_log(tree: Tree, rows: Rows, seed: int) -> Iterator[str]:
     """Each distance, each join, and for a bootstrap each group's count. A node has the number of its first leaf."""
     leaves, children = len(tree.names), tree.children()
     distances, (differing, compared) = rows.distances(), rows.compare()
-    transversions = differing if rows.protein else rows.transversions(compared)
+    transversions = differing if rows.protein else rows.transversions()
     yield "\n\n DIST   = percentage divergence (/100)\n"
     yield "" if rows.protein else " p      = rate of transition (A <-> G; C <-> T)\n q      = rate of transversion\n"
     yield " Length = number of sites used in comparison\n\n"

@@ -1,4 +1,4 @@
-"""DNA distances and trees, written plainly from their definitions. It shares no code with the kernels."""
+"""Distances and trees, written plainly from their definitions. It shares no code with the kernels."""
 
 import math
 from collections import Counter
@@ -21,6 +21,23 @@ def _members(letter: str) -> NDArray[np.float64]:
 
 def _is_transition(x: str, y: str) -> bool:
     return {x, y} in ({"A", "G"}, {"C", "T"})
+
+
+def protein_distance(first: str, second: str, model: str, gamma: float = 0, weights: Sequence[int] = ()) -> float:
+    """Between two upper-case rows of an alignment."""
+    compared = differing = 0
+    for x, y, weight in zip(first, second, weights or [1] * len(first), strict=True):
+        if not {x, y} & set("-BJXZ*"):
+            compared += weight
+            differing += weight * (x != y)
+    if not compared:
+        return math.nan
+    p = differing / compared
+    if model in ("p", "similarity", "snp", "overlap"):
+        return {"p": p, "similarity": 1 - p, "snp": differing, "overlap": compared}[model]
+    most = 0.95 if model == "jukes-cantor" else 1
+    left = 1 - p - 0.2 * p * p if model == "kimura" else 1 - p / most
+    return math.inf if left < 1e-12 else most * (gamma * (left ** (-1 / gamma) - 1) if gamma else -math.log(left))
 
 
 def distances(sequences: Sequence[str], model: str, **options: Any) -> NDArray[np.float64]:
