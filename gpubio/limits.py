@@ -45,6 +45,7 @@ TREE_NODES = Limit(20_000_000, "nodes in a tree")
 GENES = Limit(500_000_000, "genes")
 SAMPLES = Limit(65_520, "samples")
 COLUMNS = Limit(20_000_000, "columns in a table")
+SHEET_ROWS = Limit(1 << 20, "rows in a sheet")
 SPARSE_CELLS = Limit(200_000_000_000, "cells in a sparse table")
 CORRELATION_MATRIX = Limit(200_000, "genes in a whole matrix of correlations")
 

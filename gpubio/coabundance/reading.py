@@ -3,6 +3,7 @@
 import functools
 import logging
 import os
+import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -16,11 +17,12 @@ from gpubio.coabundance.cells import NpyCells
 from gpubio.coabundance.tables import Table, check_shape, digest, in_memory
 from gpubio.errors import InputError, UsageError
 from gpubio.io import table_store
-from gpubio.io.alignment_store import read_rows
+from gpubio.io.delimited import restored
 from gpubio.io.output import check_outputs
 from gpubio.io.source import PathLike, Source, decode
 from gpubio.io.store import is_store, temporary_store
-from gpubio.io.table_dialect import number, split
+from gpubio.io.store_arrays import read_rows
+from gpubio.io.table_dialect import open_text, split
 from gpubio.io.table_formats import NPY_MARK, array_stream, check_array, numbered, open_table, without_skipped
 from gpubio.io.table_stream import Layout, Missing, Piece, Stream, as_genes, cut, rows_per_piece
 
@@ -136,9 +138,11 @@ def _map_npy(path: PathLike) -> Any:
             return None
     try:
         mapped = np.load(path, mmap_mode="r", allow_pickle=False)
-    except (ValueError, EOFError) as error:
+    except Exception as error:  # its header is parsed as Python, which has many exception classes
         raise InputError(f"{path}: the NumPy array is truncated or damaged: {error}") from error
     check_array(mapped.shape, mapped.dtype, os.fspath(path))
+    if mapped.offset + mapped.nbytes < Path(path).stat().st_size:
+        raise InputError(f"{path}: more follows the end of the NumPy array.")
     return mapped
 
 
@@ -198,17 +202,24 @@ def _from_frame(frame: Any, layout: Layout) -> Stream:
 
 def read_gene_lengths(path: PathLike) -> dict[str, float]:
     """From lines of a gene's name and then its length, or with a header that names a column ``length``."""
-    lengths, column = {}, 1
+    lengths = dict[str, float]()
     with Source(path) as source:
-        for index, line in enumerate(map(decode, source.lines())):
-            cells = split(line, next((mark for mark in "\t,;" if mark in line), " "))
-            if not line.strip():
+        # A name and a length are no header, whatever text follows them.
+        header = (
+            False
+            if re.match(rb'[^#\t,;]++[\t,;]"?\d++"?[\t,;]++\S|[^\s#]++ ++\d++ ++\S', source.first_line())
+            else None
+        )
+        dialect, body = open_text(source.blocks(), source.name, Layout(samples_in_rows=True, header=header))
+        column = next((at for at, heading in enumerate(dialect.headings) if at and "len" in heading.lower()), 1)
+        for line, text in enumerate((text for block in body for text in block.split(b"\n")[:-1]), dialect.preamble + 1):
+            cells = split(decode(text), dialect.separator)
+            if not any(map(str.strip, cells)):
                 continue
-            value = number(cells[column], ".") if column < len(cells) else None
-            if not index and value is None:
-                column = next((at for at, cell in enumerate(cells) if at and "len" in cell.lower()), 1)
-            elif value is None:
-                raise InputError.at(source.name, index + 1, f"expected a gene's length in column {column + 1}.")
-            else:
-                lengths[cells[0].strip()] = value
+            name, cell = restored(cells[0].strip(), dialect.separator), cells[column] if column < len(cells) else "?"
+            if (value := dialect.notation.value(cell)) is None:
+                cause = f"expected a gene's length in column {column + 1}. {dialect.notation.doubt(cell)}"
+                raise InputError.at(source.name, line, cause.rstrip())
+            if lengths.setdefault(name, value) != value and not np.isnan(value):
+                raise InputError.at(source.name, line, f'"{name}" has another length on an earlier line.')
     return lengths

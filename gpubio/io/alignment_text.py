@@ -112,12 +112,3 @@ def read_msf(source: Source) -> Iterator[list[Record]]:
     for row in blocks.rows.values():
         row.letters = row.letters.ljust(sites, b"-")  # GCG leaves out the gaps at a row's end
     yield blocks.records(dots_are_gaps=True)
-
-
-SniffedSource = Source
-
-
-def alignment_format(first_line: bytes) -> str | None:
-    from gpubio.io.records import _FIRST_LINES
-
-    return next((name for name, start in _FIRST_LINES.items() if start.match(first_line.strip()[:1000])), None)

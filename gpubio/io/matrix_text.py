@@ -1,22 +1,24 @@
 """Distance matrices as text: PHYLIP's square and lower triangle, and tables with names on both sides."""
 
-import csv
+import contextlib
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice, product, tee
-from typing import IO
+from itertools import islice, product, tee
+from typing import IO, Any
 
 import numpy as np
 from gpubio_kernels.cpu.phylo.numbers import format_numbers, parse_numbers
 from numpy.typing import NDArray
 
+from gpubio import limits
 from gpubio.errors import InputError
+from gpubio.io.delimited import restored, text_cell
 from gpubio.io.phylip import NAME_WIDTH, Line, split_name
 from gpubio.io.source import Source, decode
+from gpubio.io.table_dialect import Dialect, check_quotes, open_text, split
+from gpubio.io.table_stream import Layout
 
 Matrix = tuple[list[str], list[str], NDArray[np.float64]]  # the rows' names, the columns' names, and the values
-SEPARATORS = {".tsv": b"\t", ".csv": b","}
-_FORMULA_STARTS = ("=", "+", "-", "@", "'")
 _TRIAL_ROWS = 12
 
 
@@ -32,15 +34,6 @@ def phylip_names(names: Sequence[str], strict: bool) -> list[str]:
                 wanted[index] = f"{stem[: width and width - 1 - len(str(number))]}~{number}"
             taken.add(wanted[index])
     return wanted
-
-
-def table_cell(name: str, separator: bytes) -> bytes:
-    """A name that stays one cell. In CSV, an apostrophe stops a spreadsheet from running it as a formula."""
-    if separator == b"," and name.startswith(_FORMULA_STARTS):
-        name = f"'{name}"
-    if re.search(f'["\n\r{separator.decode()}]', name):
-        name = '"' + name.replace('"', '""') + '"'
-    return name.encode()
 
 
 def write_phylip(
@@ -63,37 +56,36 @@ def write_table(
     decimals: int,
     separator: bytes,
 ) -> None:
-    stream.write(b"".join(separator + table_cell(name, separator) for name in columns) + b"\n")
+    stream.write(b"".join(separator + text_cell(name, separator) for name in columns) + b"\n")
     for name, row in zip(names, rows, strict=True):
-        stream.writelines([table_cell(name, separator), format_numbers(row, separator, decimals), b"\n"])
+        stream.writelines([text_cell(name, separator), format_numbers(row, separator, decimals), b"\n"])
 
 
-def is_matrix(first_line: bytes) -> bool:
-    """Whether a file that is no alignment starts as a matrix does."""
-    return first_line.strip().isdigit() or b"\t" in first_line or b"," in first_line
+def holds_matrix(source: Source) -> bool:
+    """Whether a file that holds no sequences starts as a matrix does. Nothing is consumed."""
+    return source.first_line().strip().isdigit() or bool(re.search(rb'[\t,;]|\s"?\d\S*+\s++"?\d', source.start()))
 
 
 def read_matrices(source: Source) -> Iterator[Matrix]:
     """Each matrix in a file. PHYLIP's -1 becomes NaN."""
     first = source.first_line()
-    lines = ((number, text) for number, text in enumerate(source.lines(), 1) if text.strip())
-    if not is_matrix(first):
+    if not holds_matrix(source):
         raise InputError(f"{source.name}: expected a matrix in PHYLIP, TSV or CSV, found {decode(first[:40])!r}.")
     if not first.strip().isdigit():
-        yield _read_table(lines, source.name, b"\t" if b"\t" in first and first[:1] != b"," else b",")
+        yield _read_table(source)
         return
+    lines = ((number, text) for number, text in enumerate(source.lines(), 1) if text.strip())
     for line, header in lines:
-        if not re.fullmatch(rb"0*[1-9]\d{0,8}", header.strip()):
+        if not re.fullmatch(rb"0{0,9}[1-9]\d{0,17}", header.strip()):
             cause = f"expected the end of the matrix or the size of the next, found {decode(header[:40])!r}."
             raise InputError.at(source.name, line, cause)
+        limits.MATRIX_SIDE.check(int(header), f"{source.name}, line {line:,}: the header's {int(header):,}")
         yield _read_phylip(lines, source.name, line, int(header))
 
 
 def _allocate(rows: int, columns: int, source: str) -> NDArray[np.float64]:
-    try:
-        return np.zeros((rows, columns))
-    except (MemoryError, ValueError):
-        raise InputError(f"{source}: a matrix of {rows:,} by {columns:,} does not fit in memory.") from None
+    limits.check_memory(8 * rows * columns, f"{source}: a matrix of {rows:,} by {columns:,}")
+    return np.zeros((rows, columns))
 
 
 def _read_phylip(lines: Iterator[Line], source: str, line: int, size: int) -> Matrix:
@@ -143,7 +135,7 @@ def _phylip_rows(
         found, first_line = len(parts[0]), line
         while found < needed:
             line, text = next(lines, (line, b""))
-            if not re.match(rb"\s*([-+.\d]+([eE][-+]?\d+)?|nan|inf)(\s|$)", text):
+            if not re.match(rb"\s*+([-+.\d]++([eE][-+]?\d++)?|nan|inf|NA)(\s|$)", text):
                 raise InputError.at(source, first_line, f'"{name}" has {found:,} distances, but needs {needed:,}.')
             parts.append(_numbers(text, source, line, name, needed - found))
             found += len(parts[-1])
@@ -154,7 +146,11 @@ def _phylip_rows(
 
 
 def _numbers(text: bytes, source: str, line: int, name: str, most: int) -> NDArray[np.float64]:
+    if len(text) > 1 << 24:  # too long to parse in vain
+        limits.MATRIX_SIDE.check(len(text.split(None, limits.MATRIX_SIDE.most)), f"{source}, line {line:,}: the row")
     try:
+        if b"_" in text:  # Python would read 1_2 as 12
+            raise ValueError(f": {next(word for word in text.split() if b'_' in word)!r}")
         values = parse_numbers(text.replace(b"NA", b"nan") if b"NA" in text else text)
     except ValueError as error:
         word = str(error).rpartition(": b")[2]
@@ -164,38 +160,51 @@ def _numbers(text: bytes, source: str, line: int, name: str, most: int) -> NDArr
     return values
 
 
-def _cells(text: bytes, separator: bytes) -> list[str]:
-    cells = next(csv.reader([decode(text)], delimiter=separator.decode()), [""])
-    escaped = separator == b","
-    return [
-        cell[1:] if escaped and cell[:1] == "'" and cell[1:].startswith(_FORMULA_STARTS) else cell for cell in cells
-    ]
-
-
-def _read_table(lines: Iterator[Line], source: str, separator: bytes) -> Matrix:
-    line, header = next(lines)
-    columns, first_cell = _cells(header, separator), re.compile(rb'"(?:[^"]|"")*"|[^%s]*' % separator)
-    second = list(islice(lines, 1))
-    # R leaves out the corner cell.
-    if not second or len(_cells(second[0][1], separator)) != len(columns) + 1:
-        columns = columns[1:]
-    names, values = list[str](), _allocate(len(columns), len(columns), source)
-    for line, text in chain(second, lines):
-        cell = first_cell.findall(text[:10_000])[0]
-        name = _cells(cell, separator)[0]
-        row = _numbers(
-            text[len(cell) :].replace(b",", b" ") if separator == b"," else text[len(cell) :],
-            source,
-            line,
-            name,
-            len(columns),
-        )
-        if len(row) < len(columns):
-            raise InputError.at(source, line, f'"{name}" has {len(row):,} distances, but needs {len(columns):,}.')
+def _read_table(file: Source) -> Matrix:
+    source = file.name
+    dialect, body = open_text(file.blocks(), source, Layout(samples_in_rows=True, header=True))
+    columns = dialect.headings[1 : max(dialect.kept, default=0) + 1]
+    limits.MATRIX_SIDE.check(len(columns), source)
+    names, values = (
+        list[str](),
+        _allocate(min(len(columns), limits.memory() // (16 * len(columns) + 1)), len(columns), source),
+    )
+    for line, text in enumerate((text for block in body for text in block.split(b"\n")[:-1]), dialect.preamble + 1):
+        if not text.strip(b' \t"' + dialect.separator.encode()):
+            continue
         if len(names) == len(values):
-            values = np.concatenate([values, _allocate(len(values) + 1, len(columns), source)])
-        values[len(names)] = row
-        names.append(name)
+            limits.MATRIX_SIDE.check(len(names) + 1, source)
+            filled, values = values, _allocate(min(2 * len(values) + 1, limits.MATRIX_SIDE.most), len(columns), source)
+            values[: len(filled)] = filled
+        name, values[len(names)] = _table_row(text, dialect, len(columns), source, line)
+        names.append(restored(name, dialect.separator))
     if not (names and columns):
-        raise InputError.at(source, line, "the table has no distances.")
+        raise InputError.at(source, dialect.preamble, "the table has no distances.")
+    if dialect.headings[0] and names != columns and all(map(dialect.notation.is_value, columns)):
+        raise InputError.at(source, dialect.preamble, "expected a line of names above the distances, found numbers.")
     return names, columns, values[: len(names)]
+
+
+def _table_row(text: bytes, dialect: Dialect, width: int, source: str, line: int) -> tuple[str, Any]:
+    separator, notation = dialect.separator.encode(), dialect.notation
+    first, _, rest = text.rstrip(separator).partition(separator)
+    # No cell is empty or has two words if there are as many numbers as cells, and no other blank.
+    tight = rest.count(separator) == width - 1 and not any(blank in rest for blank in {b" ", b"\t"} - {separator})
+    if tight and notation.point == "." and first.strip() and first.count(b'"') % 2 == 0:
+        with contextlib.suppress(InputError):
+            if len(row := _numbers(rest.replace(separator, b" "), source, line, "", width)) == width:
+                return split(decode(first), dialect.separator)[0].strip(), row
+    cells = split(decode(text), dialect.separator)
+    check_quotes(cells, source, line)
+    name, *words = map(str.strip, cells)
+    if not name:
+        raise InputError.at(source, line, "the row has distances but no name.")
+    if (found := sum(map(bool, words))) != width or not all(words[:width]):
+        raise InputError.at(
+            source, line, f'"{name}" has {found:,} distances, but needs {width:,}, one under each name.'
+        )
+    if None in (numbers := [notation.value(word) for word in words[:width]]):
+        word = words[numbers.index(None)]
+        cause = f'the row of "{name}" has {word[:40]!r}, which is not a number. {notation.doubt(word)}'
+        raise InputError.at(source, line, cause.rstrip())
+    return name, numbers

@@ -19,11 +19,12 @@ from gpubio.io import hmmfile
 from gpubio.io.hmmfile import ProfileHeader, ProfileRecord
 from gpubio.io.source import PathLike, Source
 from gpubio.io.store import StoreFormat, checksum, create_store, is_store, reading_store, temporary_store, verify
+from gpubio.io.store_arrays import create_array
 
 if TYPE_CHECKING:
     from pyhmmer.plan7 import HMM
 
-FORMAT = StoreFormat("profiles", 1)
+FORMAT = StoreFormat("profiles")
 WINDOW_BYTES = 48 << 20
 # A row for each profile: the size of its record, and its checksum.
 Index = NDArray[np.int64]
@@ -162,7 +163,7 @@ def _index(window: list[ProfileRecord]) -> Index:
 
 
 def _write(root: Any, windows: Iterable[list[ProfileRecord]]) -> tuple[list[ProfileHeader], Index]:
-    records, headers, rows = root.create_array("records", shape=(0,), chunks=(1 << 20,), dtype="u1"), [], []
+    records, headers, rows = create_array(root, "records", shape=(0,), chunks=(1 << 20,), dtype="u1"), [], []
     for window in windows:
         headers += [header for header, _ in window]
         rows.append(_index(window))
@@ -170,8 +171,8 @@ def _write(root: Any, windows: Iterable[list[ProfileRecord]]) -> tuple[list[Prof
         window.clear()
     index = np.concatenate(rows)
     catalogue = json.dumps([[*header, *row] for header, row in zip(headers, index.tolist(), strict=True)]).encode()
-    root.create_array(
-        "catalogue", data=np.frombuffer(catalogue, np.uint8), attributes={"checksum": checksum(catalogue)}
+    create_array(
+        root, "catalogue", data=np.frombuffer(catalogue, np.uint8), attributes={"checksum": checksum(catalogue)}
     )
     return headers, index
 

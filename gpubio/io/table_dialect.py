@@ -1,47 +1,34 @@
 """Tells from a text table's first lines how it is written: its separator, its header, and which columns are samples."""
 
 import csv
-import math
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, pairwise
 
+from gpubio import limits
 from gpubio.errors import InputError
+from gpubio.io.delimited import restored
+from gpubio.io.source import decode
+from gpubio.io.table_numbers import Notation
 from gpubio.io.table_stream import Layout
 
 _SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", " ": "blank"}
-_MISSING = {"", "na", "n/a", "nan", "#n/a", "null", "none"}
-_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.IGNORECASE | re.ASCII)
 _CORNER = re.compile(
     r"#.*|(gene|contig|feature|otu|asv|sample|row|taxon|profile|group|bin)?s?[ ._]?(id|name)?s?", re.IGNORECASE
 )
 _LENGTH = re.compile(r"(contig|gene)?[ ._]?len(gth)?", re.IGNORECASE)
-_ANNOTATION = re.compile(r"totalAvgDepth|position|taxonomy|consensus ?lineage|chr|start|end|strand", re.IGNORECASE)
-
-
-def split(line: str, separator: str) -> list[str]:
-    if '"' not in line:
-        return line.split() if separator == " " else line.split(separator)
-    try:
-        return next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True))
-    except csv.Error:
-        return line.split(separator)
-
-
-def number(cell: str, point: str) -> float | None:
-    """A cell's value, NaN if it is missing, or None if it is text."""
-    cell = cell.strip()
-    if cell.lower() in _MISSING:
-        return math.nan
-    if point == ",":
-        cell = cell.translate({ord(","): ".", ord("."): ","})
-    return float(cell) if _NUMBER.fullmatch(cell) else None
+_ANNOTATION = re.compile(r"totalAvgDepth|position|taxonomy|consensus ?lineage|chr|strand", re.IGNORECASE)
+_TRIAL_ROWS, _TRIAL_BYTES = 40, 1 << 18
+_MOST_PREAMBLE = 100_000  # lines
+Row = tuple[int, list[str]]  # a line's place from 0, and its cells
 
 
 @dataclass(frozen=True)
 class Dialect:
     separator: str
-    point: str
+    notation: Notation
     preamble: int  # lines before the first row of values
     headings: list[str]  # of every field; empty where there is no header
     named: bool  # whether the first field is a name
@@ -49,83 +36,177 @@ class Dialect:
     length: int | None  # the field that holds the gene's length
     last_text: int  # the last kept field in which the first rows have text or gaps, or -1
     understood: list[str]
+    numbers_as_names: bool  # a guess, which the user should hear of
 
 
-def sniff(lines: list[str], layout: Layout, source: str) -> Dialect:
+def split(line: str, separator: str) -> list[str]:
+    """A line's cells. One whose quote is not closed on this line ends in a line end."""
+    if '"' not in line:
+        return line.split() if separator == " " else line.split(separator)
+    try:
+        return next(csv.reader([line.strip(" ") + "\n"], delimiter=separator, skipinitialspace=True))
+    except csv.Error:
+        return line.split(separator)
+
+
+def check_quotes(cells: list[str], source: str, line: int) -> None:
+    if cells and cells[-1].endswith("\n"):
+        raise InputError.at(source, line, "a quote is not closed on this line. A cell cannot hold a line break.")
+
+
+def open_text(blocks: Iterator[bytes], source: str, layout: Layout) -> tuple[Dialect, Iterator[bytes]]:
+    """A table's dialect, and its text from the first row of values on. `blocks` are as `Source.blocks` gives them."""
+    start, lines = _first_lines(blocks, source, layout)
     separator = _separator(lines)
+    # A spreadsheet's table need not start in its first column.
+    filled = [line for line in lines if line.strip(f' "{separator}') and not line.startswith("#")]
+    indent = min((len(line) - len(line.lstrip(separator)) for line in filled if separator != " "), default=0)
+    dialect = _sniff([line.removeprefix(separator * indent) for line in lines], separator, layout, source)
+    body: Iterator[bytes] = chain([start.split(b"\n", dialect.preamble)[-1]], blocks)
+    if prefix := (separator * indent).encode():
+        body = (block.removeprefix(prefix).replace(b"\n" + prefix, b"\n") for block in body)
+    return dialect, body
+
+
+def _first_lines(blocks: Iterator[bytes], source: str, layout: Layout) -> tuple[bytes, list[str]]:
+    """The blocks that were taken, and enough lines of them to judge by."""
+    taken, lines, rows, size = list[bytes](), list[str](), 0, 0
+    for block in blocks:
+        taken.append(block)
+        at = 0
+        while at < len(block):
+            line = block[at : (at := block.index(b"\n", at) + 1) - 1]
+            if len(line) > limits.SAMPLES.most:
+                _check_width(line, f"{source}, line {len(lines) + 1:,}: the row", layout)
+            lines.append(decode(line))
+            rows += bool(line.strip(b' \t,;"')) and not line.startswith(b"#")
+            size += len(line)
+            enough = rows >= (_TRIAL_ROWS if size < _TRIAL_BYTES else 8 if size < 64 * _TRIAL_BYTES else 3)
+            if enough or len(lines) > _MOST_PREAMBLE or size > 3 * limits.LINE.most:
+                return b"".join(taken), lines
+    return b"".join(taken), lines
+
+
+def _check_width(line: bytes, subject: str, layout: Layout) -> None:
+    """Refuse a row that is far too wide before it is cut into cells."""
+    columns = next(filter(None, map(line.count, (b"\t", b";", b","))), 0) or len(line.split(None, limits.COLUMNS.most))
+    limits.COLUMNS.check(columns, subject)
+    if not (layout.samples_in_rows or layout.skip_columns):  # MetaBAT has two columns for each sample
+        limits.SAMPLES.check(columns // 3, subject, "If the samples are in its rows, use --samples-in-rows.")
+
+
+def _sniff(lines: list[str], separator: str, layout: Layout, source: str) -> Dialect:
     rows = [(place, split(line, separator)) for place, line in enumerate(lines)]
-    rows = [(place, cells) for place, cells in rows if any(cell.strip() for cell in cells)]
-    start = next((at for at, (_, cells) in enumerate(rows) if not _is_remark(cells)), None)
-    if start is None:
-        raise InputError(f"{source}: there is no table here. Expected rows of a name followed by numbers.")
+    rows = [(place, cells) for place, cells in rows if _filled(cells)]
+    start = _table_start(rows, source)
+    for place, cells in rows[: start + 1]:
+        check_quotes([] if cells[0].startswith("#") else cells, source, place + 1)
     body = [cells for _, cells in rows[start + 1 :]] or [rows[start][1]]
-    point = _point([cell for cells in body for cell in cells[1:]], separator)
-    first, usual = rows[start][1], Counter(map(len, body))
+    notation, first = Notation.of([cell for cells in body for cell in cells[1:]], separator), rows[start][1]
     if start and len(rows[start - 1][1]) == len(first) and rows[start - 1][1][0].startswith("#"):
-        commented = layout.header is not False and not _is_header(first, point, by_corner=False)
+        commented = layout.header is not False and not _is_header(first, notation, by_corner=False)
         start, first = (start - 1, rows[start - 1][1]) if commented else (start, first)
+    # Lines may end in separators, and not all in as many.
+    width = Counter(map(len, body)).most_common(1)[0][0]
+    used = max(_extent(cells) for cells in body if len(cells) == width)
     # R leaves out the heading of the names.
-    short = layout.header is not False and usual[len(first) + 1] > max(usual[len(first)], len(body) / 2)
+    short = layout.header is not False and used == _extent(first) + 1 and len(first) < width
     header = layout.header
     if header is None:
-        alike = all(number(cell, point) is not None for cell in first)
-        header = (short and alike) or _is_header(first, point, by_corner=True)
+        alike = all(notation.value(cell) is not None for cell in first)
+        header = (short and alike) or _is_header(first, notation, by_corner=True)
+        if not header and _is_series(first) and not any(map(_is_series, body)):
+            cause = "these rising numbers may be the samples' names or a gene's values. Use --header or --no-header."
+            raise InputError.at(source, rows[start][0] + 1, cause)
     short = short and header
-    headings = [""] * short + [cell.strip() for cell in first] if header else [""] * len(first)
+    headings = [""] * short + [restored(cell.strip(), separator) for cell in first] if header else [""] * len(first)
+    if used <= len(headings) and max(_extent(first) + short, used) <= width:
+        headings = (headings + [""] * width)[:width]
     body = [cells for _, cells in rows[start + header :] if len(cells) == len(headings)]
-    named = short or bool(header and _CORNER.fullmatch(headings[0])) or not _are_values([c[0] for c in body], point)
-    understood = [f"{_SEPARATORS[separator]}-separated", *["decimal commas"] * (point == ",")]
+    sure = short or bool(header and _CORNER.fullmatch(headings[0]))
+    named = sure or not _are_values([cells[0] for cells in body], headings, notation)
+    understood = [f"{_SEPARATORS[separator]}-separated", *["decimal commas"] * (notation.point == ",")]
     understood += [f"the first {start} line{'s' * (start > 1)} skipped"] * bool(start)
     understood.append("a header one field short, as from R" if short else "a header" if header else "no header")
     understood += ["no column of names"] * (not named)
     kept, length, others = _choose_columns(headings, body, named, layout, source)
     if others:
         understood.append(f"not read as abundances: {', '.join(others[:4])}" + " and more" * (len(others) > 4))
-    texts = [at for cells in body for at in kept if not _is_value(cells[at], point)] if len(kept) < 20_000 else []
-    preamble = rows[start][0] + header
-    return Dialect(separator, point, preamble, headings, named, kept, length, max(texts, default=-1), understood)
+    texts = [at for cells in body for at in kept if not notation.is_value(cells[at])] if len(kept) < 20_000 else []
+    guessed = named and not sure and bool(body) and all(notation.is_value(cells[0]) for cells in body)
+    preamble, last_text = rows[start][0] + header, max(texts, default=-1)
+    return Dialect(separator, notation, preamble, headings, named, kept, length, last_text, understood, guessed)
 
 
 def _separator(lines: list[str]) -> str:
     filled = [re.sub(r'"[^"]*"', "", line) for line in lines if line.strip() and not line.startswith("#")]
+    filled = filled[len(filled) // 3 :]  # past any title
     for separator in "\t;,":
         # Names may hold any of these, but not as often in every line as separators come.
         counts = Counter(line.count(separator) for line in filled)
         count, lines_with_it = max(((n, seen) for n, seen in counts.items() if n), key=lambda x: x[1], default=(0, 0))
-        if 2 * lines_with_it >= len(filled) and count:
-            last = [line.rsplit(separator, 1)[-1] for line in filled]
-            if separator != ";" or any(cell.count(",") < 2 for cell in last):
-                return separator
+        if 2 * lines_with_it >= len(filled) and count and _parts_numbers(filled, separator):
+            return separator
     return next((mark for mark in "\t;," if filled and all(mark in line for line in filled)), " ")
 
 
-def _is_remark(cells: list[str]) -> bool:
-    return cells[0].startswith("#") or sum(bool(cell.strip()) for cell in cells) < 2
+def _parts_numbers(lines: list[str], separator: str) -> bool:
+    """Whether a semicolon is more than part of a lineage in a table with commas."""
+    if separator != ";":
+        return True
+    cells = [cell for line in lines for cell in line.split(";", 50)[1:50]]
+    return any(Notation(point).value(cell) is not None for point in ".," for cell in cells)
 
 
-def _point(cells: list[str], separator: str) -> str:
-    commas = [cell.strip() for cell in cells if "," in cell and number(cell, ",") is not None]
-    if separator == ";":
-        return "." if not commas and any("." in cell and number(cell, ".") is not None for cell in cells) else ","
-    # 1,234 may be a thousand and more. It is refused as text, unless another cell shows the comma to be a point.
-    return "," if any(not re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", cell) for cell in commas) else "."
+def _filled(cells: list[str]) -> int:
+    return sum(map(bool, map(str.strip, cells)))
 
 
-def _is_header(cells: list[str], point: str, by_corner: bool) -> bool:
-    texts = sum(number(cell, point) is None for cell in cells[1:])
-    return 2 * texts >= len(cells) - 1 or (by_corner and bool(_CORNER.fullmatch(cells[0].strip())))
+def _extent(cells: list[str]) -> int:
+    """The number of cells up to the last that is filled."""
+    return next((at for at in range(len(cells), 0, -1) if cells[at - 1].strip()), 0)
 
 
-def _is_value(cell: str, point: str) -> bool:
-    value = number(cell, point)
-    return value is not None and not math.isnan(value)
+def _table_start(rows: list[Row], source: str) -> int:
+    """The place of the header, or of the first values, after titles and comments."""
+    width = max((_filled(cells) for _, cells in rows[len(rows) // 2 :] if not cells[0].startswith("#")), default=0)
+    start = None
+    for at, (_, cells) in enumerate(rows):
+        filled, lone_heading = _filled(cells), width == len(cells) == 2 and not cells[0].strip()
+        if cells[0].startswith("#") or (filled < 2 and not lone_heading):
+            continue
+        texts = sum(Notation().value(cell) is None and Notation(",").value(cell) is None for cell in cells[:100])
+        if filled >= width - 1 and filled > 2 - (width < 4):
+            # Shorter lines are a title only above a plain header. Above values, they are rows that lack some.
+            return at if start is None or 2 * texts > min(filled, 100) else start
+        start = at if start is None else start
+    if start is None:
+        raise InputError(f"{source}: there is no table here. Expected rows of a name followed by numbers.")
+    return start
 
 
-def _are_values(cells: list[str], point: str) -> bool:
-    """Whether a first column holds abundances. Names that are numbers are whole and distinct."""
-    if not all(_is_value(cell, point) for cell in cells):
+def _is_header(cells: list[str], notation: Notation, by_corner: bool) -> bool:
+    named = [cell for cell in cells[1:] if cell.strip()]
+    texts = sum(notation.value(cell) is None and not notation.doubt(cell) for cell in named)
+    return 2 * texts >= max(len(named), 1) or (by_corner and bool(_CORNER.fullmatch(cells[0].strip())))
+
+
+def _is_series(cells: list[str]) -> bool:
+    """Whether a row is whole numbers that rise, as days or the numbers of samples do."""
+    if not all(cell.strip().isdecimal() and len(cell) < 20 for cell in cells[1:]):
         return False
-    return 4 * len(set(cells)) <= 3 * len(cells) or any((number(cell, point) or 0) % 1 for cell in cells)
+    steps = [int(b) - int(a) for a, b in pairwise(cells[1:])]
+    return (len(steps) >= 5 and min(steps) > 0) or (len(steps) >= 3 and set(steps) == {1})
+
+
+def _are_values(cells: list[str], headings: list[str], notation: Notation) -> bool:
+    """Whether a first column holds abundances. Names that are numbers are whole, distinct, and headed otherwise."""
+    values = [notation.value(cell) or 0 for cell in cells if notation.is_value(cell)]
+    if not values or any(notation.value(cell) is None for cell in cells):
+        return False
+    stems = [re.sub(r"\d+", "0", heading) for heading in headings[:3]]
+    like_the_rest = bool(stems[0]) and len(set(stems)) == 1
+    return like_the_rest or 4 * len(set(values)) <= 3 * len(values) or any(value % 1 for value in values)
 
 
 def _choose_columns(
@@ -140,8 +221,10 @@ def _choose_columns(
         variance = heading.endswith("-var") and heading.removesuffix("-var") in present
         if at == length or variance or _ANNOTATION.fullmatch(heading):
             skipped.add(at)
+        if heading.lower() == "end" and at and headings[at - 1].lower() == "start":  # apart, they may be times
+            skipped |= {at - 1, at}
     others = [headings[at] or f"column {at + 1}" for at in sorted(skipped)]
-    blank = {at for at, heading in enumerate(headings) if not heading and body and not any(c[at] for c in body)}
+    blank = {at for at, name in enumerate(headings) if not name and body and not any(c[at].strip() for c in body)}
     end = len(headings)
     while end - 1 in blank:  # each line ends in a separator
         end -= 1

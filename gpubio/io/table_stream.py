@@ -1,6 +1,7 @@
 """What every reader of abundance tables gives, and the rules for missing values and repeated names."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,11 +10,13 @@ from typing import Any, Literal, NamedTuple, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from gpubio import limits
 from gpubio.errors import InputError, UsageError
 
 log = logging.getLogger(__name__)
 Missing = Literal["error", "zero", "drop"]
 PIECE_CELLS = 1 << 18
+_TOTAL = re.compile(r"(grand |row |column )?(totals?|sums?|summe|gesamt|mean|average):?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -89,19 +92,25 @@ def as_genes(stream: Stream, layout: Layout) -> Stream:
     """The stream with a row for each gene, no missing value, and no repeated name."""
     columns, pieces = stream.columns, stream.pieces
     if layout.samples_in_rows:
-        whole = list(pieces)
+        whole, size = [], 0
+        for piece in pieces:
+            whole.append(piece)
+            limits.check_memory(size := size + 2 * piece.values.nbytes, f"{stream.name}: turning the table")
         columns = [name for piece in whole for name in piece.names]
         pieces = cut(stream.columns, np.concatenate([piece.values for piece in whole]).T) if whole else iter(())
         stream.understood.append("samples in rows")
     samples = Distinct()
     columns = samples.rename(columns)
     samples.warn(stream.name, "sample")
+    _warn_of_totals(stream.name, columns[:1] + columns[-1:], "sample")
     return Stream(stream.name, columns, _cleaned(stream.name, columns, pieces, layout.missing), stream.understood)
 
 
 def _cleaned(source: str, samples: list[str], pieces: Iterator[Piece], missing: Missing) -> Iterator[Piece]:
-    genes, affected = Distinct(), 0
+    genes, affected, count, last = Distinct(), 0, 0, list[str]()
     for names, values, lengths in pieces:
+        limits.GENES.check(count := count + len(names), source)
+        last = (last + names[-3:])[-3:]
         check_cells(values, missing, describe_cell(source, names, samples))
         if missing != "error" and (gaps := np.isnan(values).any(axis=1)).any():
             affected += int(gaps.sum())
@@ -112,9 +121,15 @@ def _cleaned(source: str, samples: list[str], pieces: Iterator[Piece], missing: 
                 values, lengths = values[~gaps], None if lengths is None else lengths[~gaps]
         yield Piece(genes.rename(names), values, lengths)
     genes.warn(source, "gene")
+    _warn_of_totals(source, last, "gene")
     if affected:
         fate = "are read as 0 there" if missing == "zero" else "are left out"
         log.warning(f"{source}: genes with missing values {fate}: {affected:,}.")
+
+
+def _warn_of_totals(source: str, names: list[str], kind: str) -> None:
+    if total := next(filter(_TOTAL.fullmatch, names), None):
+        log.warning(f'{source}: "{total}" is read as a {kind}. If it sums up the others, leave it out.')
 
 
 def describe_cell(source: str, genes: Sequence[str], samples: Sequence[str]) -> Callable[[int, int], str]:

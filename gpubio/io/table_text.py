@@ -3,39 +3,31 @@
 import logging
 import re
 from collections.abc import Iterator
-from itertools import chain
 from typing import Any
 
 import numpy as np
 from gpubio_kernels.cpu.coabundance.text import parse_lines
 
 from gpubio.errors import InputError
+from gpubio.io.delimited import restored
 from gpubio.io.source import decode
-from gpubio.io.table_dialect import Dialect, number, sniff, split
+from gpubio.io.table_dialect import Dialect, check_quotes, open_text, split
 from gpubio.io.table_stream import Layout, Piece, Stream, check_cells, rows_per_piece
 
 log = logging.getLogger(__name__)
-_TRIAL_LINES = 40
-_TRIAL_BYTES = 1 << 18
 
 
 def read_text(blocks: Iterator[bytes], source: str, layout: Layout) -> Stream:
     """`blocks` are as `Source.blocks` gives them."""
-    start = b""
-    for block in blocks:
-        start += block
-        if start.count(b"\n") > _TRIAL_LINES:
-            break
-    lines = start.split(b"\n", _TRIAL_LINES)[:-1]
-    sizes = np.cumsum([len(line) for line in lines])
-    dialect = sniff([decode(line) for line in lines[: 8 + np.searchsorted(sizes, _TRIAL_BYTES)]], layout, source)
+    dialect, body = open_text(blocks, source, layout)
+    if dialect.numbers_as_names:
+        log.warning(f"{source}: the first column has distinct whole numbers, so it is read as names and not as values.")
     if not layout.samples_in_rows and re.match(r"#?sample", dialect.headings[0], re.IGNORECASE):
         log.warning(
             f'{source}: the first column is "{dialect.headings[0]}". If rows are samples, use --samples-in-rows.'
         )
     kind = "gene" if layout.samples_in_rows else "sample"
     columns = [dialect.headings[at] or f"{kind}{index}" for index, at in enumerate(dialect.kept)]
-    body = chain([start.split(b"\n", dialect.preamble)[-1]], blocks)
     return Stream(source, columns, _Reader(dialect, source, layout).pieces(body), dialect.understood)
 
 
@@ -45,6 +37,10 @@ class _Reader:
         self._fields = dialect.kept + ([] if dialect.length is None else [dialect.length])
         self._targets = np.full(len(dialect.headings), -1)
         self._targets[self._fields] = range(len(self._fields))
+        # Columns that were empty in the first rows must stay so.
+        used = {*self._fields, *layout.skipped(dialect.headings, source), 0}
+        self._spare = [at for at, heading in enumerate(dialect.headings) if not heading and at not in used]
+        self._targets[self._spare] = len(self._fields) + np.arange(len(self._spare))
         self._line, self._rows = dialect.preamble + 1, 0
 
     def pieces(self, blocks: Iterator[bytes]) -> Iterator[Piece]:
@@ -57,9 +53,9 @@ class _Reader:
                 yield piece
 
     def _piece(self, text: bytes, at: int) -> tuple[Piece, int]:
-        dialect, room = self._dialect, rows_per_piece(len(self._fields))
-        values, spans = np.empty((room, len(self._fields))), np.empty((room, 2), np.int64)
-        marks = ord(dialect.separator), ord(dialect.point)
+        dialect, room = self._dialect, rows_per_piece(len(self._fields) + len(self._spare))
+        values, spans = np.empty((room, len(self._fields) + len(self._spare))), np.empty((room, 2), np.int64)
+        marks = ord(dialect.separator), ord(dialect.notation.point)
         names: list[str] = []
         lines: list[int] = []
         while at < len(text) and len(names) < room:
@@ -70,7 +66,9 @@ class _Reader:
             if at < len(text) and len(names) < room:
                 end = text.index(b"\n", at)
                 cells = split(decode(text[at:end]), dialect.separator)
-                if any(cell.strip() for cell in cells):
+                filled = sum(bool(cell.strip()) for cell in cells)
+                if filled and not (cells[0].startswith("#") and (filled < 2 or text[at + 1 : at + 2] == b" ")):
+                    check_quotes(cells, self._source, self._line)
                     values[len(names)] = self._values(cells)
                     names.append(cells[0].strip())
                     lines.append(self._line)
@@ -80,8 +78,13 @@ class _Reader:
             names = [f"{kind}{self._rows + index}" for index in range(len(names))]
         elif "" in names:
             raise InputError.at(self._source, lines[names.index("")], "the row has values but no name.")
+        elif "'" in "".join(names):
+            names = [restored(name, dialect.separator) for name in names]
         self._rows += len(names)
         values, width = values[: len(names)], len(dialect.kept)
+        for row, spare in np.argwhere(~np.isnan(values[:, len(self._fields) :]))[:1].tolist():
+            place = self._place(lines[row], names[row], self._spare[spare])
+            raise InputError(f"{place}: the row has a value in a column that has no heading, and is empty at first.")
         check_cells(
             values[:, :width], self._layout.missing, lambda i, j: self._place(lines[i], names[i], dialect.kept[j])
         )
@@ -98,12 +101,12 @@ class _Reader:
         if len(cells) < used or any(cell.strip() for cell in cells[width:]):
             place = self._place(self._line, cells[0], min(len(cells), width - 1))
             raise InputError(f"{place}: the row has {len(cells):,} fields, but the table has {width:,} columns.")
-        values = [number(cells[field], dialect.point) for field in self._fields]
+        fields = self._fields + self._spare
+        values = [dialect.notation.value(cells[field]) if field < len(cells) else np.nan for field in fields]
         if None in values:
-            field = self._fields[values.index(None)]
+            field = fields[values.index(None)]
             span = f"{field + 1}-{dialect.last_text + 1}" if dialect.last_text > field else f"{field + 1}"
-            raise InputError(
-                f'{self._place(self._line, cells[0], field)}: "{cells[field][:60]}" is not a number. '
-                f"Columns that are not abundances can be left out, as with --skip-columns {span}."
-            )
+            advice = f"Columns that are not abundances can be left out, as with --skip-columns {span}."
+            place, cell = self._place(self._line, cells[0], field), cells[field]
+            raise InputError(f'{place}: "{cell[:60]}" is not a number. {dialect.notation.doubt(cell) or advice}')
         return values

@@ -16,7 +16,7 @@ from gpubio.io import alignment_store
 from gpubio.io.alignment_store import ALIGNMENT
 from gpubio.io.letters import ALIGNED, BLANKS, GIVEN, Record, checked_line, letters_of
 from gpubio.io.output import check_outputs
-from gpubio.io.packing import MAX_CHUNK_ROWS, Packer, alphabet_named, chunk_rows, unpack
+from gpubio.io.packing import Packer, alphabet_named, chunk_rows, unpack
 from gpubio.io.records import read_data_sets
 from gpubio.io.source import PathLike, Source
 from gpubio.io.store import create_store, is_store
@@ -25,7 +25,6 @@ from gpubio.io.store_arrays import read_rows, write_names
 if TYPE_CHECKING:
     from Bio.Align import MultipleSeqAlignment
 
-__all__ = ["MAX_CHUNK_ROWS"]
 _SHOWN_SITES = 60
 _UNCOMPRESSED_BYTES = 1 << 28  # that an alignment may hold in memory; further chunks are compressed
 
@@ -139,7 +138,8 @@ def alignment(source: Any, alphabet: str | None = None) -> Alignment:
     if isinstance(source, Alignment):
         return _of_alphabet(source, alphabet)
     if not isinstance(source, str | os.PathLike):
-        return _in_memory(_rows_of(source), {"name": GIVEN}, alphabet)
+        own = getattr(source, "alphabet", None)  # as `gpubio.align` gives
+        return _in_memory(_rows_of(source), {"name": GIVEN}, alphabet or (own if isinstance(own, str) else None))
     first, *others = islice(read_alignments(source, alphabet), 2)
     if others:
         raise InputError(f"{source}: the file holds several data sets. Read them with gpubio.read_alignments.")

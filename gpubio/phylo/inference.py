@@ -106,7 +106,7 @@ def read_data_sets(path: PathLike, alphabet: str | None = None) -> Iterator[Alig
         yield _stored_matrix(path) if of_distances else alignments.alignment(path, alphabet)
         return
     with Source(path) as source:
-        if format_of(source) or not matrix_text.is_matrix(source.first_line()):
+        if format_of(source) or not matrix_text.holds_matrix(source):
             yield from alignments.alignments_in(source, alphabet)
         else:
             yield from (_held_matrix(*matrix, source.name) for matrix in matrix_text.read_matrices(source))

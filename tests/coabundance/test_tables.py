@@ -14,7 +14,6 @@ import gpubio
 from gpubio import InputError, UsageError
 from gpubio.coabundance import reading
 from gpubio.io import table_stream
-from gpubio.io.table_formats import looks_like_table
 from tests.coabundance.samples import as_text, community
 
 VALUES = np.array([[1.5, 0, 3, 4], [0, 2.25, 7, 1e-7], [10, 20, 30, 45]])
@@ -155,7 +154,7 @@ BAD = {
     CLEAN.split("\n")[0]: "no genes",
     "": "there is no table here",
     ">gene\nACGT\n": "there is no table here",
-    b"\0\1\2": "this is not a table",
+    b"\0\1\2": "expected text, but byte 1 is zero",
     biom(data=[[0, 9, 1]]): "cells lie outside the table",
     biom()[:-9]: "cannot be read as a BIOM table",
     gzip.compress(CLEAN.encode())[:-9]: "truncated",
@@ -239,8 +238,3 @@ def test_normalisation():
         table.normalise(gene_lengths={"gene0": 5})
     with pytest.raises(InputError, match=r"gene 1, sample 1: -1\.5 is negative"):
         gpubio.read_table(-VALUES).normalise(depth=True)
-
-
-def test_tables_are_told_from_sequences():
-    assert all(looks_like_table(text.encode()) for text in (CLEAN, SAME["csv"], SAME["all quoted"], biom()))
-    assert not any(map(looks_like_table, [b">a 1,2,3\nACGT\n", b" 2 4\na         ACGT\nb         ACGA\n"]))
