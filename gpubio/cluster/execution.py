@@ -58,6 +58,11 @@ class Execution:
 
 def parallelism() -> int:
     """How many tasks would run at once if a graph were computed now. Plans cut their work at least this fine."""
+    return cluster_threads() or int(dask.config.get("num_workers", None) or dask.system.CPU_COUNT)
+
+
+def cluster_threads() -> int:
+    """The threads of the cluster that a graph would run on now, or 0 if it would run here."""
     if threads := dask.config.get("gpubio.cluster-threads", None):
         return int(threads)
     if "distributed" in sys.modules and dask.config.get("scheduler", None) in ("dask.distributed", "distributed"):
@@ -65,7 +70,7 @@ def parallelism() -> int:
             client = sys.modules["distributed"].get_client()
             if client.status == "running" and not client.asynchronous and (threads := sum(client.nthreads().values())):
                 return int(threads)
-    return int(dask.config.get("num_workers", None) or dask.system.CPU_COUNT)
+    return 0
 
 
 def _signed(label: str) -> str:
