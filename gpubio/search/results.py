@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from dask.typing import Key
 
 from gpubio.cluster.lazy import Lazy
+from gpubio.display import card
 from gpubio.errors import UsageError
 from gpubio.io.output import open_output, reporting_write_errors
 from gpubio.io.source import PathLike
@@ -27,6 +28,10 @@ _TEXT_FORMATS = {
 }
 
 
+def _facts(inputs: Inputs) -> dict[str, object]:
+    return {"as": inputs.mode, "profiles": len(inputs.profiles), "sequences": inputs.sequence_count}
+
+
 class SearchResults:
     """The outcome of a search: `hits` and `domains` as data frames, and HMMER's files through `write`."""
 
@@ -36,6 +41,10 @@ class SearchResults:
     def __repr__(self) -> str:
         hits, domains = (int(rows["reported"].sum()) for rows in (self._ranking.hits, self._ranking.domains))
         return f"<SearchResults: {hits:,} hits, {domains:,} domains>"
+
+    def _repr_html_(self) -> str:
+        facts = _facts(self._ranking.inputs) | {"hits": len(self.hits)}
+        return card("Search results", facts, self.hits[["profile", "sequence", "evalue", "score", "domains"]])
 
     @cached_property
     def hits(self) -> "pd.DataFrame":
@@ -87,6 +96,9 @@ class LazyTable(Lazy["pd.DataFrame"]):
     def __repr__(self) -> str:
         return f"<LazyTable, not computed: {', '.join(self.columns)}>"
 
+    def _repr_html_(self) -> str:
+        return card("Table, not computed", {"first columns": ", ".join(self.columns[:10]), "to run it": ".compute()"})
+
     def to_pandas(self) -> "pd.DataFrame":
         """Compute the table."""
         return self.compute()
@@ -105,6 +117,9 @@ class Search(Lazy[SearchResults]):
     def __repr__(self) -> str:
         mode, profiles, sequences = self._inputs.mode, len(self._inputs.profiles), self._inputs.sequence_count
         return f"<Search, not computed: {mode} of {profiles:,} profiles and {sequences:,} sequences>"
+
+    def _repr_html_(self) -> str:
+        return card("Search, not computed", _facts(self._inputs) | {"to run it": ".compute()"})
 
     @property
     def hits(self) -> LazyTable:
