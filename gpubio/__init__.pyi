@@ -1,5 +1,6 @@
 # The whole public API. Type checkers read this list, and so does __init__.py.
 
+from . import flow as flow
 from . import plot as plot
 from .cluster.chunks import map_chunks as map_chunks
 from .cluster.connection import connect as connect

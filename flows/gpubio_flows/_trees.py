@@ -1,0 +1,55 @@
+"""The steps from sequences to a tree."""
+
+from itertools import chain
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
+
+import gpubio
+from gpubio import flow
+
+
+class TreeSettings(flow.Settings):
+    preset: Literal["default", "accurate", "clustalw"] = "default"
+    """How to align: default, accurate or clustalw."""
+    model: str = "auto"
+    """The distance, as in gpubio dnadist. auto is f84 for DNA, and poisson for protein."""
+    gamma: float | None = None
+    """The shape of a gamma distribution of rates among sites."""
+    ttratio: float | None = None
+    """For f84 and kimura on DNA: transitions for each transversion, 2 by default."""
+    deletion: Literal["pairwise", "complete"] = "pairwise"
+    """Compare each pair at the sites that both have (pairwise), or that all have (complete)."""
+    method: Literal["nj", "upgma"] = "nj"
+    """nj for neighbour joining, or upgma."""
+    bootstrap: NonNegativeInt = 100
+    """How many resampled trees give the branches their support."""
+    seed: int = Field(1, ge=0, lt=2**31)
+    """For resampling."""
+    midpoint: bool = True
+    """Root a neighbour-joining tree halfway along its longest path."""
+    replace_undefined: NonNegativeFloat | None = None
+    """A distance for pairs that have none. Without it, such a pair fails the run."""
+
+    @model_validator(mode="after")
+    def _is_a_model(self) -> Self:
+        self.distance_model()
+        return self
+
+    def distance_model(self) -> gpubio.DistanceModel:
+        return gpubio.DistanceModel(self.model, gamma=self.gamma, ttratio=self.ttratio, deletion=self.deletion)
+
+    def recipe(self) -> dict[str, Any]:
+        """The arguments of `gpubio.tree`."""
+        options = self.model_dump(include={"method", "bootstrap", "seed", "replace_undefined"})
+        return options | {"model": self.distance_model(), "midpoint": self.midpoint and self.method == "nj"}
+
+
+def align(step: flow.Step, paths: list[Path], preset: str, alphabet: str | None = None) -> None:
+    sequences = paths[0] if len(paths) == 1 else chain.from_iterable(map(gpubio.read_sequences, paths))
+    gpubio.align(sequences, preset=preset, alphabet=alphabet, **step.placement).write(step.folder / "aligned.afa")
+
+
+def build_tree(step: flow.Step, aligned: Path, recipe: dict[str, Any]) -> None:
+    gpubio.tree(gpubio.alignment(aligned), **recipe, **step.placement).compute().write(step.folder / "tree.nwk")

@@ -1,0 +1,113 @@
+"""Collect a family's domains from proteomes, align them, and build their tree."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pydantic import Field
+
+import gpubio
+from gpubio import flow
+from gpubio_flows import _examples
+from gpubio_flows._search import Search, SearchSettings
+from gpubio_flows._shared import labelled, load, save
+from gpubio_flows._trees import TreeSettings, align, build_tree
+
+_FAMILIES_DRAWN = 10
+_MEMBER = ["name", "proteome", "sequence", "env_from", "env_to", "coverage", "score", "i_evalue", "c_evalue"]
+
+
+class Settings(TreeSettings, SearchSettings):
+    min_coverage: float = Field(0.5, ge=0, le=1)
+    """The least share of its profile that a domain must span. Each profile is a family."""
+
+
+def run(settings: Settings, run: flow.Run) -> None:
+    search = Search.of(settings, run)
+    pieces = {
+        label: run.step(f"cut domains from {label}", cut, path, search.found[label] / "domains.json")
+        for label, path in labelled(settings.proteomes).items()
+    }
+    chosen = run.step("choose members", choose, search, pieces, settings.min_coverage)
+    run.publish(chosen / "members.tsv")
+    families = load(chosen / "families.json")
+    run.report.facts({"proteomes": len(pieces), "families": len(families), "members": families.members.sum()})
+    run.report.table(families.drop(columns="file"))
+
+    for place, (family, members, _, file) in enumerate(families.query("members > 0").itertuples(index=False)):
+        run.publish(chosen / f"{file}.faa")
+        if members < 3:
+            flow.log.warning(f"{family} has too few members for a tree: {members}.")
+            continue
+        aligned = run.step(f"align {family}", align, [chosen / f"{file}.faa"], settings.preset, "protein")
+        tree = run.step(f"tree of {family}", build_tree, aligned / "aligned.afa", settings.recipe())
+        run.publish(aligned / "aligned.afa", f"{file}.afa")
+        run.publish(tree / "tree.nwk", f"{file}.nwk")
+        if place < _FAMILIES_DRAWN:
+            homes = load(chosen / f"{file}.json").set_index("name").proteome.to_dict()
+            _describe(run.report, family, aligned / "aligned.afa", tree / "tree.nwk", homes)
+
+
+def _describe(report: flow.Report, family: str, aligned: Path, tree: Path, homes: dict[str, str]) -> None:
+    report.heading(family)
+    report.figure("Tree, coloured by proteome", lambda: gpubio.plot.tree(tree, groups=homes))
+    report.figure("Alignment", lambda: gpubio.plot.alignment(aligned))
+
+
+def cut(step: flow.Step, proteome: Path, domains: Path) -> None:
+    """The residues of every envelope, whatever its E-value, since that changes as proteomes are added."""
+    spans = defaultdict(list)
+    for name, start, end in load(domains)[["sequence", "env_from", "env_to"]].itertuples(index=False):
+        spans[name].append((start, end))
+    residues, uses = dict[str, str](), Counter[str]()
+    for record in gpubio.read_sequences(proteome):
+        uses[record.id] += 1
+        if record.id in spans and uses[record.id] > 1:
+            raise gpubio.InputError(f'{proteome}: several proteins are named "{record.id}". Give each its own name.')
+        for start, end in spans.get(record.id, ()):
+            residues[f"{record.id}/{start}-{end}"] = str(record.seq[start - 1 : end]).rstrip("*")
+    (step.folder / "residues.json").write_text(json.dumps(residues))
+
+
+def choose(step: flow.Step, search: Search, pieces: dict[str, Path], min_coverage: float) -> None:
+    tables = []
+    for label, _, domains in search.results():
+        residues = json.loads((pieces[label] / "residues.json").read_text())
+        domains["coverage"] = (domains.hmm_to - domains.hmm_from + 1) / domains.profile_length
+        domains = domains[domains.coverage >= min_coverage]
+        spans = [f"{row.sequence}/{row.env_from}-{row.env_to}" for row in domains.itertuples()]
+        prefix = re.sub(r"\s", "_", label)  # a FASTA name ends at a blank
+        domains = domains.assign(name=[f"{prefix}|{span}" for span in spans], residues=[residues[x] for x in spans])
+        tables.append(domains.drop_duplicates(["profile", "name"]))
+    members = pd.concat(tables).rename(columns={"profile": "family"})
+    flow.write_table(members[["family", *_MEMBER]], step.folder / "members.tsv")
+
+    by_family, files, rows = dict(list(members.groupby("family"))), _file_names(search.profiles), []
+    for family, file in files.items():
+        own = by_family.get(family, members[:0])
+        rows.append((family, len(own), own.proteome.nunique(), file))
+        if len(own):
+            fasta = "".join(f">{name}\n{text}\n" for name, text in zip(own["name"], own.residues, strict=True))
+            (step.folder / f"{file}.faa").write_text(fasta, encoding="utf-8", errors="replace")
+            save(own[["name", "proteome"]], step.folder / f"{file}.json")
+    families = pd.DataFrame(rows, columns=["family", "members", "proteomes", "file"])
+    save(families.sort_values("members", ascending=False, kind="stable"), step.folder / "families.json")
+
+
+def _file_names(families: list[str]) -> dict[str, str]:
+    """Names that any file system takes, and tells apart."""
+    files, taken = {}, {"families"}
+    for family in families:
+        name = re.sub(r"[^A-Za-z0-9_.-]|^[.-]", "_", family)[:100]
+        while name.lower() in taken:
+            name += f"_{len(files) + 1}"
+        files[family] = name
+        taken.add(name.lower())
+    return files
+
+
+def example(folder: Path) -> dict[str, Any]:
+    return _examples.profiles_and_proteomes(folder, ("KR", "LuxC"))

@@ -1,0 +1,196 @@
+"""Compare new genomes with all earlier ones, and report the clusters within a number of SNPs."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import pandas as pd
+from Bio.Seq import Seq
+from Bio.SeqRecord import SeqRecord
+from numpy.typing import NDArray
+from pydantic import Field, NonNegativeInt
+
+import gpubio
+from gpubio import flow
+from gpubio_flows import _examples
+from gpubio_flows._shared import FASTA, labelled, load, save
+
+Pairs = NDArray[np.int32]  # a row for each: the earlier genome's place, the later one's, and their SNPs
+_CLUSTERS_DRAWN, _MEMBERS_DRAWN, _PAIRS_AT_ONCE = 6, 15, 1 << 20
+
+
+class Settings(flow.Settings):
+    genomes: Annotated[list[Path], flow.files(*FASTA, ".fna", ".afa", ".aln", ".phy", ".nex", ".sto")]
+    """Genomes aligned to one reference, any number to a file: a folder, a pattern, a file, or a list of these."""
+    max_snps: NonNegativeInt
+    """Genomes that differ at no more sites than this are linked, and a chain of links is a cluster."""
+    max_missing: float = Field(0.5, ge=0, lt=1)
+    """Leave out a genome with a greater share of sites that are not A, C, G or T, since it is close to everything."""
+
+
+def run(settings: Settings, run: flow.Run) -> None:
+    files = labelled(settings.genomes)
+    surveys = {label: run.step(f"read {label}", survey, path) for label, path in files.items()}
+    roster = run.step("list the genomes", enrol, surveys, files, settings.max_missing) / "genomes.json"
+    linked = run.step("compare", compare, roster, files, settings.max_snps)
+    clustered = run.step("cluster", cluster, roster, linked / "pairs.npy")
+    for name in ("genomes.tsv", "clusters.tsv", "pairs.tsv"):
+        run.publish(clustered / name)
+
+    genomes, clusters = load(clustered / "genomes.json"), load(clustered / "clusters.json")
+    seen = run.previous / "seen.json" if run.previous else None
+    new = genomes[~genomes.digest.isin(json.loads(seen.read_text()) if seen and seen.exists() else [])]
+    new = new.drop(columns="digest").sort_values("cluster_size", ascending=False, kind="stable")
+    flow.write_table(new, run.folder / "new.tsv")
+    (run.folder / "seen.json").write_text(json.dumps(genomes.digest.tolist()))
+    alerts = int((new.cluster_size > 1).sum())
+    flow.log.info(f"new genomes: {len(new):,}, of which in clusters: {alerts:,}")
+
+    run.report.facts(
+        {
+            "new genomes": len(new),
+            "new in clusters": alerts,
+            "all genomes": len(genomes),
+            f"clusters within {settings.max_snps:,} SNPs": len(clusters),
+            "left out": (~genomes.compared).sum(),
+        }
+    )
+    run.report.heading("New since the last run")
+    run.report.table(new.drop(columns="compared"))
+    run.report.heading("Clusters")
+    clusters["new"] = clusters.cluster.map(new.cluster.value_counts()).fillna(0).astype(int)
+    run.report.table(clusters.sort_values(["new", "genomes"], ascending=False, kind="stable"))
+    members = genomes[genomes.cluster_size > 1]
+    latest = members.cluster[::-1].drop_duplicates().head(_CLUSTERS_DRAWN)
+    members = members[members.cluster.isin(latest)].groupby("cluster").tail(_MEMBERS_DRAWN)
+    if len(members):
+        homes = {label: files[label] for label in members.file}
+        _draw(run, run.step("look closer", look_closer, members.genome.tolist(), homes), members)
+
+
+def _draw(run: flow.Run, folder: Path, members: pd.DataFrame) -> None:
+    matrix, groups = gpubio.read_distances(folder / "snps.zarr"), members.set_index("genome").cluster.to_dict()
+    run.report.heading("The latest clusters")
+    run.report.text(f"Up to {_CLUSTERS_DRAWN} clusters with the last genomes, and up to {_MEMBERS_DRAWN} of each.")
+    run.report.figure("Neighbour joining on SNPs", lambda: gpubio.plot.tree(folder / "tree.nwk", groups=groups))
+    run.report.figure("SNPs between them", lambda: gpubio.plot.heatmap(matrix))
+
+
+def survey(step: flow.Step, path: Path) -> None:
+    """A digest of each genome, by which it is known wherever it moves, and how much of it is missing."""
+    aligned, rows = gpubio.alignment(path), []
+    if aligned.alphabet != "DNA":
+        raise gpubio.InputError(f"{path}: these are proteins, but SNPs are counted in DNA.")
+    for name, bases in aligned.items():
+        letters = bases.encode()
+        digest = hashlib.sha256(f"{name}\n".encode() + letters).hexdigest()[:32]
+        rows.append((name, digest, len(letters), len(letters.translate(None, b"ACGT")) / len(letters)))
+    save(pd.DataFrame(rows, columns=["genome", "digest", "sites", "missing"]), step.folder / "genomes.json")
+
+
+def enrol(step: flow.Step, surveys: dict[str, Path], files: dict[str, Path], max_missing: float) -> None:
+    tables = (load(folder / "genomes.json").assign(file=label) for label, folder in surveys.items())
+    genomes = pd.concat(tables, ignore_index=True)
+    usual = genomes.sites.mode()[0]
+    for row in genomes[genomes.sites != usual].itertuples():
+        cause = f'"{row.genome}" has {row.sites:,} sites, but other genomes have {usual:,}'
+        raise gpubio.InputError(f"{files[row.file]}: {cause}. All must be aligned to one reference.")
+    for row in genomes[genomes.genome.duplicated()].itertuples():
+        first = files[genomes.file[genomes.genome == row.genome].iloc[0]]
+        raise gpubio.InputError(f'{files[row.file]}: the name "{row.genome}" is already used in {first}.')
+    genomes["compared"] = genomes.missing <= max_missing
+    if poor := genomes.genome[~genomes.compared].tolist():
+        names = ", ".join(poor[:3]) + f" and {len(poor) - 3:,} more" * (len(poor) > 3)
+        flow.log.warning(f"left out, with over {max_missing:.0%} of their sites missing: {names}.")
+    save(genomes.drop(columns="sites"), step.folder / "genomes.json")
+
+
+def compare(step: flow.Step, roster: Path, files: dict[str, Path], max_snps: int) -> None:
+    """Links between genomes that were compared before are kept: a SNP count depends on its two genomes alone."""
+    genomes = load(roster).query("compared")
+    found, known = [np.empty((0, 3), np.int32)], list[str]()
+    if earlier := step.earlier:
+        before, pairs = load(earlier / "compared.json"), np.load(earlier / "pairs.npy")
+        places = np.full(before.place.max() + 1 if len(before) else 0, -1)
+        places[before.place] = _places(genomes.digest, before.digest)
+        pairs[:, :2], known = places[pairs[:, :2]], before.digest.tolist()
+        found.append(pairs[(pairs[:, :2] >= 0).all(axis=1)])
+    old, new = genomes[genomes.digest.isin(known)], genomes[~genomes.digest.isin(known)]
+    flow.log.info(f"genomes to compare: {len(new):,}, with each other and with {len(old):,} earlier")
+    if len(new):
+        rows = _alignment(new, files)
+        for columns in [None, _alignment(old, files)] if len(old) else [None]:
+            close = gpubio.close_pairs(rows, max_snps, model="snp", against=columns, **step.placement).compute()
+            ends = [_places(genomes.genome, close[side]) for side in ("sequence_a", "sequence_b")]
+            found.append(np.column_stack([*ends, close.distance]).astype(np.int32))
+    pairs = np.concatenate(found)
+    pairs[:, :2].sort(axis=1)
+    np.save(step.folder / "pairs.npy", pairs[np.lexsort((pairs[:, 1], pairs[:, 0]))])
+    save(genomes[["digest"]].reset_index(names="place"), step.folder / "compared.json")
+
+
+def _places(column: pd.Series, values: pd.Series) -> NDArray[np.int64]:
+    """The roster's row for each value, or -1."""
+    return np.append(column.index, -1)[pd.Index(column).get_indexer(values)]
+
+
+def _alignment(genomes: pd.DataFrame, files: dict[str, Path]) -> gpubio.Alignment:
+    return gpubio.alignment(_records(set(genomes.genome), [files[label] for label in genomes.file.unique()]))
+
+
+def _records(names: set[str], paths: list[Path]) -> Iterator[SeqRecord]:
+    for path in paths:
+        yield from (SeqRecord(Seq(bases), name) for name, bases in gpubio.alignment(path).items() if name in names)
+
+
+def cluster(step: flow.Step, roster: Path, links: Path) -> None:
+    """A cluster is named after its first genome, so it keeps its name as later ones join it."""
+    genomes, pairs = load(roster), np.load(links)
+    names, first = genomes.genome.to_numpy(object), _first_of_cluster(len(genomes), pairs)
+    sizes = np.bincount(first)[first]
+    genomes = genomes.assign(cluster=np.where(sizes > 1, names[first], ""), cluster_size=sizes)
+
+    # Each genome's least of SNPs and place, as one number.
+    none, snps = np.iinfo(np.int64).max, pairs[:, 2].astype(np.int64) << 32
+    nearest = np.full(len(genomes), none)
+    for own, other in ((0, 1), (1, 0)):
+        np.minimum.at(nearest, pairs[:, own], snps + pairs[:, other])
+    linked = nearest < none
+    genomes["nearest"] = np.where(linked, names[np.where(linked, nearest & 0xFFFFFFFF, 0)], "")
+    genomes["snps"] = np.where(linked, nearest >> 32, np.nan)
+    genomes = genomes[["genome", "file", "cluster", "cluster_size", "nearest", "snps", "missing", "compared", "digest"]]
+    clusters = genomes[linked].groupby("cluster", sort=False).agg(genomes=("genome", "size"), last=("genome", "last"))
+    clusters = clusters.reset_index().sort_values("genomes", ascending=False, kind="stable")
+
+    parts = np.array_split(pairs, len(pairs) // _PAIRS_AT_ONCE + 1)
+    tables = (pd.DataFrame({"genome_a": names[x[:, 0]], "genome_b": names[x[:, 1]], "snps": x[:, 2]}) for x in parts)
+    flow.write_table(tables, step.folder / "pairs.tsv")
+    flow.write_table(genomes.drop(columns="digest"), step.folder / "genomes.tsv")
+    flow.write_table(clusters, step.folder / "clusters.tsv")
+    save(genomes, step.folder / "genomes.json")
+    save(clusters, step.folder / "clusters.json")
+
+
+def _first_of_cluster(count: int, pairs: Pairs) -> NDArray[np.int64]:
+    """Hang each root under the least root that it is linked to, flatten, and repeat."""
+    first, ends = np.arange(count), pairs[:, :2]
+    while len(ends := ends[ends[:, 0] != ends[:, 1]]):
+        np.minimum.at(first, ends.max(axis=1), ends.min(axis=1))
+        while not np.array_equal(first, first[first]):
+            first = first[first]
+        ends = first[ends]
+    return first
+
+
+def look_closer(step: flow.Step, names: list[str], files: dict[str, Path]) -> None:
+    aligned = gpubio.alignment(_records(set(names), list(files.values())))
+    gpubio.write_distances(aligned, step.folder / "snps.zarr", model="snp", **step.placement)
+    options: dict[str, Any] = {"midpoint": True, "negative_branches": False, "replace_undefined": aligned.sites}
+    gpubio.tree(step.folder / "snps.zarr", **options).compute().write(step.folder / "tree.nwk")
+
+
+def example(folder: Path) -> dict[str, Any]:
+    return _examples.isolates(folder)

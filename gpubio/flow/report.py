@@ -1,0 +1,102 @@
+"""The part of a run's report that its flow writes. Whatever is passed in is shown as text, never as markup."""
+
+import base64
+import io
+import logging
+import math
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from html import escape
+from importlib.util import find_spec
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+log = logging.getLogger(__name__)
+_NO_PLOTS = "plots need matplotlib, which is not installed. In gpubio's folder, run: pip install '.[plot]'"
+_DOTS_PER_INCH, _CSS_INCH, _LONGEST_CELL = 144, 96, 300
+
+
+class Report:
+    """Each method adds to the end of the report."""
+
+    def __init__(self) -> None:
+        self._parts: list[str] = []
+        self._warned = False
+
+    def heading(self, text: str) -> None:
+        self._parts.append(f"<h2>{escape(text)}</h2>")
+
+    def text(self, text: str) -> None:
+        """A paragraph."""
+        self._parts.append(f"<p>{escape(text)}</p>")
+
+    def facts(self, facts: Mapping[str, object]) -> None:
+        """A row of headline values, each under its name."""
+        items = (f"<div><dt>{escape(name)}</dt><dd>{shown(value)}</dd></div>" for name, value in facts.items())
+        self._parts.append(f"<dl>{''.join(items)}</dl>")
+
+    def table(self, table: "pd.DataFrame", *, limit: int = 50) -> None:
+        """The first `limit` rows, without the index."""
+        rows = list(table.head(limit).itertuples(index=False, name=None))
+        self._parts.append(html_table(list(table.columns), rows, len(table)))
+
+    def figure(self, caption: str, draw: Callable[[], "Figure"]) -> None:
+        """The matplotlib figure that ``draw()`` returns. One that cannot be drawn costs a warning, and not the run."""
+        if find_spec("matplotlib") is None:
+            if not self._warned:
+                log.warning(f"the report has no plots: {_NO_PLOTS}")
+            self._warned = True
+            return
+        try:
+            figure, picture = draw(), io.BytesIO()
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Glyph .* missing")
+                figure.savefig(picture, format="png", dpi=_DOTS_PER_INCH)
+        except Exception as error:
+            log.warning(f'the plot "{caption}" cannot be drawn: {error}', exc_info=True)
+            return
+        source = f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
+        width = int.from_bytes(picture.getvalue()[16:20]) * _CSS_INCH // _DOTS_PER_INCH  # from the PNG's header
+        image = f'<img src="{source}" width="{width}" alt="{escape(caption)}">'
+        self._parts.append(f"<figure><figcaption>{escape(caption)}</figcaption>{image}</figure>")
+
+
+class Markup(str):
+    """HTML that is ours, and so is not escaped."""
+
+
+def shown(value: Any) -> str:
+    """A value as HTML."""
+    if isinstance(value, Markup):
+        return value
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, Integral):
+        return f"{int(value):,}"
+    if isinstance(value, Real):
+        return "" if math.isnan(value) else f"{float(value):,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
+    text = "" if value is None else str(value)
+    return escape(text if len(text) <= _LONGEST_CELL else f"{text[: _LONGEST_CELL - 1]}…")
+
+
+def html_table(headings: Sequence[Any], rows: Sequence[Sequence[Any]], total: int | None = None) -> str:
+    """`total` is the number of rows in the table that these start."""
+    if not rows:
+        return '<p class="faint">None.</p>'
+    numeric = [all(map(_is_number, column)) for column in zip(*rows, strict=True)]
+
+    def row(tag: str, cells: Iterable[Any]) -> str:
+        sides = (' class="number"' if number else "" for number in numeric)
+        return "<tr>" + "".join(f"<{tag}{side}>{shown(x)}</{tag}>" for side, x in zip(sides, cells, strict=True))
+
+    body = "\n".join([row("th", headings), *(row("td", cells) for cells in rows)])
+    note = f'<p class="faint">The first {len(rows):,} of {total:,} rows.</p>' if total and total > len(rows) else ""
+    return f'<div class="table"><table>{body}</table></div>{note}'
+
+
+def _is_number(value: Any) -> bool:
+    return value is None or (isinstance(value, Real) and not isinstance(value, bool))
