@@ -5,7 +5,9 @@ import logging
 import os
 import signal
 import sys
+from contextlib import suppress
 from importlib import import_module
+from typing import Any
 
 import click
 
@@ -24,6 +26,9 @@ _COMMANDS = {
     "clustalw": "clustalw",
     "ingest": "stores",
     "info": "stores",
+    "run": "flows",
+    "schedule": "flows",
+    "runs": "flows",
     "scheduler": "cluster",
     "worker": "cluster",
     "cluster": "cluster",
@@ -42,11 +47,21 @@ class _LazyGroup(click.Group):
         command: click.Command = getattr(import_module(f"gpubio.cli.{_COMMANDS[cmd_name]}"), cmd_name)
         return command
 
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # as in `gpubio ... | head`: end quietly, as the signal would have
+            return 128 + signal.SIGPIPE
+
+
+def _say(message: str) -> None:
+    with suppress(OSError):  # nobody is listening, which is no reason to lose the result
+        click.echo(f"gpubio: {message}", err=True)
+
 
 class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        label = "warning: " if record.levelno >= logging.WARNING else ""
-        click.echo(f"gpubio: {label}{record.getMessage()}", err=True)
+        _say(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -70,12 +85,13 @@ def run(arguments: list[str]) -> int:
     except click.Abort:
         return 128 + signal.SIGINT
     except GpubioError as error:
-        click.echo(f"gpubio: error: {error}", err=True)
+        _say(f"error: {error}")
         return 2 if isinstance(error, UsageError) else 1
     except OSError as error:
-        if error.filename is None:
-            raise
-        click.echo(f"gpubio: error: {error.filename}: {error.strerror}.", err=True)
+        _say(f"error: {'' if error.filename is None else f'{error.filename}: '}{error.strerror or error}.")
+        return 1
+    except MemoryError:
+        _say("error: there is not enough memory. Fewer --threads need less.")
         return 1
     finally:
         for logger in loggers:
@@ -87,9 +103,22 @@ def main() -> None:
     # Dask owns the cores. BLAS threads of its own would compete with it, and starting them costs time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A polite kill unwinds like Ctrl-C, so that partial outputs and temporary stores are removed.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for polite in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(polite) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(polite, lambda number, _: sys.exit(128 + number))
+    # Otherwise the next file to be opened would get a closed stream's number, and with it what libraries print.
+    while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(spare)
     # Imports make many objects and no garbage. Collecting among them, and again at exit, costs a tenth of a short run.
     gc.set_threshold(200_000)
     status = run(sys.argv[1:])
+    # Python would complain at exit of what it still cannot write.
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+            status = status or int(stream is sys.stdout)
     gc.freeze()
     sys.exit(status)

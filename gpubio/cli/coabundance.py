@@ -134,8 +134,10 @@ def species(
 ) -> None:
     """Groups of co-abundant genes, of which the large ones are species.
 
-    TABLE has a row for each gene: a store, or TSV, CSV, BIOM, .npy or .xlsx.
+    TABLE has a row for each gene: a store, or TSV, CSV, BIOM, .npy or .xlsx. Repeat a killed command to resume it.
     """
+    import gpubio
+    from gpubio.cluster.checkpoint import saved_steps
     from gpubio.coabundance.canopies import Rules
     from gpubio.coabundance.groups import find_groups
     from gpubio.io.output import check_outputs
@@ -144,5 +146,7 @@ def species(
     rules = Rules.of(threshold, merge, recruit, **others)
     check_outputs([output, profiles, summary], [table, options["gene_lengths"]])
     with execution.active("species"):
-        groups = find_groups(_read(table, **options), rules, execution.placement)
-    groups.write(output, profiles=profiles, summary=summary, canopy=canopy)
+        genes = _read(table, **options)
+        with saved_steps(output, gpubio.__version__, genes._identity, rules) as steps:
+            groups = find_groups(genes, rules, execution.placement, steps)
+            groups.write(output, profiles=profiles, summary=summary, canopy=canopy)

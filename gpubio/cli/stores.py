@@ -15,7 +15,7 @@ from gpubio.cli.coabundance import layout_options
 @click.option(
     "--kind",
     type=click.Choice(["sequences", "profiles", "alignment", "table"]),
-    help="What FILE holds.  [default: profiles or a table if it looks so, and otherwise sequences]",
+    help="What FILE holds.  [default: by its look; FASTA is taken for sequences]",
 )
 @layout_options
 def ingest(file: str, store: str, kind: str | None, **layout: Any) -> None:
@@ -24,8 +24,6 @@ def ingest(file: str, store: str, kind: str | None, **layout: Any) -> None:
     from gpubio.io.output import check_outputs
     from gpubio.io.store import check_replaceable
 
-    if store == "-":
-        raise click.UsageError("a store is a folder, so it cannot go to standard output.")
     check_outputs([store], [file])
     check_replaceable(store)
     kind = kind or _guess_kind(file)
@@ -45,26 +43,29 @@ def ingest(file: str, store: str, kind: str | None, **layout: Any) -> None:
 @click.command()
 @click.argument("store")
 @click.option("--json", "as_json", is_flag=True, help="Print it as JSON.")
-def info(store: str, as_json: bool) -> None:
+@click.option("--verify", is_flag=True, help="Also read every chunk, and test its checksum.")
+def info(store: str, as_json: bool, verify: bool) -> None:
     """Show what a store holds, its format version, and where it came from."""
     from gpubio.io.store import read_stamp
 
+    if verify:
+        from gpubio.io.store_arrays import verify_chunks
+
+        verify_chunks(store)
     click.echo(json.dumps(read_stamp(store), indent=2) if as_json else _describe(store))
 
 
 def _guess_kind(file: str) -> str:
-    from gpubio.io.hmmfile import looks_like_profiles
+    from gpubio.io.kinds import kind_of
     from gpubio.io.source import Source
     from gpubio.io.store import is_store, read_stamp
-    from gpubio.io.table_formats import looks_like_table
 
     if is_store(file):
         return str(read_stamp(file)["kind"])
     if file == "-" or not Path(file).is_file():  # a pipe can be read only once
         return "sequences"
     with Source(file) as source:
-        start = source.read(65536)
-    return "profiles" if looks_like_profiles(start) else "table" if looks_like_table(start) else "sequences"
+        return kind_of(source)
 
 
 def _describe(store: str) -> str:

@@ -7,7 +7,7 @@ Large groups then recruit the genes that are too noisy to reach the threshold.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from dask.task_spec import DataNode, List, Task
 from dask.typing import Key
 from numpy.typing import NDArray
 
+from gpubio.cluster.checkpoint import Steps
 from gpubio.cluster.lazy import Lazy
 from gpubio.cluster.work import Placement
 from gpubio.coabundance.cells import Slab
@@ -77,14 +78,14 @@ class Canopies(NamedTuple):
 
 
 class Clustering:
-    def __init__(self, table: Table, rules: Rules, placement: Placement) -> None:
-        self._table, self._rules, self._placement = table, rules, placement
+    def __init__(self, table: Table, rules: Rules, placement: Placement, steps: Steps) -> None:
+        self._table, self._rules, self._placement, self._steps = table, rules, placement, steps
         # Ranks and logarithms have tamed the largest values already.
         self._checks_roots = rules.root_check and rules.method == "pearson" and "transform" not in table._steps
 
     def run(self) -> Canopies:
-        weighed = self._for_weighing(self._table)
-        weights = np.concatenate(self._map(weighed, np.arange(len(weighed)), _weigh, self._rules.max_top_share))
+        weighing = self._for_weighing(self._table), np.arange(len(self._table)), _weigh, self._rules.max_top_share
+        weights = np.concatenate(self._steps.run("weights", partial(self._map, *weighing)))
         eligible = waiting = np.flatnonzero(weights)
         warn_of_chance(Question(threshold=self._rules.threshold), self._table.shape[1], len(eligible) ** 2 // 2, 10)
         centres: list[Profiles] = []
@@ -128,21 +129,22 @@ class Clustering:
         if self._checks_roots:  # or else a gene that only shares a species' peak could keep it from having a seed
             table, threshold = table._rooted(), threshold - _ROOT_ALLOWANCE
         tiling = self._tiling(table, None, threshold)
-        spans = [
-            slice(span.start, span.stop) for span in (tiling.grid.span(0, i) for i in range(tiling.grid.blocks[0]))
-        ]
-        name = f"seeds-{tiling.token}"
+        grid, name = tiling.grid, f"seeds-{tiling.token}"
+        spans = [slice(span.start, span.stop) for span in (grid.span(0, i) for i in range(grid.blocks[0]))]
         nodes = [DataNode((f"weights-{name}", i), weights[genes[span]]) for i, span in enumerate(spans)]
         inputs, outcome = tiling.inputs() | {node.key: node for node in nodes}, np.zeros((2, len(genes)), np.uint8)
-        for wave, places in groupby(
-            sorted(tiling.places(), key=lambda at: tiling.wave(*at)), lambda at: tiling.wave(*at)
-        ):
-            tasks = {(i, j): tiling.task(i, j, _contest, nodes[i].ref(), nodes[j].ref()) for i, j in places}
-            for place, sides in zip(
-                tasks, _compute(f"{name}-{digest(wave)}", inputs, list(tasks.values())), strict=True
-            ):
-                for index, bits in zip(place, sides, strict=True):
-                    outcome[:, spans[index]] |= np.unpackbits(bits, axis=1, count=len(nodes[index].value))
+
+        def contest(places: list[tuple[int, int]]) -> list[NDArray[np.uint8]]:
+            tasks = [tiling.task(i, j, _contest, nodes[i].ref(), nodes[j].ref()) for i, j in places]
+            bits = np.zeros_like(outcome)
+            for place, sides in zip(places, _compute(f"{name}-{digest(places)}", inputs, tasks), strict=True):
+                for index, packed in zip(place, sides, strict=True):
+                    bits[:, spans[index]] |= np.unpackbits(packed, axis=1, count=len(nodes[index].value))
+            return [bits]
+
+        for places in tiling.waves():
+            step = f"seeds-{digest(tiling.identity, grid.edge, places)}"
+            outcome |= self._steps.run(step, partial(contest, places))[0]
         won, lost = outcome.astype(bool)
         return genes[won & ~lost], genes[won | lost]
 
@@ -151,9 +153,15 @@ class Clustering:
 
     def _gather(self, centres: Profiles, genes: Genes, least: float, least_root: float) -> tuple[Batch, Profiles]:
         tiling = self._tiling(self._as_table(centres), self._table._subset(genes), least)
-        pairs: Batch = found_pairs(tiling).compute()[0]
-        pairs = pairs._replace(b=genes[pairs.b].astype(np.uint32))
-        return self._check_roots(pairs, centres, self._table, least_root)
+
+        def gather() -> list[NDArray[Any]]:
+            pairs: Batch = found_pairs(tiling).compute()[0]
+            pairs = pairs._replace(b=genes[pairs.b].astype(np.uint32))
+            pairs, root_r = self._check_roots(pairs, centres, self._table, least_root)
+            return [*pairs, root_r]
+
+        *pairs, root_r = self._steps.run(f"gather-{digest(tiling.identity, least_root)}", gather)
+        return Batch(*pairs), root_r
 
     def _check_roots(self, pairs: Batch, centres: Profiles, table: Table, least: float) -> tuple[Batch, Profiles]:
         """Drop pairs of a centre and a row of `table` that owe their r to a large value or two that they share.

@@ -7,12 +7,13 @@ import numpy as np
 from dask.task_spec import DataNode, List, Task, TaskRef
 from numpy.typing import NDArray
 
+from gpubio import limits
 from gpubio.cluster.lazy import Lazy
-from gpubio.cluster.work import DeviceChoice
+from gpubio.cluster.work import DeviceChoice, Placement
 from gpubio.coabundance.merging import merges
 from gpubio.coabundance.reading import read_table
 from gpubio.coabundance.tables import Table, digest, in_memory
-from gpubio.coabundance.tiles import Found, Grid, Method, Question, Tiling, placement_of, report_unused
+from gpubio.coabundance.tiles import Found, Grid, Method, Question, Tiling, report_unused
 from gpubio.errors import InputError
 from gpubio.io.pair_files import COLUMNS, NO_PAIRS, Batch
 from gpubio.io.table_formats import numbered
@@ -20,8 +21,6 @@ from gpubio.io.table_formats import numbered
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
-
-_LARGEST_MATRIX = 200_000  # genes
 
 
 def correlate(
@@ -122,7 +121,7 @@ def correlation_matrix(
 
     rows = read_table(table)
     sides = [_varying(rows)] + ([] if against is None else [_varying(_matched(read_table(against), rows))])
-    tiling = Tiling(sides[0], sides[-1], Question.of(method, -1), placement_of(device, workers))
+    tiling = Tiling(sides[0], sides[-1], Question.of(method, -1), Placement(device, workers))
     graph, grid, name = tiling.inputs(), tiling.grid, f"matrix-{tiling.token}"
     for i, j in grid.places():
         task = tiling.task(i, j)
@@ -134,8 +133,7 @@ def correlation_matrix(
 
 
 def _varying(table: Table) -> Table:
-    if len(table) > _LARGEST_MATRIX:
-        raise InputError(f"a whole matrix is for up to {_LARGEST_MATRIX:,} genes, not {len(table):,}. Use correlate.")
+    limits.CORRELATION_MATRIX.check(len(table), table._source["name"], "Use correlate.")
     values = table._values()
     kept = np.flatnonzero(np.ptp(values, axis=1))
     report_unused(len(table) - len(kept), len(table), table._cause_of_unused)
@@ -147,7 +145,7 @@ def _as_matrix(found: Found) -> NDArray[np.float32]:
 
 
 def tiling_of(table: Any, against: Any, question: Question, device: DeviceChoice, workers: Any) -> Tiling:
-    placement, rows = placement_of(device, workers), read_table(table)
+    placement, rows = Placement(device, workers), read_table(table)
     return Tiling(rows, None if against is None else _matched(read_table(against), rows), question, placement)
 
 

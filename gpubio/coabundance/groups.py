@@ -4,16 +4,19 @@ import logging
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import dask.config
 import numpy as np
 
+from gpubio import display
+from gpubio.cluster.checkpoint import Steps
 from gpubio.cluster.work import DeviceChoice, Placement
 from gpubio.coabundance.canopies import Canopies, Clustering, Rules
 from gpubio.coabundance.reading import read_table
 from gpubio.coabundance.tables import Table
-from gpubio.coabundance.tiles import Method, placement_of
+from gpubio.coabundance.tiles import Method
 from gpubio.io.delimited import line, separator_of
 from gpubio.io.output import check_outputs, open_output
 from gpubio.io.source import PathLike
@@ -38,12 +41,18 @@ class Groups:
         self._number, self._r = number[by_group], r[by_group]
         self._genes = [table.genes[row] for row in gene[by_group].tolist()]
         self._sizes, self._profiles, self._samples = sizes[order], canopies.centres[centres[order]], table.samples
+        self._inputs = table._files
 
     def __len__(self) -> int:
         return len(self._names)
 
     def __repr__(self) -> str:
         return f"<{len(self):,} groups of {len(self._genes):,} genes>"
+
+    def _repr_html_(self) -> str:
+        facts = {"groups": len(self), "genes in them": len(self._genes), "samples": len(self._samples)}
+        largest = zip(*self._summary(display.MAX_ROWS), strict=True)
+        return display.card("Co-abundance groups, largest first", facts, dict(zip(_SUMMARY, largest, strict=False)))
 
     @property
     def genes(self) -> "pd.DataFrame":
@@ -67,9 +76,10 @@ class Groups:
 
         return pd.DataFrame(self._summary(), columns=_SUMMARY).set_index("group")
 
-    def _summary(self) -> list[tuple[Any, ...]]:
+    def _summary(self, most: int | None = None) -> list[tuple[Any, ...]]:
         rows, ends = [], np.cumsum(self._sizes).tolist()
-        for name, size, end, profile in zip(self._names, self._sizes.tolist(), ends, self._profiles, strict=True):
+        groups = zip(self._names, self._sizes.tolist(), ends, self._profiles, strict=True)
+        for name, size, end, profile in islice(groups, most):
             r = self._r[end - size : end]
             nearest = self._genes[end - size + int(r.argmax())]
             rows.append((name, size, int((profile > 0).sum()), float(profile.mean()), float(np.median(r)), nearest))
@@ -82,7 +92,7 @@ class Groups:
 
         With `canopy`, genes and profiles have canopy's layout: no headers, and no column of r.
         """
-        check_outputs([path, profiles, summary], [])
+        check_outputs([path, profiles, summary], self._inputs)
         columns = [[self._names[number] for number in self._number.tolist()], self._genes, self._r.tolist()]
         abundances = ((name, *profile.tolist()) for name, profile in zip(self._names, self._profiles, strict=True))
         tables: list[tuple[PathLike | None, Sequence[str], Iterable[Sequence[Any]]]] = [
@@ -96,6 +106,7 @@ class Groups:
                     stream, separator = stack.enter_context(open_output(target)), separator_of(target)
                     stream.writelines(line(row, separator) for row in [header] if header)
                     stream.writelines(line(row, separator) for row in rows)
+                    stream.flush()  # so that none appears unless all can
 
 
 @dataclass(frozen=True)
@@ -106,10 +117,18 @@ class GroupSearch:
     _rules: Rules
     _placement: Placement
 
+    def __repr__(self) -> str:
+        return f"<a search for groups among {len(self._table):,} genes, not yet computed>"
+
+    def _repr_html_(self) -> str:
+        rules = {name.replace("_", " "): value for name, value in vars(self._rules).items()}
+        facts = {"source": self._table._source["name"], "genes": len(self._table)}
+        return display.card("Co-abundance groups, not yet computed", facts | rules)
+
     def compute(self, **settings: Any) -> Groups:
         """Run the search. `settings` are Dask's, such as ``scheduler`` and ``num_workers``."""
         with dask.config.set(settings):
-            return find_groups(self._table, self._rules, self._placement)
+            return find_groups(self._table, self._rules, self._placement, Steps())
 
 
 def species(
@@ -157,12 +176,12 @@ def species(
     {'CAG1': 3, 'CAG2': 2}
     """
     others = {"method": method, "min_genes": min_genes, "root_check": root_check, "max_top_share": max_top_share}
-    rules, placement = Rules.of(threshold, merge, recruit, **others), placement_of(device, workers)
+    rules, placement = Rules.of(threshold, merge, recruit, **others), Placement(device, workers)
     return GroupSearch(read_table(table), rules, placement)
 
 
-def find_groups(table: Table, rules: Rules, placement: Placement) -> Groups:
-    canopies = Clustering(table, rules, placement).run()
+def find_groups(table: Table, rules: Rules, placement: Placement, steps: Steps) -> Groups:
+    canopies = Clustering(table, rules, placement, steps).run()
     groups = Groups(table, canopies)
     if left_out := len(table) - canopies.eligible:
         log.info(f"left out as constant, or as seen in too few samples: {left_out:,} of {len(table):,} genes")

@@ -12,11 +12,11 @@ from dask.task_spec import DataNode, Task
 from dask.typing import Key
 from numpy.typing import NDArray
 
+from gpubio import display, limits
 from gpubio.cluster.work import file_task
 from gpubio.coabundance.cells import NpyCells, Scaling, Slab, Transform
 from gpubio.errors import InputError, UsageError
 from gpubio.io.table_store import StoredCells
-from gpubio_kernels.coabundance.arrays import MAX_SAMPLES
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,8 +40,7 @@ def check_shape(source: str, genes: int | None, samples: int) -> None:
     if samples < 3:
         cause = f"each row has {samples} sample column{'s' * (samples != 1)}, but a correlation needs at least 3."
         raise InputError(f"{source}: {cause}{hint}")
-    if samples > MAX_SAMPLES:
-        raise InputError(f"{source}: the table has {samples:,} samples, but at most {MAX_SAMPLES:,} can be used.{hint}")
+    limits.SAMPLES.check(samples, f"{source}: a table of {samples:,} samples", hint.strip())
 
 
 def _no_lengths() -> None:
@@ -72,6 +71,11 @@ class Table:
 
     def __repr__(self) -> str:
         return f"<Table of {self.shape[0]:,} genes in {self.shape[1]:,} samples, from {self._source['name']}>"
+
+    def _repr_html_(self) -> str:
+        steps = {name.replace("_", " "): value for name, value in self._steps.items()}
+        facts = {"source": self._source["name"], "genes": self.shape[0], "samples": self.shape[1]}
+        return display.card("Abundance table", facts | {"held": "on disk" if self._path else "in memory"} | steps)
 
     @functools.cached_property
     def genes(self) -> list[str]:
@@ -135,6 +139,11 @@ class Table:
         steps = {name: value for name, value in (steps | {"pseudocount": transform and pseudocount}).items() if value}
         identity = digest(self._identity, steps, kilobases)
         return replace(table._scaled(min_prevalence=least), _steps=steps, _identity=identity)
+
+    @property
+    def _files(self) -> list[str]:
+        """What it was read from, which no output may replace."""
+        return [self._source["name"], *filter(None, [self._path])]
 
     @property
     def _cause_of_unused(self) -> str:

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
@@ -12,8 +11,9 @@ from dask.task_spec import Task, TaskRef
 from dask.typing import Key
 
 import gpubio
+from gpubio import limits
 from gpubio.cluster.execution import parallelism
-from gpubio.cluster.work import DeviceChoice, Placement, Work, work_task
+from gpubio.cluster.work import Placement, Work, work_task
 from gpubio.coabundance.cells import Slab
 from gpubio.coabundance.tables import Table, digest
 from gpubio.errors import UsageError
@@ -31,7 +31,7 @@ _SAMPLED_ROWS = 1536
 _SMALLEST_EDGE = 1024
 _BLOCK_BYTES = 1 << 27
 # Of blocks at one time. Beyond that, blocks are read more than once.
-_HELD_BYTES = min(2_200_000_000, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 4)
+_HELD_BYTES = min(2_200_000_000, limits.memory() // 4)
 _TILE_PAIRS = 6_000_000
 _TILE_CYCLES = 1e10
 _TILES_PER_THREAD = 4
@@ -90,10 +90,6 @@ class Grid:
 class Found(NamedTuple):
     pairs: Pairs
     unused_rows: int  # how many of the tile's rows are constant or filtered out
-
-
-def placement_of(device: DeviceChoice, workers: Any) -> Placement:
-    return Placement(device, workers or ())
 
 
 def load_block(path: str | None, slab: Slab, question: Question) -> cpu.Block:
@@ -215,6 +211,12 @@ class Tiling:
     def wave(self, i: int, j: int) -> tuple[int, int]:
         band = self.held_bytes()[1]
         return i // band, j // band
+
+    def waves(self) -> list[list[tuple[int, int]]]:
+        waves: dict[tuple[int, int], list[tuple[int, int]]] = {}
+        for place in self.places():
+            waves.setdefault(self.wave(*place), []).append(place)
+        return list(waves.values())
 
     def _block(self, axis: int, i: int, j: int) -> Key:
         """The key of a tile's rows or columns."""

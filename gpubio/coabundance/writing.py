@@ -1,7 +1,6 @@
 """Finds correlated pairs straight to a file or a store, in bounded memory."""
 
 import logging
-import mmap
 import os
 import shutil
 import time
@@ -14,19 +13,19 @@ from typing import Any, TypeVar
 
 import dask.config
 import dask.system
-import google_crc32c
 import numpy as np
 
-from gpubio.cluster.checkpoint import checkpoint
+from gpubio.cluster.checkpoint import checkpoint, read_tile, tile_path
 from gpubio.cluster.execution import parallelism
 from gpubio.cluster.work import DeviceChoice
 from gpubio.coabundance.correlation import tiling_of
 from gpubio.coabundance.merging import merges
+from gpubio.coabundance.tables import Table
 from gpubio.coabundance.tiles import Found, Method, Question, Tiling, load_block, report_unused, search_tile
-from gpubio.errors import GpubioError, InputError, UsageError, import_extra
+from gpubio.errors import GpubioError, UsageError, import_extra
 from gpubio.io import pair_files
-from gpubio.io.distance_store import write_whole
-from gpubio.io.output import check_outputs, format_suffix, open_output
+from gpubio.io.output import check_outputs, format_suffix, is_stream, open_output
+from gpubio.io.scratch import write_whole
 from gpubio.io.source import PathLike
 from gpubio.io.store import check_replaceable
 from gpubio_kernels.coabundance.arrays import Pairs
@@ -53,21 +52,14 @@ class Output:
         if format not in FORMATS:
             raise UsageError(f"the format must be one of {', '.join(FORMATS)}, not {format!r}.")
         if format == "zarr":
-            if os.fspath(path) == "-":
-                raise UsageError("a store cannot be written to standard output.")
             check_replaceable(path)
         elif Path(path).is_dir():
             raise GpubioError(f"{path}: cannot be written: it is a folder.")
         if format == "parquet":
             import_extra("pyarrow", "parquet", "Parquet output")
-        check_outputs([path], [source for source in inputs if isinstance(source, str | os.PathLike)])
+        files = [file for source in inputs for file in (source._files if isinstance(source, Table) else [source])]
+        check_outputs([path], [file for file in files if isinstance(file, str | os.PathLike)])
         return cls(path, format)
-
-    @property
-    def streams(self) -> bool:
-        """Whether the output takes no room on a disk."""
-        target = Path(self.path)
-        return os.fspath(self.path) in ("-", "/dev/stdout") or target.is_fifo() or target.is_char_device()
 
     def bytes_per_pair(self, tiling: Tiling) -> float:
         if self.format in ("zarr", "parquet") or format_suffix(self.path) != Path(self.path).suffix.lower():
@@ -101,9 +93,9 @@ def write_correlations(
 
 def write_pairs(tiling: Tiling, output: Output) -> int:
     tiling.warn_of_chance()
-    each = 0 if output.streams else output.bytes_per_pair(tiling)
+    each = 0 if is_stream(output.path) else output.bytes_per_pair(tiling)
     with checkpoint(output.path, tiling, "pairs") as saved:
-        kept = sum(counts[0] for counts in saved.done().values())
+        kept = sum(counts[0] for counts in saved.done.values())
         expected = max(tiling.expected_pairs, kept)
         _check_room(saved.data, expected * each + (_saved_pairs(tiling) - kept) * _TILE_BYTES_PER_PAIR, expected)
         count, unused = saved.complete(tiling.task, _save_tile, tiling.triangle, wave=tiling.wave)
@@ -125,7 +117,7 @@ def _check_room(folder: Path, needed: float, pairs: int) -> None:
     free = shutil.disk_usage(folder).free
     if needed > free:
         raise GpubioError(
-            f"about {pairs:,} pairs need {_size(needed)} more in {folder.parent.parent}, "
+            f"about {pairs:,} pairs need {_size(needed)} more in {folder.parents[2]}, "
             f"but only {_size(free)} is free. "
             "Raise the threshold, leave out rare genes with --min-prevalence, or write to another disk."
         )
@@ -135,23 +127,13 @@ def _save_tile(data: Path, i: int, j: int, found: Found, triangle: bool) -> tupl
     pairs = found.pairs
     parts = [part.view(np.uint8) for part in (pairs.starts, pairs.r, pairs.columns)]
     _check_room(data, sum(map(len, parts)) + _SPARE_BYTES, len(pairs.r))
-    checksum = 0
-    for part in parts:
-        checksum = google_crc32c.extend(checksum, part)
-    write_whole(data / f"{i}.{j}", *(part.data for part in parts), checksum.to_bytes(4, "little"))
+    write_whole(tile_path(data, i, j), parts)
     return len(pairs.r), found.unused_rows if j == (i if triangle else 0) else 0
 
 
 def _saved_merges(tiling: Tiling, data: Path) -> Iterator[Callable[[], pair_files.Batch]]:
     def tile(i: int, j: int) -> Pairs:
-        path = data / f"{i}.{j}"
-        try:
-            with path.open("rb") as stream:
-                content = np.frombuffer(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
-            if google_crc32c.value(content[:-4]) != int.from_bytes(content[-4:].tobytes(), "little"):
-                raise ValueError("its checksum is wrong")
-        except (FileNotFoundError, ValueError) as error:
-            raise InputError(f"{path}: this saved tile is damaged: {error}. Run the command again.") from error
+        content = read_tile(data, i, j)
         starts = np.frombuffer(content, np.int64, len(tiling.grid.span(0, i)) + 1)
         r = np.frombuffer(content, np.float32, starts[-1], starts.nbytes)
         return Pairs(starts, np.frombuffer(content, np.uint16, starts[-1], starts.nbytes + r.nbytes), r)

@@ -73,8 +73,11 @@ def line(cells: Iterable[Any], separator: bytes, digits: int = 7) -> bytes:
     return separator.join(map(written, cells)) + b"\n"
 
 
-def write_frame(frame: "pd.DataFrame", stream: IO[bytes], separator: bytes, digits: int = 7) -> None:
-    """A header and a `line` for each row, without the index."""
-    stream.write(line(map(str, frame.columns), separator))
+def write_frame(
+    frame: "pd.DataFrame", stream: IO[bytes], separator: bytes, digits: int = 7, header: bool = True
+) -> None:
+    """A `line` for each row, without the index."""
+    if header:
+        stream.write(line(map(str, frame.columns), separator))
     columns = (frame.iloc[:, at].tolist() for at in range(frame.shape[1]))
     stream.writelines(line(row, separator, digits) for row in zip(*columns, strict=True))

@@ -9,39 +9,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import google_crc32c
 import numpy as np
 from numpy.typing import NDArray
 
-from gpubio.errors import InputError
-from gpubio.io.alignment_store import read_rows, write_names
-from gpubio.io.output import partial_name
+from gpubio.io.scratch import read_whole, write_whole
 from gpubio.io.source import PathLike
-from gpubio.io.store import StoreFormat
+from gpubio.io.store import StoreFormat, damaged
+from gpubio.io.store_arrays import read_rows, write_names
 
-DISTANCES = StoreFormat("distances", 1)
+DISTANCES = StoreFormat("distances")
 DIMENSIONS = ("sequence_a", "sequence_b")
 
 
 def chunk_path(store: PathLike, row: int, column: int) -> Path:
     return Path(store) / "distance" / "c" / str(row) / str(column)
-
-
-def write_whole(path: Path, *parts: Any) -> None:
-    """Write buffers to a file that appears only when whole."""
-    _write_parts(path, parts)
-
-
-def _write_parts(path: Path, parts: Iterable[Any]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = partial_name(path)
-    with partial.open("wb") as stream:
-        stream.writelines(parts)
-    partial.replace(path)
-
-
-def _checksum(values: NDArray[np.float32], so_far: int = 0) -> int:
-    return int(google_crc32c.extend(so_far, values.reshape(-1).view(np.uint8)))
 
 
 def write_chunk(
@@ -50,34 +31,29 @@ def write_chunk(
     """Write the chunk of `shape` at this place in the grid, from a tile's rows in bands, padded with zeros."""
 
     def parts() -> Iterator[Any]:
-        checksum, missing = 0, shape[0]
+        missing = shape[0]
         for band in bands:
             if band.shape[1] < shape[1]:
                 band = np.pad(band, [(0, 0), (0, shape[1] - band.shape[1])])
-            band = np.ascontiguousarray(band, "<f4")
-            checksum, missing = _checksum(band, checksum), missing - len(band)
-            yield band.data
-        if missing:
-            checksum = _checksum(padding := np.zeros((missing, shape[1]), "<f4"), checksum)
-            yield padding.data
-        yield checksum.to_bytes(4, "little")
+            missing -= len(band)
+            yield np.ascontiguousarray(band, "<f4")
+        yield np.zeros(missing * shape[1], "<f4")
 
-    _write_parts(chunk_path(store, row, column), parts())
+    path = chunk_path(store, row, column)
+    for folder in reversed(path.parents[:3]):  # but never the store itself, which may have been removed
+        folder.mkdir(exist_ok=True)
+    write_whole(path, parts())
 
 
 def read_chunk(
     store: PathLike, row: int, column: int, shape: tuple[int, int], whole: tuple[int, int]
 ) -> NDArray[np.float32]:
     """The tile at this place in a matrix of size `whole`, whose chunks have `shape`."""
-    chunk, path = np.empty(shape, "<f4"), chunk_path(store, row, column)
+    path = chunk_path(store, row, column)
     try:
-        with path.open("rb") as stream:
-            stream.readinto(chunk.data)
-            intact = stream.read() == _checksum(chunk).to_bytes(4, "little")
-    except OSError as error:
-        raise InputError(f"{store}: the store is damaged: {path} cannot be read: {error.strerror}.") from error
-    if not intact:
-        raise InputError(f"{store}: the store is damaged: {path} does not match its checksum.")
+        chunk: NDArray[np.float32] = read_whole(path).view("<f4").reshape(shape)
+    except (OSError, ValueError) as error:
+        raise damaged(store, f"{path} cannot be read: {error}") from error
     return chunk[: whole[0] - row * shape[0], : whole[1] - column * shape[1]]
 
 
@@ -103,9 +79,6 @@ def read_layout(store: PathLike) -> tuple[list[str], list[str], tuple[int, int]]
     """The names of a store's rows and of its columns, and the shape of its chunks."""
     DISTANCES.check(store)
     rows, columns = (read_rows(store, dimension).tolist() for dimension in DIMENSIONS)
-    try:
-        grid = json.loads((Path(store) / "distance" / "zarr.json").read_bytes())["chunk_grid"]
-        height, width = grid["configuration"]["chunk_shape"]
-    except (OSError, ValueError, KeyError) as error:
-        raise InputError(f"{store}: the store is damaged: the layout of 'distance' cannot be read.") from error
+    grid = json.loads((Path(store) / "distance" / "zarr.json").read_bytes())["chunk_grid"]
+    height, width = grid["configuration"]["chunk_shape"]
     return rows, columns, (height, width)

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpubio.errors import import_extra
-from gpubio.io.alignment_store import write_names
 from gpubio.io.delimited import are_plain, text_cell
 from gpubio.io.source import PathLike
 from gpubio.io.store import StoreFormat, create_store
+from gpubio.io.store_arrays import write_names
 from gpubio_kernels.cpu.coabundance.text import NAME_PADDING, format_pairs
 
-PAIRS = StoreFormat("pairs", 1)
+PAIRS = StoreFormat("pairs")
 COLUMNS = ("gene_a", "gene_b", "r")
 _CHUNK_PAIRS = 1 << 20
 

@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from gpubio.io.chunks import Chunk
 from gpubio.io.source import PathLike
 from gpubio.io.store import StoreFormat, checksum, reading_store, verify
+from gpubio.io.store_arrays import create_array
 
 if TYPE_CHECKING:
     import zarr
 
-FORMAT = StoreFormat("sequences", 1)
+FORMAT = StoreFormat("sequences")
 # The columns of `chunks`, which has a row for each chunk.
 SEQUENCES, RESIDUES, HEADER_BYTES, LONGEST, WINDOW, CHECKSUM = range(6)
 Index = NDArray[np.int64]
@@ -43,9 +44,9 @@ def describe(chunks: Sequence[Chunk], window: int) -> Index:
 def write_windows(root: "zarr.Group", windows: Iterable[list[Chunk]]) -> Index:
     """Write each window's chunks as it comes, and return the index."""
     residues, headers = (
-        root.create_array(name, shape=(0,), chunks=(1 << 20,), dtype="u1") for name in ("residues", "headers")
+        create_array(root, name, shape=(0,), chunks=(1 << 20,), dtype="u1") for name in ("residues", "headers")
     )
-    records = root.create_array("records", shape=(0, 3), chunks=(1 << 14, 3), dtype="<i8")
+    records = create_array(root, "records", shape=(0, 3), chunks=(1 << 14, 3), dtype="<i8")
     index = [describe([], 0)]
     for number, chunks in enumerate(windows):
         index.append(describe(chunks, number))
@@ -57,7 +58,7 @@ def write_windows(root: "zarr.Group", windows: Iterable[list[Chunk]]) -> Index:
         headers.append(np.frombuffer(whole.headers, np.uint8))
         del whole
     rows = np.concatenate(index).astype("<i8")
-    root.create_array("chunks", data=rows, chunks=(1 << 16, CHECKSUM + 1), attributes={"checksum": checksum(rows)})
+    create_array(root, "chunks", data=rows, chunks=(1 << 16, CHECKSUM + 1), attributes={"checksum": checksum(rows)})
     return rows
 
 

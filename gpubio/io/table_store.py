@@ -14,13 +14,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpubio.errors import InputError
-from gpubio.io.alignment_store import create_array, read_rows, write_names
 from gpubio.io.source import PathLike
-from gpubio.io.store import StoreFormat, create_store
+from gpubio.io.store import StoreFormat, create_store, damaged
+from gpubio.io.store_arrays import create_array, read_rows, write_names
 from gpubio.io.table_stream import Piece, rows_per_piece
 
-TABLE = StoreFormat("table", 1)
+TABLE = StoreFormat("table")
 
 
 @dataclass(frozen=True)
@@ -38,8 +37,8 @@ class StoredCells:
         path = _chunk_path(store, start // self.step)
         try:
             cells = np.frombuffer(Zstd().decode(path.read_bytes()), self.dtype).reshape(self.step, self.width)
-        except (OSError, RuntimeError, ValueError) as error:
-            raise InputError(f"{store}: the store is damaged: {path} cannot be read: {error}") from error
+        except Exception as error:  # a damaged header can even ask for too much memory
+            raise damaged(store, f"{path} cannot be read: {error}") from error
         return cells[start % self.step :][: stop - start]
 
     def write(self, store: PathLike, index: int, values: NDArray[Any]) -> None:
@@ -122,13 +121,10 @@ def write_table(
 
 
 def read_layout(store: PathLike) -> tuple[StoredCells, int]:
-    """How to read a store's abundances, and the number of its genes."""
-    try:
-        array = json.loads((Path(store) / "abundance" / "zarr.json").read_bytes())
-        step, width = array["chunk_grid"]["configuration"]["chunk_shape"]
-        return StoredCells(step, width, {"float32": "<f4", "float64": "<f8"}[array["data_type"]]), array["shape"][0]
-    except (OSError, ValueError, KeyError) as error:
-        raise InputError(f"{store}: the store is damaged: the layout of 'abundance' cannot be read.") from error
+    """How to read the abundances of a store that has been checked, and the number of its genes."""
+    array = json.loads((Path(store) / "abundance" / "zarr.json").read_bytes())
+    step, width = array["chunk_grid"]["configuration"]["chunk_shape"]
+    return StoredCells(step, width, {"float32": "<f4", "float64": "<f8"}[array["data_type"]]), array["shape"][0]
 
 
 def read_lengths(store: PathLike) -> NDArray[np.float64] | None:

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -10,17 +11,20 @@ from typing import IO, Any
 
 import numpy as np
 
-from gpubio.cluster.checkpoint import Checkpoint, checkpoint
+from gpubio import limits
+from gpubio.cluster.checkpoint import checkpoint, read_tile, tile_path
 from gpubio.cluster.work import DeviceChoice
-from gpubio.errors import InputError, UsageError
+from gpubio.errors import GpubioError, InputError, UsageError
 from gpubio.io import distance_store, matrix_text
 from gpubio.io.delimited import COMMA, TAB, text_cell
 from gpubio.io.distance_store import DIMENSIONS, DISTANCES
-from gpubio.io.output import check_outputs, format_suffix, open_output
+from gpubio.io.output import check_outputs, format_suffix, is_stream, open_output
 from gpubio.io.phylip import NAME_WIDTH
+from gpubio.io.scratch import write_whole
 from gpubio.io.source import PathLike
 from gpubio.io.store import check_replaceable, publish
 from gpubio.phylo import pairs
+from gpubio.phylo.alignments import Alignment
 from gpubio.phylo.distances import tiling_of
 from gpubio.phylo.models import DistanceModel, as_model
 from gpubio.phylo.tiles import Tile, Tiling, compute_tile, count_undefined, describe_undefined, digest
@@ -68,14 +72,21 @@ class Output:
         if strict_names and format not in ("phylip", "lower"):
             raise UsageError("strict names apply only to PHYLIP output.")
         if format == "zarr":
-            if os.fspath(path) == "-":
-                raise UsageError("a store cannot be written to standard output.")
             check_replaceable(path)
+        elif Path(path).is_dir():
+            raise GpubioError(f"{path}: cannot be written: it is a folder.")
         return cls(path, format, max_distance, decimals, strict_names)
 
     @property
     def separator(self) -> bytes:
         return COMMA if self.format == "csv" else TAB
+
+    @property
+    def least_text_bytes(self) -> float:
+        """The room on disk that the text of one entry of the matrix is sure to take."""
+        if self.format == "zarr" or is_stream(self.path) or format_suffix(self.path) != Path(self.path).suffix.lower():
+            return 0
+        return (self.decimals + 2) / (2 if self.format == "lower" else 1)
 
     @property
     def names_path(self) -> str | None:
@@ -87,7 +98,7 @@ def write_distances(
     alignment: Any,
     path: PathLike,
     *,
-    model: str | DistanceModel = "f84",
+    model: str | DistanceModel = "auto",
     against: Any = None,
     max_distance: float | None = None,
     format: str | None = None,
@@ -114,6 +125,7 @@ def write_distances(
     """
     output = Output.of(path, as_model(model), against is not None, format, max_distance, decimals, strict_names)
     inputs = [getattr(source, "_store", source) for source in (alignment, against)]
+    inputs += [source._source["name"] for source in (alignment, against) if isinstance(source, Alignment)]
     check_outputs([path, output.names_path], [source for source in inputs if isinstance(source, str | os.PathLike)])
     write_data_sets([tiling_of(alignment, against, model, device, workers)], output)
 
@@ -148,24 +160,35 @@ def _save_tile(data: Path, i: int, j: int, tile: Tile, shape: tuple[int, int], s
     return count_undefined(tile, symmetric and i == j)
 
 
-def _complete_matrix(saved: Checkpoint, tiling: Tiling) -> list[int]:
+@contextmanager
+def _saved_matrix(tiling: Tiling, output: Output) -> Iterator[tuple[Path, list[int]]]:
+    """The folder of the whole matrix's chunks, and the counts of undefined distances."""
+
+    def chunks(data: Path, i: int, j: int) -> list[Path]:
+        return [distance_store.chunk_path(data, *place) for place in {(i, j), (j, i) if tiling.symmetric else (i, j)}]
+
     def compute(i: int, j: int) -> Any:
         return tiling.task("tile", i, j, compute_tile)
 
-    return list(saved.complete(compute, _save_tile, _chunk_shape(tiling), tiling.symmetric))
+    advice = "Write only the close pairs, with --max-distance."
+    limits.MATRIX_SIDE.check(max(tiling.shape), f"a matrix of {max(tiling.shape):,} sequences", advice)
+    with checkpoint(output.path, tiling, "matrix", files=chunks) as saved:
+        cells, to_do = tiling.shape[0] * tiling.shape[1], 1 - len(saved.done) / sum(1 for _ in tiling.places())
+        room = saved.data if is_stream(output.path) else output.path
+        limits.check_disk(cells * (4 * to_do + output.least_text_bytes), room, advice)
+        yield saved.data, saved.complete(compute, _save_tile, _chunk_shape(tiling), tiling.symmetric)
 
 
 def _write_store(tiling: Tiling, output: Output) -> list[int]:
-    with checkpoint(output.path, tiling, "matrix") as saved:
-        undefined = _complete_matrix(saved, tiling)
+    with _saved_matrix(tiling, output) as (data, undefined):
         summary = {"rows": tiling.shape[0], "columns": tiling.shape[1], "model": tiling.model.name}
         summary |= {"saturated_pairs": undefined[0], "pairs_without_overlap": undefined[1]}
         sources = [tiling.rows._source, tiling.columns._source][: 1 if tiling.symmetric else 2]
         options = tiling.model.options()
         options |= {name: f"digest {digest(options[name])}" for name in options.keys() & {"weights", "categories"}}
         stamp = DISTANCES.stamp(summary, sources, model=tiling.model.name, **options)
-        distance_store.write_metadata(saved.data, tiling.rows.names, tiling.columns.names, _chunk_shape(tiling), stamp)
-        publish(saved.data, output.path)
+        distance_store.write_metadata(data, tiling.rows.names, tiling.columns.names, _chunk_shape(tiling), stamp)
+        publish(data, output.path)
     return undefined
 
 
@@ -178,11 +201,9 @@ def _saved_rows(data: Path, tiling: Tiling, lower: bool = False) -> Iterator[Til
 
 
 def _write_table(tiling: Tiling, output: Output) -> list[int]:
-    with checkpoint(output.path, tiling, "matrix") as saved:
-        undefined, names = _complete_matrix(saved, tiling), (tiling.rows.names, tiling.columns.names)
-        with open_output(output.path) as stream:
-            rows, separator = _saved_rows(saved.data, tiling), output.separator
-            matrix_text.write_table(stream, *names, rows, output.decimals, separator)
+    with _saved_matrix(tiling, output) as (data, undefined), open_output(output.path) as stream:
+        names = tiling.rows.names, tiling.columns.names
+        matrix_text.write_table(stream, *names, _saved_rows(data, tiling), output.decimals, output.separator)
     return undefined
 
 
@@ -192,9 +213,10 @@ def _write_phylip(tilings: Iterable[Tiling], output: Output) -> list[int]:
         for tiling in tilings:
             names = matrix_text.phylip_names(tiling.rows.names, output.strict_names)
             full_names |= zip(names, tiling.rows.names, strict=True)
-            with checkpoint(output.path, tiling, "matrix") as saved:
-                undefined += _complete_matrix(saved, tiling)
-                matrix_text.write_phylip(stream, names, _saved_rows(saved.data, tiling, lower), output.decimals, lower)
+            with _saved_matrix(tiling, output) as (data, counts):
+                undefined += counts
+                matrix_text.write_phylip(stream, names, _saved_rows(data, tiling, lower), output.decimals, lower)
+                stream.flush()
         if output.names_path:
             with open_output(output.names_path) as listing:
                 listing.writelines(b"%s\t%s\n" % (x.encode(), text_cell(y, TAB)) for x, y in full_names.items())
@@ -204,7 +226,7 @@ def _write_phylip(tilings: Iterable[Tiling], output: Output) -> list[int]:
 
 
 def _save_pairs(data: Path, i: int, j: int, found: pairs.Found) -> tuple[int, int]:
-    distance_store.write_whole(data / f"{i}.{j}", found.pairs.tobytes())
+    write_whole(tile_path(data, i, j), [found.pairs.tobytes()])
     return found.undefined
 
 
@@ -218,7 +240,7 @@ def _write_pairs(tiling: Tiling, output: Output, limit: float) -> list[int]:
             stream.write(separator.join(name.encode() for name in (*DIMENSIONS, "distance")) + b"\n")
             for i in range(tiling.grid[0]):
                 band = range(i if tiling.symmetric else 0, tiling.grid[1])
-                found = pairs.in_order([np.fromfile(saved.data / f"{i}.{j}", pairs.PAIR) for j in band])
+                found = pairs.in_order([read_tile(saved.data, i, j).view(pairs.PAIR).copy() for j in band])
                 for start in range(0, len(found), _LINES_AT_ONCE):
                     _write_lines(stream, found[start : start + _LINES_AT_ONCE], rows, columns, separator, output)
     return undefined

@@ -211,8 +211,9 @@ def test_a_killed_run_resumes(cli, table, tmp_path, monkeypatch):
     shutil.copytree(tmp_path / "kept", hidden)
     assert "resuming" not in cli(*command, "--threshold", 0.8).err
     shutil.copytree(tmp_path / "kept", hidden)
-    next((hidden / "data").iterdir()).write_bytes(b"damaged")
-    assert "this saved tile is damaged" in cli(*command).err and not hidden.exists()
+    next(hidden.glob("*/data/[!.]*")).write_bytes(b"damaged")
+    assert "resuming: 3 of" in cli(*command).err and not hidden.exists()
+    assert_written(from_text((tmp_path / "p.tsv").read_text()), expected_pairs(COUNTS))
 
 
 def test_the_graph_for_eight_million_genes_is_small(monkeypatch):

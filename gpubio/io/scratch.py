@@ -1,0 +1,149 @@
+"""Files and folders that hold work in progress. What a killed run leaves of them, the next run removes."""
+
+import fcntl
+import itertools
+import mmap
+import os
+import secrets
+import shutil
+import tempfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+_LONGEST_NAME = 200  # bytes, which leaves room for a suffix
+
+
+def hidden_beside(target: Path, suffix: str) -> Path:
+    """``.NAME.suffix``, shortened if no file system would take it."""
+    name = os.fsencode(target.name)
+    if len(name) > _LONGEST_NAME:
+        name = b"%s%08x" % (name[:_LONGEST_NAME].decode(errors="ignore").encode(), zlib.crc32(name))
+    return target.with_name(f".{os.fsdecode(name)}.{suffix}")
+
+
+def is_open_as(descriptor: int, path: Path) -> bool:
+    """Whether `path` still names the file that was opened."""
+    try:
+        return os.path.samestat(os.fstat(descriptor), path.lstat())
+    except FileNotFoundError:
+        return False
+
+
+def remove(path: Path) -> None:
+    """Remove a file or a folder, as far as that is possible."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        with suppress(OSError):
+            path.unlink()
+
+
+@contextmanager
+def partial(target: Path, *, folder: bool = False, mode: int = 0o777) -> Iterator[Path]:
+    """A new, hidden neighbour of `target`, which is removed after the block unless it has been renamed.
+
+    Its owner holds a lock on it, so one that can be locked is left over. Names are numbered, so that those are found
+    without listing the folder, and they differ between machines, which may not see each other's locks.
+    """
+    machine = zlib.crc32(os.fsencode(os.uname().nodename))
+    for number in itertools.count():
+        path = hidden_beside(target, f"{machine:08x}-{number}.partial")
+        _remove_if_abandoned(path)
+        if (descriptor := _claim(path, folder, mode)) is not None:
+            break
+    try:
+        yield path
+    finally:
+        if is_open_as(descriptor, path):
+            remove(path)
+        os.close(descriptor)
+
+
+def _remove_if_abandoned(path: Path) -> None:
+    with suppress(OSError):  # it is absent, or in use, or there are no locks to tell by
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if is_open_as(descriptor, path) and os.fstat(descriptor).st_uid == os.geteuid():
+                remove(path)
+        finally:
+            os.close(descriptor)
+
+
+def _claim(path: Path, folder: bool, mode: int) -> int | None:
+    """Make `path` and lock it. Returns None if another run has it."""
+    made = False
+    try:
+        if folder:
+            path.mkdir(mode)
+            made = True
+        descriptor = os.open(path, os.O_RDONLY if folder else os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode & 0o666)
+    except (FileExistsError, FileNotFoundError) as error:
+        if made or isinstance(error, FileExistsError):  # a folder can be taken for abandoned before it is locked
+            return None
+        raise
+    if lock(descriptor) and is_open_as(descriptor, path):
+        return descriptor
+    os.close(descriptor)
+    return None
+
+
+def lock(descriptor: int) -> bool:
+    """Lock a file until it is closed. False if another holds it."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except OSError:  # some network file systems have no locks
+        pass
+    return True
+
+
+@contextmanager
+def temporary_folder() -> Iterator[Path]:
+    """A private folder under ``TMPDIR``, whose path is never used again."""
+    with partial(Path(tempfile.gettempdir(), f"gpubio-{os.geteuid()}"), folder=True, mode=0o700) as slot:
+        yield Path(tempfile.mkdtemp(dir=slot))
+
+
+def write_whole(path: Path, parts: Iterable[Any]) -> None:
+    """Write contiguous buffers and then their CRC-32C, to a file that appears only when whole.
+
+    Its folder is not made: a task that outlives its job must not bring the job's folder back.
+    """
+    import google_crc32c
+    import numpy as np
+
+    unfinished, checksum = hidden_beside(path, f"{secrets.token_hex(4)}.partial"), 0
+    try:
+        with unfinished.open("wb") as stream:
+            for part in parts:
+                data = np.frombuffer(part, np.uint8)
+                checksum = google_crc32c.extend(checksum, data)
+                stream.write(data.data)
+            stream.write(checksum.to_bytes(4, "little"))
+        unfinished.replace(path)
+    except BaseException:
+        remove(unfinished)
+        raise
+
+
+def read_whole(path: Path, *, mapped: bool = False) -> Any:
+    """What `write_whole` was given, as an array of bytes. Raises ValueError if the file is lost or damaged."""
+    import google_crc32c
+    import numpy as np
+
+    try:
+        with path.open("rb") as stream:
+            if mapped:
+                content = np.frombuffer(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+            else:
+                content = np.fromfile(stream, np.uint8)
+    except FileNotFoundError:
+        raise ValueError("it is missing") from None
+    if len(content) < 4 or google_crc32c.value(content[:-4]) != int.from_bytes(content[-4:].tobytes(), "little"):
+        raise ValueError("its checksum is wrong")
+    return content[:-4]
