@@ -22,8 +22,16 @@ from gpubio.io.output import check_outputs
 from gpubio.io.source import PathLike, Source, decode
 from gpubio.io.store import is_store, temporary_store
 from gpubio.io.store_arrays import read_rows
-from gpubio.io.table_dialect import open_text, split
-from gpubio.io.table_formats import NPY_MARK, array_stream, check_array, numbered, open_table, without_skipped
+from gpubio.io.table_dialect import is_blank, open_text, split
+from gpubio.io.table_formats import (
+    NPY_MARK,
+    array_stream,
+    check_array,
+    numbered,
+    open_table,
+    table_blocks,
+    without_skipped,
+)
 from gpubio.io.table_stream import Layout, Missing, Piece, Stream, as_genes, cut, rows_per_piece
 
 log = logging.getLogger(__name__)
@@ -210,11 +218,11 @@ def read_gene_lengths(path: PathLike) -> dict[str, float]:
             if re.match(rb'[^#\t,;]++[\t,;]"?\d++"?[\t,;]++\S|[^\s#]++ ++\d++ ++\S', source.first_line())
             else None
         )
-        dialect, body = open_text(source.blocks(), source.name, Layout(samples_in_rows=True, header=header))
+        dialect, body = open_text(table_blocks(source), source.name, Layout(samples_in_rows=True, header=header))
         column = next((at for at, heading in enumerate(dialect.headings) if at and "len" in heading.lower()), 1)
         for line, text in enumerate((text for block in body for text in block.split(b"\n")[:-1]), dialect.preamble + 1):
             cells = split(decode(text), dialect.separator)
-            if not any(map(str.strip, cells)):
+            if is_blank(cells):
                 continue
             name, cell = restored(cells[0].strip(), dialect.separator), cells[column] if column < len(cells) else "?"
             if (value := dialect.notation.value(cell)) is None:

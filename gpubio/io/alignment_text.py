@@ -103,9 +103,9 @@ def read_msf(source: Source) -> Iterator[list[Record]]:
             raise InputError.at(source.name, line, f'"{split_name(text, strict=False)[0]}" has no "Name:" line.')
         else:
             blocks.in_block.clear()
-    sites = max((len(row.letters) for row in blocks.rows.values()), default=0)
+    sites = max(lengths.values(), default=0)
     for name, row in blocks.rows.items():
-        if len(row.letters) not in (lengths[name], max(sites, lengths[name])):
+        if len(row.letters) not in (lengths[name], sites):
             cause = f'"{name}" has {len(row.letters):,} sites, but this line promises {lengths[name]:,}.'
             raise InputError.at(source.name, row.line, cause)
     limits.check_held(sites * len(lengths), source.name)

@@ -10,6 +10,7 @@ from gpubio.io.source import Source
 
 __all__ = ["Record", "is_pir", "read_fasta", "read_pir", "split_header"]
 _PIR_HEADER = re.compile(rb"(?:P1|F1|D[LC1]|R[LC]|N[13]|XX);(.*)")
+_SPACED_TITLE = re.compile(rb"[ \t]*+\n(?=[ \t]*+\S.*+\n[ \t]*+\n\s*+\S)")  # in a file with a blank line after each
 _NEWLINE = ord("\n")
 
 
@@ -47,9 +48,10 @@ def is_pir(start: bytes) -> bool:
 
 def read_pir(source: Source) -> Iterator[Record]:
     for record in read_fasta(source):
-        description, _, body = record.body.partition(b"\n")
+        spaced = _SPACED_TITLE.match(record.body)
+        description, _, body = record.body[spaced.end() if spaced else 0 :].partition(b"\n")
         if not ((name := _PIR_HEADER.match(record.header)) and body.rstrip().endswith(b"*")):
             cause = 'the file starts as PIR does, so a record needs a type such as "P1;", a title, and a closing "*".'
             raise InputError.at(source.name, record.line, cause)
         header = b" ".join([b"_".join(name[1].split()), description.strip()]).rstrip()
-        yield Record(header, b"\n" + body.rstrip()[:-1], record.line)
+        yield Record(header, body.rstrip()[:-1], record.line + 1 + bool(spaced))

@@ -13,7 +13,7 @@ from gpubio.io.source import Source, decode
 _FIRST_LINE = re.compile(rb"\s*+(LOCUS|ID)[ \t]+([^\s;]+)(.*)")
 _LENGTH = re.compile(rb"\s(\d{1,12}) (?:bp|aa)\b", re.IGNORECASE)
 _SEQUENCE = {b"LOCUS": re.compile(rb"\nORIGIN.*\n"), b"ID": re.compile(rb"\nSQ[ \t].*\n")}
-_DESCRIPTION = {b"LOCUS": re.compile(rb"\nDEFINITION(.*(?:\n+ .*)*)"), b"ID": re.compile(rb"\nDE[ \t](.*)")}
+_DESCRIPTION = {b"LOCUS": re.compile(rb"\nDEFINITION(.*)"), b"ID": re.compile(rb"\nDE[ \t](.*)")}
 
 
 def read_flat_file(source: Source) -> Iterator[Record]:
@@ -33,6 +33,6 @@ def read_flat_file(source: Source) -> Iterator[Record]:
         if (promised := _LENGTH.search(first[3])) and (count := len(body.translate(None, LAYOUT))) != int(promised[1]):
             cause = f'"{name}" has {count:,} residues, but this line promises {int(promised[1]):,}.'
             raise InputError.at(source.name, first_line, cause)
-        pieces = b"\n".join(_DESCRIPTION[kind].findall(text, 0, start.start())).split(b"\n")
+        pieces = _DESCRIPTION[kind].findall(text, 0, start.start())
         header = b" ".join([first[2], *filter(None, map(bytes.strip, pieces))])
         yield Record(header, body, line + text.count(b"\n", 0, start.end() - 1))

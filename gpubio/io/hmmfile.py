@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _BINARY_MAGIC = b"\xed\xed\xe8"
 _FIELD = re.compile(rb"^[ \t]*(NAME|ACC|DESC|LENG|ALPH|GA|TC|NC|STATS)[ \t]+(\S.*)$", re.MULTILINE)
+_NODES = re.compile(rb"\n[ \t]*+HMM\s")
 _BLANK_OR_COMMENT = re.compile(rb"(?:\s++|#.*+\n)*+")
 _ALPHABETS = {"amino": "protein", "dna": "DNA", "rna": "RNA"}
 _SLACK = 0.1  # in a sum of probabilities
@@ -81,7 +82,10 @@ def parse(record: bytes, place: str) -> "HMM":
 def record_of(hmm: "HMM", source: str, line: int = 0) -> ProfileRecord:
     """A parsed profile as a binary record."""
     cutoffs = {key: list(pair) for key, name in _CUTOFFS.items() if (pair := getattr(hmm.cutoffs, name))}
-    names = (hmm.name or "", hmm.accession or "", hmm.description or "")
+    try:
+        names = (hmm.name or "", hmm.accession or "", hmm.description or "")
+    except UnicodeDecodeError as error:
+        raise InputError.at(source, line, f"a profile's name or description is not UTF-8: {error.object!r}.") from None
     header = ProfileHeader(*names, hmm.M, _ALPHABETS.get(hmm.alphabet.type.lower(), ""), cutoffs, line)
     _check_usable(source, header, calibrated=hmm.evalue_parameters.f_lambda is not None)
     return header, binary(hmm)
@@ -120,14 +124,17 @@ def _check_usable(source: str, header: ProfileHeader, calibrated: bool) -> None:
 
 
 def _text_record(source: str, line: int, record: bytes) -> ProfileRecord:
+    record = record if record.isascii() else b"\n".join(decode(text).encode() for text in record.split(b"\n"))
     if not record.startswith(b"HMMER3/"):  # HMMER2 profiles are calibrated as they are read, which is done only once
         return record_of(parse(record, f"{source}, line {line:,}: the profile"), source, line)
-    fields = {key.decode(): decode(value) for key, value in _FIELD.findall(record, 0, record.find(b"\nHMM "))}
-    word = {key: value.split()[0] for key, value in fields.items()}
+    if not (nodes := _NODES.search(record)):
+        raise InputError.at(source, line, "this profile has no HMM line.")
+    found = _FIELD.findall(record, 0, nodes.start())
+    fields, word = ({key.decode(): decode(part(value)) for key, value in found} for part in (bytes.strip, _first_word))
     try:
         alphabet = _ALPHABETS.get(word["ALPH"].lower(), "")
         cutoffs = {key: _cutoff(fields[key.upper()], alphabet) for key in _CUTOFFS if key.upper() in fields}
-        length, description = int(word["LENG"]), fields.get("DESC", "").rstrip()
+        length, description = int(word["LENG"]), fields.get("DESC", "")
         header = ProfileHeader(word["NAME"], word.get("ACC", ""), description, length, alphabet, cutoffs, line)
     except KeyError as error:
         raise InputError.at(source, line, f"this profile has no {error.args[0]} line.") from error
@@ -137,6 +144,10 @@ def _text_record(source: str, line: int, record: bytes) -> ProfileRecord:
         raise InputError(f"{header.place(source)} cannot have {length:,} nodes, as its LENG line says.")
     _check_usable(source, header, calibrated="STATS" in fields)
     return header, record
+
+
+def _first_word(text: bytes) -> bytes:
+    return text.split()[0]
 
 
 def _cutoff(text: str, alphabet: str) -> list[float]:

@@ -7,7 +7,6 @@ from itertools import islice, product, tee
 from typing import IO, Any
 
 import numpy as np
-from gpubio_kernels.cpu.phylo.numbers import format_numbers, parse_numbers
 from numpy.typing import NDArray
 
 from gpubio import limits
@@ -16,7 +15,10 @@ from gpubio.io.delimited import restored, text_cell
 from gpubio.io.phylip import NAME_WIDTH, Line, split_name
 from gpubio.io.source import Source, decode
 from gpubio.io.table_dialect import Dialect, check_quotes, open_text, split
+from gpubio.io.table_formats import table_blocks
 from gpubio.io.table_stream import Layout
+from gpubio.io.unpacking import ZIP_MARK
+from gpubio_kernels.cpu.phylo.numbers import format_numbers, parse_numbers
 
 Matrix = tuple[list[str], list[str], NDArray[np.float64]]  # the rows' names, the columns' names, and the values
 _TRIAL_ROWS = 12
@@ -63,6 +65,8 @@ def write_table(
 
 def holds_matrix(source: Source) -> bool:
     """Whether a file that holds no sequences starts as a matrix does. Nothing is consumed."""
+    if source.peek().startswith(ZIP_MARK):
+        return True
     return source.first_line().strip().isdigit() or bool(re.search(rb'[\t,;]|\s"?\d\S*+\s++"?\d', source.start()))
 
 
@@ -162,7 +166,7 @@ def _numbers(text: bytes, source: str, line: int, name: str, most: int) -> NDArr
 
 def _read_table(file: Source) -> Matrix:
     source = file.name
-    dialect, body = open_text(file.blocks(), source, Layout(samples_in_rows=True, header=True))
+    dialect, body = open_text(table_blocks(file), source, Layout(samples_in_rows=True, header=True))
     columns = dialect.headings[1 : max(dialect.kept, default=0) + 1]
     limits.MATRIX_SIDE.check(len(columns), source)
     names, values = (
@@ -170,7 +174,7 @@ def _read_table(file: Source) -> Matrix:
         _allocate(min(len(columns), limits.memory() // (16 * len(columns) + 1)), len(columns), source),
     )
     for line, text in enumerate((text for block in body for text in block.split(b"\n")[:-1]), dialect.preamble + 1):
-        if not text.strip(b' \t"' + dialect.separator.encode()):
+        if not text.strip(b' \t"' + dialect.separator.encode()) or text.startswith(b"# "):
             continue
         if len(names) == len(values):
             limits.MATRIX_SIDE.check(len(names) + 1, source)
@@ -180,7 +184,8 @@ def _read_table(file: Source) -> Matrix:
         names.append(restored(name, dialect.separator))
     if not (names and columns):
         raise InputError.at(source, dialect.preamble, "the table has no distances.")
-    if dialect.headings[0] and names != columns and all(map(dialect.notation.is_value, columns)):
+    corner, is_value = dialect.headings[0], dialect.notation.is_value
+    if corner and (names != columns or is_value(corner)) and all(map(is_value, columns)):
         raise InputError.at(source, dialect.preamble, "expected a line of names above the distances, found numbers.")
     return names, columns, values[: len(names)]
 

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
 import numpy as np
-from gpubio_kernels.cpu.phylo.differences import Census
 from numpy.typing import NDArray
 
 from gpubio import limits
@@ -14,6 +13,7 @@ from gpubio.alphabet import NOT_A_LETTER, PROTEIN
 from gpubio.errors import InputError, UsageError
 from gpubio.io import dna
 from gpubio.io.letters import ALIGNED, ALIGNED_DNA, LAYOUT, Record, checked, protein_share, split_header
+from gpubio_kernels.cpu.phylo.differences import Census
 
 MAX_CHUNK_ROWS = 256
 _CHUNK_BYTES = 1 << 22

@@ -10,6 +10,7 @@ from gpubio.io.flat_files import read_flat_file
 from gpubio.io.letters import LAYOUT, Record
 from gpubio.io.nexus import read_nexus
 from gpubio.io.source import Source, decode
+from gpubio.io.unpacking import ZIP_MARK
 
 _FIRST_LINES = {
     "FASTA": re.compile(rb">"),
@@ -67,6 +68,8 @@ def read_data_sets(source: Source) -> Iterator[Iterable[Record]]:
 
 
 def _refuse_unless_empty(source: Source) -> None:
+    if source.peek().startswith(ZIP_MARK):
+        raise InputError(f"{source.name}: expected sequences, but this is a workbook.")
     for line, text in enumerate(source.lines(), 1):
         if found := text.strip():
             kind = next((kind for start, kind in _OTHER_STARTS.items() if found.startswith(start)), None)

@@ -49,6 +49,12 @@ def split(line: str, separator: str) -> list[str]:
         return line.split(separator)
 
 
+def is_blank(cells: list[str]) -> bool:
+    """Whether a line among the values is empty, or a comment. A name may start with # too, but has no blank there."""
+    filled = _filled(cells)
+    return not filled or (cells[0].startswith("#") and (filled < 2 or cells[0].startswith("# ")))
+
+
 def check_quotes(cells: list[str], source: str, line: int) -> None:
     if cells and cells[-1].endswith("\n"):
         raise InputError.at(source, line, "a quote is not closed on this line. A cell cannot hold a line break.")
@@ -101,6 +107,7 @@ def _sniff(lines: list[str], separator: str, layout: Layout, source: str) -> Dia
     start = _table_start(rows, source)
     for place, cells in rows[: start + 1]:
         check_quotes([] if cells[0].startswith("#") else cells, source, place + 1)
+    rows[start + 1 :] = [(place, cells) for place, cells in rows[start + 1 :] if not is_blank(cells)]
     body = [cells for _, cells in rows[start + 1 :]] or [rows[start][1]]
     notation, first = Notation.of([cell for cells in body for cell in cells[1:]], separator), rows[start][1]
     if start and len(rows[start - 1][1]) == len(first) and rows[start - 1][1][0].startswith("#"):
@@ -111,6 +118,7 @@ def _sniff(lines: list[str], separator: str, layout: Layout, source: str) -> Dia
     used = max(_extent(cells) for cells in body if len(cells) == width)
     # R leaves out the heading of the names.
     short = layout.header is not False and used == _extent(first) + 1 and len(first) < width
+    short = short and (bool(layout.header) or not (len(first[0]) > 1 and _CORNER.fullmatch(first[0].strip())))
     header = layout.header
     if header is None:
         alike = all(notation.value(cell) is not None for cell in first)
@@ -120,7 +128,11 @@ def _sniff(lines: list[str], separator: str, layout: Layout, source: str) -> Dia
             raise InputError.at(source, rows[start][0] + 1, cause)
     short = short and header
     headings = [""] * short + [restored(cell.strip(), separator) for cell in first] if header else [""] * len(first)
-    if used <= len(headings) and max(_extent(first) + short, used) <= width:
+    if used > len(headings):
+        line = next(place for place, cells in rows[start + 1 :] if _extent(cells) == used) + 1
+        cause = f"the row has {used:,} fields, but line {rows[start][0] + 1:,} has {len(first):,}."
+        raise InputError.at(source, line, cause)
+    if max(_extent(first) + short, used) <= width:
         headings = (headings + [""] * width)[:width]
     body = [cells for _, cells in rows[start + header :] if len(cells) == len(headings)]
     sure = short or bool(header and _CORNER.fullmatch(headings[0]))

@@ -26,7 +26,7 @@ def open_table(source: Source, layout: Layout) -> Stream:
 
     first = source.peek()
     if first.startswith(ZIP_MARK):
-        stream = read_text(_sheet_lines(source.whole(), source.name), source.name, layout)
+        stream = read_text(table_blocks(source), source.name, layout)
         stream.understood[0] = "the first sheet of a workbook"
         return stream
     reader: Callable[[IO[bytes], str, Layout], Stream]
@@ -45,7 +45,12 @@ def open_table(source: Source, layout: Layout) -> Stream:
         raise
     except Exception as error:  # JSON, HDF5 and NumPy's header each have exception classes of their own
         kind = "a NumPy array" if reader is _read_npy else "a BIOM table"
-        raise InputError(f"{source.name}: it cannot be read as {kind}: {error!r}") from error
+        raise InputError(f"{source.name}: it cannot be read as {kind}: {type(error).__name__}: {error}") from error
+
+
+def table_blocks(source: Source) -> Iterator[bytes]:
+    """As `Source.blocks`, but a workbook gives its first sheet, separated by tabs."""
+    return _sheet_lines(source.whole(), source.name) if source.peek().startswith(ZIP_MARK) else source.blocks()
 
 
 def holds_table(source: Source) -> bool:
@@ -53,7 +58,7 @@ def holds_table(source: Source) -> bool:
     start, text = source.peek(), source.start().lstrip()
     if start.startswith((NPY_MARK, _HDF5_MARK, ZIP_MARK)) or text.startswith(b"{"):
         return True
-    return bool(re.search(rb'\d"?(?:[\t,; ]++"?-?\d[-+\d.,e]*+"?){2}', text)) and not text.startswith(b"@")
+    return bool(re.search(rb'\d"?(?:[\t,; ]++"?-?\d[-+\d.,e]{0,25}"?){2}', text)) and not text.startswith(b"@")
 
 
 def without_skipped(stream: Stream, layout: Layout) -> Stream:
@@ -91,7 +96,8 @@ def _read_npy(data: IO[bytes], source: str, layout: Layout) -> Stream:
 
 
 def _read_biom_json(data: IO[bytes], source: str, _: Layout) -> Stream:
-    biom = json.load(data)
+    text = data.read()
+    biom = json.loads(decode(text) if json.detect_encoding(text) == "utf-8" else text)
     genes, samples = ([str(entry["id"]) for entry in biom[axis]] for axis in ("rows", "columns"))
     if biom.get("shape") not in (None, shape := [len(genes), len(samples)]):
         raise ValueError(f"its shape is {biom['shape']}, but it has names for {shape}")

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from gpubio_kernels.cpu.coabundance.text import parse_lines
 
 from gpubio.errors import InputError
 from gpubio.io.delimited import restored
 from gpubio.io.source import decode
-from gpubio.io.table_dialect import Dialect, check_quotes, open_text, split
+from gpubio.io.table_dialect import Dialect, check_quotes, is_blank, open_text, split
 from gpubio.io.table_stream import Layout, Piece, Stream, check_cells, rows_per_piece
+from gpubio_kernels.cpu.coabundance.text import parse_lines
 
 log = logging.getLogger(__name__)
 
@@ -66,8 +66,7 @@ class _Reader:
             if at < len(text) and len(names) < room:
                 end = text.index(b"\n", at)
                 cells = split(decode(text[at:end]), dialect.separator)
-                filled = sum(bool(cell.strip()) for cell in cells)
-                if filled and not (cells[0].startswith("#") and (filled < 2 or text[at + 1 : at + 2] == b" ")):
+                if not is_blank(cells):
                     check_quotes(cells, self._source, self._line)
                     values[len(names)] = self._values(cells)
                     names.append(cells[0].strip())

@@ -145,7 +145,7 @@ BAD = {
     BODY.replace("1.5", "oops"): r'line 1 \("g0"\), column 2: "oops" is not a number',
     CLEAN.replace("\t7.0", ""): r'line 3 \("g1"\), column 5 \("s3"\): the row has 4 fields, but the table has 5',
     CLEAN.replace("\t7.0", "\t7\t7"): r"line 3 .* the row has 6 fields",
-    BODY.replace("\t3.0", ""): r"line [12] .* fields",
+    BODY.replace("\t3.0", ""): r"line [12].* fields",
     CLEAN.replace("2.25", "NA"): r'line 3 \("g1"\), column 3 \("s1"\): the value is missing',
     CLEAN.replace("2.25", "inf"): r"line 3 .* column 3 .* infinite",
     CLEAN.replace("20.0", "1,234"): '"1,234" is not a number',

@@ -113,7 +113,7 @@ def _parse(
                 row[target], at = _digit_at(text, at), at + 1
             else:
                 quoted = text[at] == _QUOTE
-                row[target], at = _number(text, at + quoted, point, powers)
+                row[target], at = _number(text, at + quoted, point if quoted or point != separator else -1, powers)
                 if quoted:
                     at = at + 1 if text[at] == _QUOTE else -1
             if at < 0 or text[at] != expected:
