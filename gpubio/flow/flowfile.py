@@ -16,7 +16,7 @@ from gpubio.flow.settings import ABSENT, Lookup, Settings
 from gpubio.io.source import PathLike, Source, decode
 
 S = TypeVar("S", bound=Settings)
-_LARGEST = 16 << 20
+_LARGEST = 4 << 20
 
 
 def _names(value: Any) -> Any:
@@ -146,12 +146,12 @@ def _parse(name: str) -> Document:
     if name == "-":
         raise InputError("a flow's file cannot be standard input: its paths start from its folder.")
     with Source(name) as source:
-        data = source.read(_LARGEST)
-        if len(data) == _LARGEST:
-            raise InputError(f"{name}: this is too large to be a flow's file.")
-        text = decode(b"".join(source.blocks(data)))
+        data = b""
+        for block in source.blocks():
+            if len(data := data + block) > _LARGEST:
+                raise InputError(f"{name}: this is too large to be a flow's file.")
     try:
-        loader = _Loader(text)
+        loader = _Loader(decode(data))
         root = loader.get_single_node()
         if not isinstance(root, yaml.MappingNode):
             raise InputError(f'{name}: a flow\'s file has lines such as "flow: annotate". See gpubio run --list.')
