@@ -12,7 +12,7 @@ $(CUDA_READY): $(READY)
 
 # With WHEELS, gpu-check needs no network: it uses $(PYTHON)'s own CuPy, Numba, NumPy and xarray, and these.
 GPU_WHEELS := backports.zstd biopython click cloudpickle dask distributed donfig execnet fsspec google-crc32c \
-	hypothesis importlib_metadata iniconfig isal Jinja2 locket MarkupSafe msgpack numcodecs partd pluggy psutil \
+	hypothesis importlib_metadata iniconfig isal Jinja2 lazy-loader locket MarkupSafe msgpack numcodecs partd pluggy psutil \
 	Pygments pyhmmer pytest pytest-xdist PyYAML scoring-matrices sortedcontainers tblib toolz tornado tqdm \
 	typing_extensions xopen zarr zict zipp zlib-ng
 WHEEL_PYTHON ?= 3.12

@@ -25,7 +25,7 @@ Graph = dict[Key, Any]
 USUAL_CELLS, FEWEST_CELLS, MOST_TASKS, TASKS_PER_THREAD = 2e10, 5e7, 15_000, 8
 # The filters' table for a usual group fits the second-level cache.
 USUAL_NODES, FEWEST_NODES, MOST_NODES = 8192, 1024, 65_536
-MOST_RESIDUES, MOST_PAIRS = 8 << 20, 16 << 20
+FEW_RESIDUES, MOST_RESIDUES, MOST_PAIRS = 4 << 20, 8 << 20, 16 << 20
 # A store that is larger than this is read again for each group, so that it is never all in memory.
 MOST_SHARED_RESIDUES = 48 << 20
 FAN_IN = 16
@@ -52,9 +52,11 @@ def search_graph(
 
         # The longest sequences come first: a task with many of their domains should not be the last to finish.
         for s, span in enumerate(reversed(spans)):
-            chunk = (f"read-sequences-{token}", s) if shared else (f"read-sequences-{token}", g, s)
+            place = (s,) if shared else (g, s)
+            letters, chunk = (f"read-sequences-{token}", *place), (f"encode-sequences-{token}", *place)
             if chunk not in graph:
-                graph[chunk] = _read_sequences(chunk, sequences, span)
+                graph[letters] = _read_sequences(letters, sequences, span)
+                graph[chunk] = Task(chunk, tasks.encode, TaskRef(letters), library._headers[0].alphabet)
             cost = int(costs[span.start : span.stop].sum())
             pairs = len(group) * sequences._index[span.start : span.stop, sequence_store.SEQUENCES].sum()
             parts = max(1, round(size * cost / cells_each), math.ceil(pairs / MOST_PAIRS))
@@ -79,9 +81,8 @@ def _cut(nodes: Any, costs: Any) -> tuple[list[range], list[range], float]:
     cells, threads = float(nodes.sum()) * float(costs.sum()), parallelism()
     cells_each = max(min(USUAL_CELLS, cells / (TASKS_PER_THREAD * threads)), FEWEST_CELLS, cells / MOST_TASKS)
     # With few sequences, preparing the profiles is most of the work, and that too must be shared out.
-    nodes_each = max(
-        min(USUAL_NODES, nodes.sum() / (2 * threads)), FEWEST_NODES, min(cells_each / MOST_RESIDUES, MOST_NODES)
-    )
+    shares = 2 * threads if costs.sum() < FEW_RESIDUES else 1
+    nodes_each = max(min(USUAL_NODES, nodes.sum() / shares), FEWEST_NODES, min(cells_each / MOST_RESIDUES, MOST_NODES))
     groups = even_runs(nodes, nodes_each)
     residues_each = min(cells_each * len(groups) / nodes.sum(), MOST_RESIDUES)
     return groups, even_runs(costs, residues_each) or [range(0)], cells_each

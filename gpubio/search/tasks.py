@@ -1,4 +1,4 @@
-"""The three kinds of task in a search: prepare a group of profiles, filter sequences with it, and define domains."""
+"""The tasks of a search: prepare a group of profiles, encode sequences, filter them, and define domains."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -68,6 +68,11 @@ def prepare(
     return Group(first, headers, tables, annotations, own_stage, [] if own_stage.all() else hmms)
 
 
+def encode(chunk: Chunk, alphabet: str) -> Chunk:
+    """The chunk with codes for letters, as the tasks below take it."""
+    return replace(chunk, residues=bytearray(chunk.residues).translate(ALPHABETS[alphabet].codes))  # type: ignore[arg-type]
+
+
 def filter_chunk(
     device: Any, group: Group, chunk: Chunk, part: tuple[int, int], key: str, mode: Mode, options: Options
 ) -> Survivors:
@@ -76,7 +81,7 @@ def filter_chunk(
         named = _named(chunk, (chunk.positions == 0) | options._every_query)
     if chunk.lengths.max(initial=0) > SEARCH_TARGET.most:
         chunk = chunk.take(chunk.lengths <= SEARCH_TARGET.most)
-    sequences = replace(_digital(chunk, group.alphabet), key=f"{key}-{part}-{group.alphabet.name}")
+    sequences = replace(_sequences(chunk), key=f"{key}-{part}-{group.alphabet.name}")
     candidates = backends.filter_pairs(device, group.tables, sequences, _filter_settings(options))
 
     if mode == "hmmscan":
@@ -130,7 +135,7 @@ def _find_hits(device: Any, group: Group, survivors: Survivors, options: Options
         return
     from gpubio_kernels.cpu.search import domains
 
-    tables, sequences, pairs = group.tables, _digital(survivors.chunk, group.alphabet), survivors.pairs
+    tables, sequences, pairs = group.tables, _sequences(survivors.chunk), survivors.pairs
     filters, settings = _filter_settings(options), DomainSettings(options.null2, options.seed, options.alignments)
     work = backends.matrix_work(device, tables, sequences)
     own = group.own_stage[pairs.profile] | (sequences.lengths[pairs.sequence] > exact.LONGEST_TARGET)
@@ -145,8 +150,9 @@ def _filter_settings(options: Options) -> FilterSettings:
     return FilterSettings(msv, viterbi, forward, options.bias and not options.max)
 
 
-def _digital(chunk: Chunk, alphabet: Alphabet) -> Sequences:
-    return Sequences(np.frombuffer(bytearray(chunk.residues).translate(alphabet.codes), np.uint8), chunk.offsets)
+def _sequences(chunk: Chunk) -> Sequences:
+    # Numba would compile every kernel again for a read-only array.
+    return Sequences(np.require(np.frombuffer(chunk.residues, np.uint8), requirements="W"), chunk.offsets)
 
 
 def _named(chunk: Chunk, chosen: Any) -> dict[int, tuple[bytes, int]]:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -89,6 +90,7 @@ class Device(ABC):
         self._residents: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()  # least recently used first
         self._resident_bytes = 0
         self._residents_lock = threading.Lock()
+        self._building: WeakValueDictionary[Hashable, threading.RLock] = WeakValueDictionary()
 
     @contextmanager
     def stream(self) -> Iterator[None]:
@@ -161,15 +163,18 @@ class Device(ABC):
         """
         borrowed = self._require_stream()
         with self._residents_lock:
-            if entry := self._residents.get(key):
-                self._residents.move_to_end(key)
-        if entry is None:
-            entry = (built := build()), _device_bytes(built)
-            self.synchronize()  # other streams may read it from now on
+            building = self._building.setdefault(key, threading.RLock())
+        with building:  # tasks that start together mostly want the same thing
             with self._residents_lock:
-                if self._residents.setdefault(key, entry) is entry:
+                if entry := self._residents.get(key):
+                    self._residents.move_to_end(key)
+            if entry is None:
+                entry = (built := build()), _device_bytes(built)
+                self.synchronize()  # other streams may read it from now on
+                with self._residents_lock:
+                    self._residents[key] = entry
                     self._resident_bytes += entry[1]
-            self.evict(keep=int(_RESIDENT_SHARE * self.specification.memory))
+                self.evict(keep=int(_RESIDENT_SHARE * self.specification.memory))
         borrowed.append(entry[0])
         return entry[0]
 
