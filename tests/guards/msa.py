@@ -1,0 +1,53 @@
+from unittest import mock
+
+import numpy as np
+
+import gpubio
+from gpubio.msa.presets import PRESETS
+from gpubio_kernels.cpu.msa import pairs, progressive
+from gpubio_kernels.cpu.msa.layout import PairScoring
+from tests.guards.edges import EVERY, around, paired
+from tests.msa.samples import PROTEIN, check, coded, evolve, ungapped
+
+
+class WithoutSlack:
+    """Merging's scratch spaces are grown with room to spare. This gives the kernel only as much as it has asked for."""
+
+    def __init__(self):
+        self.run, self.most = progressive._run, 0
+
+    def __call__(self, *arguments):
+        *others, stack, paths, rows, cells = arguments
+        needs = others[-4]
+        self.most = np.maximum(needs, self.most if needs.any() else 0)
+        self.run(*others, *(space[:most] for space, most in zip((stack, paths, rows, cells), self.most, strict=True)))
+
+
+@mock.patch.object(progressive, "_run", WithoutSlack())
+def aligned(sequences, preset, letters):
+    alphabet = "protein" if letters == PROTEIN else "DNA"
+    check(gpubio.align(sequences, preset=preset, alphabet=alphabet, device="cpu").compute(), sequences)
+
+
+def cases():
+    for count, length in paired(EVERY, [*EVERY, *around(93, 124)]):
+        yield f"scores among {count} sequences of up to {length} residues"
+        many, one = coded([length, *range(1, count)][::-1], 21), coded([length], 21)
+        for rows, columns in ((many, None), (one, many), (many, one)):
+            pairs.common_lengths(rows, columns)
+            for dtype in (np.int16, np.int32):
+                pairs.local_scores(rows, columns, PairScoring((9 * np.eye(21) - 2).astype(dtype), 7, 1))
+    for length, other in paired(EVERY, EVERY):
+        for preset in PRESETS:
+            yield f"{preset} on sequences of {length} and {other} residues"
+            letters, count = (PROTEIN, "ACGT")[length % 3 == 0], 2 + length % 4
+            rows = evolve(count, 66, letters, change=0.3, indels=0, seed=length)
+            lengths = [length, other] * count
+            aligned(
+                {name: row[-size:] for (name, row), size in zip(rows.items(), lengths, strict=False)}, preset, letters
+            )
+    for count, length in ((1, 9), (17, 40), (33, 31), (300, 24), (3, 1023), (3, 1100)):
+        for preset in PRESETS:
+            for letters in (PROTEIN, "ACGT"):
+                yield f"{preset} on {count} sequences of about {length} residues of {letters}"
+                aligned(ungapped(evolve(count, length, letters)), preset, letters)
