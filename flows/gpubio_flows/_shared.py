@@ -19,6 +19,11 @@ def labelled(paths: list[Path]) -> dict[str, Path]:
     return dict(zip(map(str, stems if len(set(stems)) == len(stems) else names), paths, strict=True))
 
 
+def some(names: list[str]) -> str:
+    """The first few, for a message."""
+    return ", ".join(names[:3]) + f" and {len(names) - 3:,} more" * (len(names) > 3)
+
+
 def save(frame: pd.DataFrame, path: Path) -> None:
     """Keep every digit, type and character, as CSV would not."""
     columns = [[name, str(column.dtype), column.tolist()] for name, column in frame.items()]

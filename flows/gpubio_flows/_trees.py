@@ -1,9 +1,10 @@
 """The steps from sequences to a tree."""
 
-from itertools import chain
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from Bio.SeqRecord import SeqRecord
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
 
 import gpubio
@@ -47,8 +48,17 @@ class TreeSettings(flow.Settings):
 
 
 def align(step: flow.Step, paths: list[Path], preset: str, alphabet: str | None = None) -> None:
-    sequences = paths[0] if len(paths) == 1 else chain.from_iterable(map(gpubio.read_sequences, paths))
+    sequences = paths[0] if len(paths) == 1 else _records(paths)
     gpubio.align(sequences, preset=preset, alphabet=alphabet, **step.placement).write(step.folder / "aligned.afa")
+
+
+def _records(paths: list[Path]) -> Iterator[SeqRecord]:
+    homes = dict[str, Path]()
+    for path in paths:
+        for record in gpubio.read_sequences(path):
+            if homes.setdefault(str(record.id), path) != path:
+                raise gpubio.InputError(f'{path}: the name "{record.id}" is already used in {homes[str(record.id)]}.')
+            yield record
 
 
 def build_tree(step: flow.Step, aligned: Path, recipe: dict[str, Any]) -> None:

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from pydantic import Field
+from pydantic import Field, NonNegativeFloat
 
 import gpubio
 from gpubio import flow
 from gpubio_flows import _examples
 from gpubio_flows._search import Search, SearchSettings
-from gpubio_flows._shared import labelled, load, save
+from gpubio_flows._shared import labelled, load, save, some
 from gpubio_flows._trees import TreeSettings, align, build_tree
 
 _FAMILIES_DRAWN = 10
@@ -23,6 +23,8 @@ _MEMBER = ["name", "proteome", "sequence", "env_from", "env_to", "coverage", "sc
 class Settings(TreeSettings, SearchSettings):
     min_coverage: float = Field(0.5, ge=0, le=1)
     """The least share of its profile that a domain must span. Each profile is a family."""
+    replace_undefined: NonNegativeFloat | None = 3.0
+    """A distance for pairs that have none, such as two halves of the domain."""
 
 
 def run(settings: Settings, run: flow.Run) -> None:
@@ -36,11 +38,12 @@ def run(settings: Settings, run: flow.Run) -> None:
     families = load(chosen / "families.json")
     run.report.facts({"proteomes": len(pieces), "families": len(families), "members": families.members.sum()})
     run.report.table(families.drop(columns="file"))
+    if few := families.family[families.members.between(1, 2)].tolist():
+        flow.log.warning(f"no tree is built from fewer than three members: {some(few)}.")
 
     for place, (family, members, _, file) in enumerate(families.query("members > 0").itertuples(index=False)):
         run.publish(chosen / f"{file}.faa")
         if members < 3:
-            flow.log.warning(f"{family} has too few members for a tree: {members}.")
             continue
         aligned = run.step(f"align {family}", align, [chosen / f"{file}.faa"], settings.preset, "protein")
         tree = run.step(f"tree of {family}", build_tree, aligned / "aligned.afa", settings.recipe())

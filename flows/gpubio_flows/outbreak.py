@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -16,7 +15,7 @@ from pydantic import Field, NonNegativeInt
 import gpubio
 from gpubio import flow
 from gpubio_flows import _examples
-from gpubio_flows._shared import FASTA, labelled, load, save
+from gpubio_flows._shared import FASTA, labelled, load, save, some
 
 Pairs = NDArray[np.int32]  # a row for each: the earlier genome's place, the later one's, and their SNPs
 _CLUSTERS_DRAWN, _MEMBERS_DRAWN, _PAIRS_AT_ONCE = 6, 15, 1 << 20
@@ -74,17 +73,15 @@ def run(settings: Settings, run: flow.Run) -> None:
 def _draw(run: flow.Run, folder: Path, members: pd.DataFrame) -> None:
     matrix, groups = gpubio.read_distances(folder / "snps.zarr"), members.set_index("genome").cluster.to_dict()
     run.report.heading("The latest clusters")
-    run.report.text(f"Up to {_CLUSTERS_DRAWN} clusters with the last genomes, and up to {_MEMBERS_DRAWN} of each.")
+    run.report.text(f"The last {_MEMBERS_DRAWN} genomes, at most, of the last {_CLUSTERS_DRAWN} clusters to grow.")
     run.report.figure("Neighbour joining on SNPs", lambda: gpubio.plot.tree(folder / "tree.nwk", groups=groups))
     run.report.figure("SNPs between them", lambda: gpubio.plot.heatmap(matrix))
 
 
 def survey(step: flow.Step, path: Path) -> None:
     """A digest of each genome, by which it is known wherever it moves, and how much of it is missing."""
-    aligned, rows = gpubio.alignment(path), []
-    if aligned.alphabet != "DNA":
-        raise gpubio.InputError(f"{path}: these are proteins, but SNPs are counted in DNA.")
-    for name, bases in aligned.items():
+    rows = []
+    for name, bases in gpubio.alignment(path, "DNA").items():
         letters = bases.encode()
         digest = hashlib.sha256(f"{name}\n".encode() + letters).hexdigest()[:32]
         rows.append((name, digest, len(letters), len(letters.translate(None, b"ACGT")) / len(letters)))
@@ -103,8 +100,7 @@ def enrol(step: flow.Step, surveys: dict[str, Path], files: dict[str, Path], max
         raise gpubio.InputError(f'{files[row.file]}: the name "{row.genome}" is already used in {first}.')
     genomes["compared"] = genomes.missing <= max_missing
     if poor := genomes.genome[~genomes.compared].tolist():
-        names = ", ".join(poor[:3]) + f" and {len(poor) - 3:,} more" * (len(poor) > 3)
-        flow.log.warning(f"left out, with over {max_missing:.0%} of their sites missing: {names}.")
+        flow.log.warning(f"left out, with over {max_missing:.0%} of their sites missing: {some(poor)}.")
     save(genomes.drop(columns="sites"), step.folder / "genomes.json")
 
 
@@ -138,12 +134,13 @@ def _places(column: pd.Series, values: pd.Series) -> NDArray[np.int64]:
 
 
 def _alignment(genomes: pd.DataFrame, files: dict[str, Path]) -> gpubio.Alignment:
-    return gpubio.alignment(_records(set(genomes.genome), [files[label] for label in genomes.file.unique()]))
+    return _read(set(genomes.genome), [files[label] for label in genomes.file.unique()])
 
 
-def _records(names: set[str], paths: list[Path]) -> Iterator[SeqRecord]:
-    for path in paths:
-        yield from (SeqRecord(Seq(bases), name) for name, bases in gpubio.alignment(path).items() if name in names)
+def _read(names: set[str], paths: list[Path]) -> gpubio.Alignment:
+    """Holds one file at a time, besides the genomes that are wanted."""
+    rows = (row for path in paths for row in gpubio.alignment(path, "DNA").items())
+    return gpubio.alignment((SeqRecord(Seq(bases), name) for name, bases in rows if name in names), "DNA")
 
 
 def cluster(step: flow.Step, roster: Path, links: Path) -> None:
@@ -186,7 +183,7 @@ def _first_of_cluster(count: int, pairs: Pairs) -> NDArray[np.int64]:
 
 
 def look_closer(step: flow.Step, names: list[str], files: dict[str, Path]) -> None:
-    aligned = gpubio.alignment(_records(set(names), list(files.values())))
+    aligned = _read(set(names), list(files.values()))
     gpubio.write_distances(aligned, step.folder / "snps.zarr", model="snp", **step.placement)
     options: dict[str, Any] = {"midpoint": True, "negative_branches": False, "replace_undefined": aligned.sites}
     gpubio.tree(step.folder / "snps.zarr", **options).compute().write(step.folder / "tree.nwk")

@@ -37,8 +37,8 @@ def run(settings: Settings, run: flow.Run) -> None:
         run.publish(aligned)
     for suffix in ["zarr"] if settings.matrix == "none" else ["zarr", settings.matrix]:
         name = f"distances.{suffix}"
-        run.publish(run.step(name, measure, aligned, settings.distance_model(), name) / name)
-    run.publish(run.step("tree", build_tree, aligned, settings.recipe()) / "tree.nwk")
+        run.publish(run.step(f"write {name}", measure, aligned, settings.distance_model(), name) / name)
+    run.publish(run.step("build the tree", build_tree, aligned, settings.recipe()) / "tree.nwk")
 
     tree, matrix = gpubio.Tree.read(run.folder / "tree.nwk"), gpubio.read_distances(run.folder / "distances.zarr")
     run.report.facts({"sequences": len(tree.names), "model": matrix.attrs["model"], "bootstrap": settings.bootstrap})

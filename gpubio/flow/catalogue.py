@@ -76,7 +76,8 @@ def _import_file(path: Path) -> ModuleType:
     # Cached bytecode would miss an edit of equal length within a second.
     exec(compile(path.read_bytes(), path, "exec"), vars(module))
     for loaded in list(sys.modules.values()):
-        if Path(vars(loaded).get("__file__") or "/").parent == path.parent and loaded.__name__ != "__main__":
+        file = vars(loaded).get("__file__") if type(loaded) is ModuleType else None
+        if file and Path(file).parent == path.parent and loaded.__name__ in sys.modules:
             cloudpickle.register_pickle_by_value(loaded)
     return module
 

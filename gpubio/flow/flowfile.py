@@ -66,14 +66,15 @@ class Document:
         try:
             return model.model_validate(values, context=lookup)
         except ValidationError as error:
-            mistakes = error.errors(include_url=False)
             # A value that fits no side of a union has an error for each.
             by_key: dict[str, list[Any]] = {}
-            for mistake in mistakes:
+            for mistake in error.errors(include_url=False):
                 by_key.setdefault(str(mistake["loc"][0]) if mistake["loc"] else "", []).append(mistake)
+            by_key = {key: [x for x in found if x["type"] == ABSENT] or found for key, found in by_key.items()}
+            absent = all(found[0]["type"] == ABSENT for found in by_key.values())
             ordered = sorted(by_key, key=lambda key: self.lines.get(key, _LARGEST))
             message = "\n".join(self.at(key, _describe(key, by_key[key], model)) for key in ordered)
-            raise (AbsentInputs if all(x["type"] == ABSENT for x in mistakes) else InputError)(message) from None
+            raise (AbsentInputs if absent else InputError)(message) from None
 
     def at(self, key: str, cause: str) -> str:
         return f"{self.name}, line {self.lines[key]}: {cause}" if key in self.lines else f"{self.name}: {cause}"

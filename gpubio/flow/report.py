@@ -1,6 +1,7 @@
 """The part of a run's report that its flow writes. Whatever is passed in is shown as text, never as markup."""
 
 import base64
+import contextvars
 import io
 import logging
 import math
@@ -10,6 +11,8 @@ from html import escape
 from importlib.util import find_spec
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
+
+import dask.threaded
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,7 +55,9 @@ class Report:
             self._warned = True
             return
         try:
-            figure, picture = draw(), io.BytesIO()
+            # A plot may compute, as a heat map does to order its rows. That is no part of the run's work.
+            with dask.config.set(scheduler=dask.threaded.get):
+                figure, picture = contextvars.Context().run(draw), io.BytesIO()
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Glyph .* missing")
                 figure.savefig(picture, format="png", dpi=_DOTS_PER_INCH)
