@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpubio.alphabet import ALPHABETS, Alphabet
-from gpubio.errors import InputError
 from gpubio.io import hmmfile
 from gpubio.io.chunks import Chunk
 from gpubio.io.hmmfile import ProfileHeader
@@ -58,10 +57,6 @@ def prepare(
         hmmfile.parse(record, header.place(source)) for record, header in zip(records, headers, strict=True)
     ]
     tables = replace(profile_set(hmms, ALPHABETS[headers[0].alphabet]), key=key)
-    for header, hmm in zip(headers, hmms, strict=True):
-        arrays = (hmm.match_emissions, hmm.transition_probabilities, hmm.evalue_parameters.as_vector())
-        if not all(np.isfinite(np.asarray(array)).all() for array in arrays):
-            raise InputError(f"{header.place(source)} has a value that is not a number.")
     lines = ("consensus", "consensus_structure", "reference")
     annotations = [Annotation(*(getattr(hmm, line) or "" for line in lines)) for hmm in hmms]
     own_stage = tables.regular() & (not options.exact)

@@ -1,12 +1,16 @@
 """What HMMER's text formats share."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from gpubio.search.ranking import Columns, Named, Ranking
 
 HMMER_VERSION = "3.4"  # whose formats these are
+_ROWS_AT_ONCE = 8192
 
 
 @dataclass(frozen=True)
@@ -47,11 +51,37 @@ def each_query(ranking: Ranking, *, skip_empty: bool = False) -> Iterator[Query]
             yield Query(number, ranking.queries[number], slice(start, end), domains, named)
 
 
-def rows(columns: Columns, chosen: Any, names: str) -> Iterator[tuple[Any, ...]]:
-    """The chosen rows of the columns named in `names`, as Python values."""
-    return zip(*(columns[name][chosen].tolist() for name in names.split()), strict=True)
+def columns(table: Columns, chosen: Any, names: str) -> list[NDArray[Any]]:
+    """The chosen rows of the columns named in `names`."""
+    return [table[name][chosen] for name in names.split()]
 
 
-def best_domains(ranking: Ranking, query: Query) -> Iterator[tuple[Any, ...]]:
-    """The E-value, score and bias of each hit's best domain."""
-    return rows(ranking.domains, ranking.hits["best_domain"][query.hits], "i_evalue score bias")
+def rows(table: Columns, chosen: Any, names: str) -> Iterator[tuple[Any, ...]]:
+    """As `columns`, a row at a time and as Python values."""
+    return zip(*(column.tolist() for column in columns(table, chosen, names)), strict=True)
+
+
+def batches(chosen: NDArray[np.intp], size: int) -> Iterator[NDArray[np.intp]]:
+    return (chosen[start : start + size] for start in range(0, len(chosen), size))
+
+
+def printed(template: str, table: Columns, fields: Callable[[NDArray[np.intp]], list[NDArray[Any]]]) -> Iterator[str]:
+    """``template % row`` for every reported row of `table`, of which `fields` gives some at a time as columns."""
+    from gpubio_kernels.cpu.text.printf import format_rows
+
+    for some in batches(np.flatnonzero(table["reported"]), _ROWS_AT_ONCE):
+        yield from format_rows(template, fields(some))
+
+
+def hit_numbers(template: str, ranking: Ranking, more: str) -> Iterator[str]:
+    """For each reported hit: its E-value, score and bias, those of its best domain, and the columns in `more`."""
+    hits = ranking.hits
+    return printed(
+        template,
+        hits,
+        lambda some: [
+            *columns(hits, some, "evalue score bias"),
+            *columns(ranking.domains, hits["best_domain"][some], "i_evalue score bias"),
+            *columns(hits, some, more),
+        ],
+    )

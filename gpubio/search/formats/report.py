@@ -1,13 +1,27 @@
 """The main report of hmmsearch and hmmscan."""
 
 import functools
+import operator
 from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import gpubio
-from gpubio.search.formats.alignments import Lines, display, lines_of
-from gpubio.search.formats.common import HMMER_VERSION, NO_QUERY, Query, Style, best_domains, each_query, rows
+from gpubio.search.formats.alignments import displays
+from gpubio.search.formats.common import (
+    HMMER_VERSION,
+    NO_QUERY,
+    Query,
+    Style,
+    columns,
+    each_query,
+    hit_numbers,
+    printed,
+    rows,
+)
 from gpubio.search.ranking import Ranking
 
 _RULE = "#" + " -" * 36 + "\n"
@@ -16,22 +30,28 @@ _DOMAIN_HEADER = (
     " ---   ------ ----- --------- --------- ------- -------    ------- -------    ------- -------    ----\n"
 )
 _NO_DOMAINS = "   [No individual domains that satisfy reporting thresholds (although complete target did)]\n\n"
-_DOMAIN_LINE = " %3d %s %6.1f %5.1f %9.2g %9.2g %7d %7d %s %7d %7d %s %7d %7d %s %4.2f\n"
-_DOMAIN_FIELDS = "number included score bias c_evalue i_evalue hmm_from hmm_to ali_from ali_to env_from env_to accuracy"
+_HIT_LINE = "  %9.2g %6.1f %5.1f  %9.2g %6.1f %5.1f  %5.1f %2d  "
+_DOMAIN_LINE = " %3d %c %6.1f %5.1f %9.2g %9.2g %7d %7d %c%c %7d %7d %c%c %7d %7d %c%c %4.2f\n"
+_DOMAIN_TITLE = "  == domain %d  score: %.1f bits;  conditional E-value: %.2g\n"
 
 
 def report(ranking: Ranking, style: Style) -> Iterator[str]:
     yield _preamble(ranking, style)
-    alignments = lines_of(ranking, np.flatnonzero(ranking.domains["reported"])) if style.alignments else None
+    # Each of these runs through the reported rows of all queries.
+    numbers = hit_numbers(_HIT_LINE, ranking, "expected reported_domains")
+    table = printed(_DOMAIN_LINE, ranking.domains, functools.partial(_domain_fields, ranking))
+    alignments = _alignments(ranking, style) if style.alignments else None
     summary = _statistics(ranking)
-    no_hits = "".join([_scores(ranking, NO_QUERY, style), *_domains(ranking, NO_QUERY, style, alignments)])
+    no_hits = "".join(
+        [_scores(ranking, NO_QUERY, style, numbers), *_domains(ranking, NO_QUERY, style, table, alignments)]
+    )
     for query in each_query(ranking):
         named = query.named
         yield f"Query:       {named.name}  [{'L' if ranking.inputs.scans else 'M'}={named.length}]\n"
         yield f"Accession:   {named.accession}\n" if named.accession else ""
         yield f"Description: {named.description}\n" if named.description else ""
-        yield _scores(ranking, query, style) if query.targets else no_hits
-        yield from _domains(ranking, query, style, alignments) if query.targets else ()
+        yield _scores(ranking, query, style, numbers) if query.targets else no_hits
+        yield from _domains(ranking, query, style, table, alignments) if query.targets else ()
         yield summary(query)
         if style.alignment_file is None:
             continue
@@ -57,7 +77,7 @@ def _preamble(ranking: Ranking, style: Style) -> str:
     return f"# {inputs.mode} :: {purpose}\n{version}{_RULE}{listed}{_RULE}\n"
 
 
-def _scores(ranking: Ranking, query: Query, style: Style) -> str:
+def _scores(ranking: Ranking, query: Query, style: Style, numbers: Iterator[str]) -> str:
     names, scans = [style.shown(target) for target in query.targets], ranking.inputs.scans
     width, kind = max([8, *map(len, names)]), "Model" if scans else "Sequence"
     room = max(32, style.width - width - 61) if style.width else None
@@ -67,74 +87,52 @@ def _scores(ranking: Ranking, query: Query, style: Style) -> str:
         f"    E-value  score  bias    E-value  score  bias    exp  N  {kind:{width}} Description\n"
         f"    ------- ------ -----    ------- ------ -----   ---- --  {'--------':{width}} -----------\n"
     ]
-    line, ruled = "  %9.2g %6.1f %5.1f  %9.2g %6.1f %5.1f  %5.1f %2d  %-*s  %s\n", False
-    hits = rows(ranking.hits, query.hits, "reported included evalue score bias expected reported_domains")
-    for name, target, (reported, included, *hit), best in zip(
-        names, query.targets, hits, best_domains(ranking, query), strict=True
-    ):
+    ruled, marks = False, rows(ranking.hits, query.hits, "reported included")
+    for name, target, (reported, included) in zip(names, query.targets, marks, strict=True):
         if reported and not included and not ruled:
             lines.append("  ------ inclusion threshold ------\n")
             ruled = True
         if reported:
-            lines.append(line % (*hit[:3], *best, *hit[3:], width, name, target.description[:room]))
+            lines.append(f"{next(numbers)}{name.ljust(width)}  {target.description[:room]}\n")
     if len(lines) == 1:
         lines.append("\n   [No hits detected that satisfy reporting thresholds]\n")
     return "".join([*lines, "\n\n"])
 
 
-def _reach(first: int, last: int, length: int) -> str:
-    return ("[" if first == 1 else ".") + ("]" if last == length else ".")
+def _domain_fields(ranking: Ranking, chosen: NDArray[np.intp]) -> list[NDArray[Any]]:
+    domains, pairs = ranking.domains, rows(ranking.hits, ranking.domains["hit"][chosen], "profile sequence")
+    nodes, residues = np.array([(ranking.profiles[a].length, ranking.sequences[b].length) for a, b in pairs]).T
+    fields = [domains["number"][chosen], np.where(domains["included"][chosen], *b"!?")]
+    fields += columns(domains, chosen, "score bias c_evalue i_evalue")
+    for span, length in (("hmm", nodes), ("ali", residues), ("env", residues)):
+        first, last = columns(domains, chosen, f"{span}_from {span}_to")
+        fields += [first, last, np.where(first == 1, *b"[."), np.where(last == length, *b"].")]
+    return [*fields, domains["accuracy"][chosen]]
 
 
-def _domains(ranking: Ranking, query: Query, style: Style, alignments: Iterator[Lines] | None) -> Iterator[str]:
+def _alignments(ranking: Ranking, style: Style) -> Iterator[str]:
+    domains = ranking.domains
+    titles = printed(_DOMAIN_TITLE, domains, lambda some: columns(domains, some, "number score c_evalue"))
+    return map(operator.add, titles, displays(ranking, np.flatnonzero(domains["reported"]), style))
+
+
+def _domains(
+    ranking: Ranking, query: Query, style: Style, table: Iterator[str], alignments: Iterator[str] | None
+) -> Iterator[str]:
     scans, any_reported = ranking.inputs.scans, False
     yield f"Domain annotation for each {'model' if scans else 'sequence'}{' (and alignments)' if alignments else ''}:\n"
-    domains = rows(
-        ranking.domains,
-        np.flatnonzero(ranking.domains["reported"][query.domains]) + query.domains.start,
-        _DOMAIN_FIELDS,
-    )
-    for target, (reported, count) in zip(
-        query.targets, rows(ranking.hits, query.hits, "reported reported_domains"), strict=True
-    ):
+    marks = rows(ranking.hits, query.hits, "reported reported_domains")
+    for target, (reported, count) in zip(query.targets, marks, strict=True):
         if not reported:
             continue
         any_reported, name = True, style.shown(target)
         room = max(32, style.width - len(name) - 5) if style.width else None
-        table, shown = (
-            [f">> {name}  {target.description[:room]}\n"],
-            ["\n  Alignments for each domain:\n" if alignments else "\n"],
-        )
+        title = f">> {name}  {target.description[:room]}\n"
         if not count:
-            yield table[0] + _NO_DOMAINS
+            yield title + _NO_DOMAINS
             continue
-        table.append(_DOMAIN_HEADER)
-        profile, sequence = (target, query.named) if scans else (query.named, target)
-        for _ in range(count):
-            number, included, score, bias, conditional, independent, k, m, i, j, start, end, accuracy = next(domains)
-            ends = (
-                k,
-                m,
-                _reach(k, m, profile.length),
-                i,
-                j,
-                _reach(i, j, sequence.length),
-                start,
-                end,
-                _reach(start, end, sequence.length),
-            )
-            table.append(
-                _DOMAIN_LINE
-                % (number, "!" if included else "?", score, bias, conditional, independent, *ends, accuracy)
-            )
-            if alignments:
-                shown.append(
-                    f"  == domain {number}  score: {score:.1f} bits;  conditional E-value: {conditional:.2g}\n"
-                )
-                shown.append(
-                    display(next(alignments), (style.shown(profile), sequence.name), (k, m, i, j), style.width)
-                )
-        yield "".join(table + shown)
+        shown = ["\n  Alignments for each domain:\n", *islice(alignments, count)] if alignments else ["\n"]
+        yield "".join([title, _DOMAIN_HEADER, *islice(table, count), *shown])
     yield "\n\n" if any_reported else "\n   [No targets detected that satisfy reporting thresholds]\n\n\n"
 
 

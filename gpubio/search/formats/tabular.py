@@ -7,7 +7,17 @@ from pathlib import Path
 import numpy as np
 
 import gpubio
-from gpubio.search.formats.common import HMMER_VERSION, NO_QUERY, Query, Style, best_domains, each_query, rows
+from gpubio.search.formats.common import (
+    HMMER_VERSION,
+    NO_QUERY,
+    Query,
+    Style,
+    columns,
+    each_query,
+    hit_numbers,
+    printed,
+    rows,
+)
 from gpubio.search.ranking import Ranking, name_ranks, sort_key
 
 
@@ -45,18 +55,17 @@ def hit_table(ranking: Ranking, style: Style) -> Iterator[str]:
         "  E-value  score  bias   E-value  score  bias   exp reg clu  ov env dom rep inc",
         "--------- ------ ----- --------- ------ -----   --- --- --- --- --- --- --- ---",
     )
-    line = "%s %s %9.2g %6.1f %5.1f %9.2g %6.1f %5.1f %5.1f %3d %3d %3d %3d %3d %3d %3d %s\n"
-    fields = "reported evalue score bias expected regions clustered overlaps envelopes domains"
-    fields += " reported_domains included_domains"
+    numbers = hit_numbers(
+        "%9.2g %6.1f %5.1f %9.2g %6.1f %5.1f %5.1f %3d %3d %3d %3d %3d %3d %3d",
+        ranking,
+        "expected regions clustered overlaps envelopes domains reported_domains included_domains",
+    )
     for query in each_query(ranking, skip_empty=True):
         names, query_name = _names(query)
-        hits = zip(
-            names, query.targets, rows(ranking.hits, query.hits, fields), best_domains(ranking, query), strict=True
-        )
         yield "".join(
-            line % (name, query_name, *hit[1:4], *best, *hit[4:], target.description or "-")
-            for name, target, hit, best in hits
-            if hit[0]
+            f"{name} {query_name} {next(numbers)} {target.description or '-'}\n"
+            for name, target, reported in zip(names, query.targets, ranking.hits["reported"][query.hits], strict=True)
+            if reported
         )
     yield _trailer(ranking, style)
 
@@ -69,22 +78,26 @@ def domain_table(ranking: Ranking, style: Style) -> Iterator[str]:
         "  E-value  score  bias   #  of  c-Evalue  i-Evalue  score  bias  from    to  from    to  from    to  acc",
         "--------- ------ ----- --- --- --------- --------- ------ ----- ----- ----- ----- ----- ----- ----- ----",
     )
-    start, line = (
-        "%s %5d %s %5d %9.2g %6.1f %5.1f",
-        "%s %3d %3d %9.2g %9.2g %6.1f %5.1f %5d %5d %5d %5d %5d %5d %4.2f %s\n",
+    hits, domains = ranking.hits, ranking.domains
+    numbers = printed(
+        "%9.2g %6.1f %5.1f %3d %3d %9.2g %9.2g %6.1f %5.1f %5d %5d %5d %5d %5d %5d %4.2f",
+        domains,
+        lambda some: [
+            *columns(hits, domains["hit"][some], "evalue score bias"),
+            domains["number"][some],
+            hits["reported_domains"][domains["hit"][some]],
+            *columns(domains, some, "c_evalue i_evalue score bias"),
+            *columns(domains, some, "hmm_from hmm_to ali_from ali_to env_from env_to accuracy"),
+        ],
     )
-    fields = "reported hit number c_evalue i_evalue score bias hmm_from hmm_to ali_from ali_to env_from env_to accuracy"
     for query in each_query(ranking, skip_empty=True):
         names, query_name = _names(query)
-        hits = list(rows(ranking.hits, query.hits, "evalue score bias reported_domains"))
-        lines = []
-        for reported, hit, number, *domain in rows(ranking.domains, query.domains, fields):
-            if reported:
-                at = hit - query.hits.start
-                target = query.targets[at]
-                whole = start % (names[at], target.length, query_name, query.named.length, *hits[at][:3])
-                lines.append(line % (whole, number, hits[at][3], *domain, target.description or "-"))
-        yield "".join(lines)
+        query_columns, counts = f"{query_name} {query.named.length:5}", hits["reported_domains"][query.hits].tolist()
+        yield "".join(
+            f"{name} {target.length:5} {query_columns} {next(numbers)} {target.description or '-'}\n"
+            for name, target, count in zip(names, query.targets, counts, strict=True)
+            for _ in range(count)
+        )
     yield _trailer(ranking, style)
 
 
