@@ -149,7 +149,7 @@ BAD_INPUT = {
     ),
     "DNA": (None, lambda _: b">gene\n" + b"ATGGCGTTAN" * 30, [], "in.faa: the sequences are DNA or RNA"),
     "protein": (lambda _: (examples.DATA / "hmms/txt/RF00001.hmm").read_bytes(), None, [], "which is not a nucleotide"),
-    "stray letter": (None, lambda _: b">a\nMKV\n>b\nMK\nV?L\n", [], "in.faa: \"b\" (line 5) has '?'"),
+    "stray letter": (None, lambda _: b">a\nMKV\n>b\nMK\nV?L\n", [], "in.faa, line 5: \"b\" has '?'"),
     "no name": (None, lambda _: b">a\nMKV\n>\nMKV\n", [], "in.faa, line 3: this record has no name"),
     "FASTQ": (None, lambda _: b"\n@read\nACGT\n+\nIIII\n", [], "in.faa, line 2: expected a FASTA header"),
 }
