@@ -3,39 +3,47 @@
 import re
 from collections.abc import Iterator
 
+import numpy as np
+
 from gpubio import limits
 from gpubio.errors import InputError
-from gpubio.io.letters import Record, split_header
+from gpubio.io.letters import Record
 from gpubio.io.source import Source
 
-__all__ = ["Record", "is_pir", "read_fasta", "read_pir", "split_header"]
 _PIR_HEADER = re.compile(rb"(?:P1|F1|D[LC1]|R[LC]|N[13]|XX);(.*)")
 _SPACED_TITLE = re.compile(rb"[ \t]*+\n(?=[ \t]*+\S.*+\n[ \t]*+\n\s*+\S)")  # in a file with a blank line after each
-_NEWLINE = ord("\n")
 
 
 def read_fasta(source: Source) -> Iterator[Record]:
     """Each record of a text that starts with ``>``. Only one block of the file and one record are held."""
-    header, line, parts = None, 1, list[bytes]()
+    header, line, parts, done = None, 1, list[bytes](), 0
     for block in source.blocks():
-        at = 0
-        while (mark := block.find(b">", at)) >= 0:
+        at, (marks, ends, lines, done) = 0, _headers(block, done, source.name)
+        for mark, end, next_line in zip(marks, ends, lines, strict=True):
             body = block[at:mark]
             if parts:
                 body, parts = b"".join([*parts, body]), []
             if header is not None:
-                yield Record(header, body, line)
-                line += 1
-            line += body.count(b"\n")
-            if block[mark - 1] != _NEWLINE and body.rpartition(b"\n")[2].strip():
-                cause = 'a ">" stands inside a sequence. Were files joined that lack their last line end?'
-                raise InputError.at(source.name, line, cause)
-            at = block.index(b"\n", mark) + 1
-            header = block[mark + 1 : at - 1]
+                yield tuple.__new__(Record, (header, body, line, None))  # several times faster than Record(...)
+            header, line, at = block[mark + 1 : end], next_line, end + 1
         parts.append(block[at:])
         limits.RECORD.check(sum(map(len, parts)), f"{source.name}, line {line:,}: the record")
     if header is not None:
         yield Record(header, b"".join(parts), line)
+
+
+def _headers(block: bytes, done: int, source: str) -> tuple[list[int], list[int], list[int], int]:
+    """Where each header starts and ends, and its line; then the lines read, of which `done` came before the block."""
+    text = np.frombuffer(block, np.uint8)
+    marks, ends = np.flatnonzero(text == ord(">")), np.flatnonzero(text == ord("\n"))
+    rows = np.searchsorted(ends, marks)
+    is_first = np.diff(rows, prepend=-1) > 0  # a header may hold more
+    marks, rows = marks[is_first], rows[is_first]
+    for at in np.flatnonzero(text[marks - 1] != ord("\n")).tolist():
+        if block[block.rfind(b"\n", 0, marks[at]) + 1 : marks[at]].strip():
+            cause = 'a ">" stands inside a sequence. Were files joined that lack their last line end?'
+            raise InputError.at(source, done + rows[at] + 1, cause)
+    return marks.tolist(), ends[rows].tolist(), (done + rows + 1).tolist(), done + len(ends)
 
 
 def is_pir(start: bytes) -> bool:

@@ -68,15 +68,23 @@ def parse(record: bytes, place: str) -> "HMM":
             hmm = next(file)
     except (ValueError, EOFError, RuntimeError, StopIteration) as error:
         raise InputError(f"{place} cannot be read. {error}") from error
-    # HMMER reads any text in a number's place as 0, which is a probability of 1.
-    for name, most in (("match_emissions", 1), ("insert_emissions", 1), ("transition_probabilities", 3)):
-        if not (fit := np.asarray(getattr(hmm, name)).sum(axis=1, dtype=float) < most + _SLACK).all():
-            raise InputError(
-                f"{place} is damaged: the {name.replace('_', ' ')} of node {fit.argmin():,} sum to over 1."
-            )
+    _check_numbers(hmm, place)
     if hmm.consensus is None:
         hmm.set_consensus(None)
     return hmm
+
+
+def _check_numbers(hmm: "HMM", place: str) -> None:
+    """HMMER reads any text in a number's place as 0, which is a probability of 1."""
+    for name, groups in (("match_emissions", 1), ("insert_emissions", 1), ("transition_probabilities", 3)):
+        with np.errstate(invalid="ignore"):
+            sums = np.asarray(getattr(hmm, name)).sum(axis=1, dtype=float)
+        if not (np.isfinite(sums).all() and np.isfinite(np.asarray(hmm.evalue_parameters.as_vector())).all()):
+            raise InputError(f"{place} has a value that is not a number.")
+        if sums.max() > groups + _SLACK:
+            raise InputError(
+                f"{place} is damaged: the {name.replace('_', ' ')} of node {sums.argmax():,} sum to over 1."
+            )
 
 
 def record_of(hmm: "HMM", source: str, line: int = 0) -> ProfileRecord:
@@ -197,7 +205,3 @@ def _binary_records(source: Source) -> Iterator[ProfileRecord]:
     # HMMER's reader does not notice a cut within a profile's last array.
     if stream.error or (count and not record[1].endswith(stream.tail)):
         raise stream.error or InputError(f"{source.name}: profile {count:,} is truncated.")
-
-
-def looks_like_profiles(start: bytes) -> bool:
-    return start[1:4] == _BINARY_MAGIC or _content(start)[1].startswith(b"HMMER")

@@ -55,8 +55,8 @@ class Pieces:
 
 def split_header(header: bytes) -> tuple[str, str]:
     """The name, which is the first word, and the description, which is the rest."""
-    name, description = (*header.split(None, 1), b"", b"")[:2]
-    return decode(name), decode(description)
+    words = header.split(None, 1)
+    return decode(words[0]) if words else "", decode(words[1]) if len(words) > 1 else ""
 
 
 def letters_of(name: object, value: Any) -> bytes:

@@ -101,7 +101,8 @@ class Packer:
         uses, lines = Counter(name for name, _ in self._lines), dict[str, int]()
         for (name, description), line in self._lines.items():
             whole = f"{name} {description}".strip() if uses[name] > 1 else name
-            self._refuse_repeat(whole, line, lines.get(whole))
+            if whole in lines:
+                raise self._repeated(whole, line, lines[whole])
             lines[whole] = line
         self._digest.update(repr((self.sites, list(lines))).encode())
         if self.alphabet != "DNA":
@@ -123,11 +124,11 @@ class Packer:
             cause = f'"{name}" is DNA or RNA, but the first sequences are mostly protein.'
             raise InputError.at(self._source, record.line, cause)
         key = name or f"sequence{count + 1}", description
-        self._refuse_repeat(" ".join(key).strip(), record.line, self._lines.get(key))
+        if key in self._lines:
+            raise self._repeated(" ".join(key).strip(), record.line, self._lines[key])
         self._lines[key] = record.line
         return codes
 
-    def _refuse_repeat(self, name: str, line: int, earlier: int | None) -> None:
-        if earlier is not None:
-            where = f" on line {earlier:,}" if earlier else ""
-            raise InputError.at(self._source, line, f'the name "{name}" is already used{where}.')
+    def _repeated(self, name: str, line: int, earlier: int) -> InputError:
+        where = f" on line {earlier:,}" if earlier else ""
+        return InputError.at(self._source, line, f'the name "{name}" is already used{where}.')

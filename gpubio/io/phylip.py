@@ -114,6 +114,13 @@ class _Reading:
                 self._start(line, text)
             else:
                 self._extend(row, line, text)
+            # Rows keep in step, as PHYLIP demands. If they did not, a lost line end would deal lines to the wrong rows.
+            row, first = self._rows[index % self._count], self._rows[0]
+            if len(body) > self._count and len(row.letters) != len(first.letters):
+                cause = (
+                    f'"{row.name}" reaches {len(row.letters):,} sites here, but "{first.name}" {len(first.letters):,}.'
+                )
+                raise InputError.at(self._source, line, cause)
 
     def sequential(self, body: list[Line]) -> None:
         for line, text in body:

@@ -22,6 +22,7 @@ PathLike = str | os.PathLike[str]
 BLOCK_BYTES = 1 << 22
 _START_BYTES = 1 << 18
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_WINDOWS_1252 = {0xDC00 + byte: bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(0x80, 0x100)}
 
 
 class _Stored(io.RawIOBase):
@@ -99,7 +100,7 @@ class Source:
         """Say that all that is read from here until the next call stays in memory, so that it is limited."""
         self._held_from = self._unpacked
 
-    def read(self, _: int = 0) -> bytes:
+    def read(self) -> bytes:
         """The next block of the content, exactly as written; empty at the end."""
         return self._ahead.popleft() if self._ahead else self._next_block()
 
@@ -198,7 +199,4 @@ def decode(text: bytes) -> str:
     try:
         return text.decode()
     except UnicodeDecodeError:
-        return text.decode("latin-1").translate(_WINDOWS_1252)
-
-
-_WINDOWS_1252 = {byte: bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(0x80, 0xA0)}
+        return text.decode(errors="surrogateescape").translate(_WINDOWS_1252)

@@ -178,7 +178,3 @@ def _sheet_lines(data: IO[bytes], source: str) -> Iterator[bytes]:
         raise
     except Exception as error:  # zip, XML and the library each have exception classes of their own
         raise InputError(f"{source}: it cannot be read as an Excel workbook: {error}") from error
-
-
-def looks_like_table(start: bytes) -> bool:
-    return not start.startswith(b">") and (start[:1] in b"{P\x93\x89" or bool(re.search(rb"[\t,;]\d", start)))

@@ -257,7 +257,8 @@ ENDED = ("PIR", "GenBank", "UniProt", "EMBL", "PHYLIP", "sequential", "relaxed",
 @given(place=st.integers(0, 1 << 16))
 def test_a_cut_file_gives_no_part_of_a_record(file, form, place):
     read, content, value = sample(form)
-    found = value_or_refusal(read, file(content[: place * 40_503 % len(content)]))
+    # A shorter piece of PIR is good FASTA.
+    found = value_or_refusal(read, file(content[: max(place * 40_503 % len(content), 20)]))
     assert found is None or all(value[name] == row for name, row in found.items())
 
 

@@ -105,6 +105,7 @@ def test_nexus_corners(read, caplog):
         ("3 4\nalpha     ACGT\nbeta      ACGT\n", 'line 1: the header promises 3 .* are 2, ending with "beta"'),
         ("1 4\nalpha     ACGT\nbeta      ACGT\n", 'line 3: the header promises 1 sequences, but "beta" is one more'),
         ("2 4\nalpha     ACGT\nbeta      ...A\n", 'line 3: most sites are "."'),
+        ("2 6\nalpha     AC\nbeta      ACGT\nGA\nTT\nCC\n", "line [34]: "),
         ("1 2\na AC\n1 2\na AC\n", "several data sets"),
         ("CLUSTAL W\n\na AC\nb AC\n\na GT\nb G\n", 'line 4: "b" has 3 sites'),
         ("CLUSTAL W\n\na AC\na AC\n", 'line 4: the name "a" is already used on line 3'),
