@@ -16,7 +16,8 @@ def labelled(paths: list[Path]) -> dict[str, Path]:
     root = os.path.commonpath([path.parent for path in paths])
     names = [path.relative_to(root) for path in paths]
     stems = [(name.with_suffix("") if name.suffix in _COMPRESSIONS else name).with_suffix("") for name in names]
-    return dict(zip(map(str, stems if len(set(stems)) == len(stems) else names), paths, strict=True))
+    labels = stems if len(set(stems)) == len(stems) else names
+    return {os.fsencode(x).decode(errors="backslashreplace"): path for x, path in zip(labels, paths, strict=True)}
 
 
 def some(names: list[str]) -> str:

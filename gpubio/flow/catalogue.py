@@ -67,8 +67,8 @@ def _import_file(path: Path) -> ModuleType:
     """Import a file so that it can import its neighbours, and so that workers need no copy of it."""
     import cloudpickle
 
-    # Not under its own name, which may be that of a package.
-    spec = importlib.util.spec_from_file_location(f"_flow_{path.stem.replace('.', '_')}", path)
+    # Its own name may be a package's. Dask sends a graph's functions whole only if it finds "__main__" in the pickle.
+    spec = importlib.util.spec_from_file_location(f"__main__of_{path.stem.replace('.', '_')}", path)
     assert spec is not None
     sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
     if str(path.parent) not in sys.path:

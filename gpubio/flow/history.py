@@ -117,13 +117,15 @@ class History:
         folder = self.folder / "runs" / f"{number:04}-{now()[:10]}"
         record = {"format_version": FORMAT_VERSION, "run": number, "flow": flow, "status": "running", "started": now()}
         record |= {"host": socket.gethostname(), "process": os.getpid(), **facts, "steps": [], "warnings": []}
-        attempt = Attempt(folder, record, previous)
-        attempt.staging.mkdir(parents=True)
-        with (folder / LOG).open("a") as life:
+        starting = Attempt(self.private / "starting", record, previous)  # so that no run is ever without a record
+        remove(starting.folder)
+        starting.staging.mkdir(parents=True)
+        with (starting.folder / LOG).open("a") as life:
             fcntl.flock(life, fcntl.LOCK_EX)
-            attempt.save()
+            starting.save()
+            folder.parent.mkdir(exist_ok=True)
             _register(self.folder)
-            yield attempt
+            yield Attempt(starting.folder.rename(folder), record, previous)
 
     def point_to(self, run: Path) -> None:
         """Replace all of the latest results at once."""
@@ -147,8 +149,6 @@ def _read_record(folder: Path) -> Record | None:
     try:
         record: Record = json.loads((folder / RECORD).read_bytes())
         version, _ = record["format_version"], (record["status"], record["started"], record["steps"])
-    except FileNotFoundError:  # killed before it began
-        return None
     except (OSError, ValueError, KeyError, TypeError):
         log.warning(f"{folder / RECORD}: it cannot be read, so this run is passed over.")
         return None
