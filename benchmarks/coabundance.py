@@ -38,6 +38,19 @@ _TABLES = {
     "mouse_mag_windows.tsv.gz": ({}, _PLAIN | {"index_col": [0, 1]}),
     "pangenome_depth.tsv.gz": ({}, _PLAIN),
 }
+# The kind of values, genes, samples, the threshold, and more flags.
+_DENSE = [
+    ("Gaussian", 40_000, 800, 0.9),
+    ("Gaussian", 40_000, 800, 0.1),
+    ("Gaussian", 40_000, 800, 0.11, "--absolute", "--method=spearman"),
+    ("Gaussian", 120_000, 50, 0.45),
+    ("Gaussian", 70_000, 200, 0.22),
+    ("Gaussian", 16_000, 5000, 0.045),
+    ("log-scaled", 40_000, 800, 0.9),
+    ("log-scaled", 40_000, 800, 0.3),
+    ("log-scaled", 16_000, 5000, 0.2),
+    ("Gaussian", 40_000, 800, 0.06),
+]
 
 
 class Bench:
@@ -92,13 +105,16 @@ class Bench:
     def dense(self) -> None:
         """Where bounds on heavy tails prune little or nothing."""
         self._warm()
-        counts, table = np.load(self._catalogue("c150.npy", 150_000), mmap_mode="r")[:40_000], self._work / "dense.npy"
-        normal = np.random.default_rng(0).standard_normal(counts.shape, np.float32)
-        for label, values, thresholds in (("Gaussian", normal, (0.9, 0.1)), ("log", np.log1p(counts), (0.9, 0.3))):
-            np.save(table, values.astype(np.float32))
-            for threshold in thresholds:
-                ours = self._correlate(table, "--threshold", threshold)
-                _show(f"40,000 x 800 {label} at {threshold}", *ours, self._blas(table, threshold, 3))
+        table = self._work / "dense.npy"
+        for kind, genes, samples, threshold, *flags in _DENSE:
+            if kind == "Gaussian":
+                values = np.random.default_rng(0).standard_normal((genes, samples), np.float32)
+            else:
+                values = np.load(self._catalogue(f"c{genes}x{samples}.npy", genes, "--samples", samples))
+            np.save(table, (np.log1p(values) if kind == "log-scaled" else values).astype(np.float32))
+            ours = self._correlate(table, "--threshold", threshold, *flags)
+            label = " ".join([f"{genes:,} x {samples:,} {kind} at {threshold}", *flags])
+            _show(label, *ours, self._blas(table, threshold, 3))
 
     def million(self, genes: int = 1_000_000) -> None:
         self._warm()

@@ -48,11 +48,10 @@ layout_options = with_options(_LAYOUT_OPTIONS)
 
 
 def _read(path: str, gene_lengths: str | None, **options: Any) -> "Table":
-    from gpubio.coabundance.reading import read_gene_lengths, read_table
+    from gpubio.coabundance.reading import read_table
 
     table = read_table(path, **{name: options.pop(name) for name in _LAYOUT})
-    lengths = gene_lengths and (gene_lengths == "table" or read_gene_lengths(gene_lengths))
-    return table.normalise(gene_lengths=lengths, **options)
+    return table.normalise(gene_lengths=gene_lengths == "table" or gene_lengths, **options)
 
 
 @click.command()

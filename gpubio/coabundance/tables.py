@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import math
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, get_args
@@ -108,7 +109,8 @@ class Table:
             Leave out genes seen in fewer samples than this, or, below 1, in a smaller share of them.
             Such genes still count towards `depth` and ``"clr"``.
         gene_lengths
-            Divide by length in kilobases. The bases of each gene by name or in order, or True for the table's own.
+            Divide by length in kilobases. The bases of each gene by name or in order, a file of genes and their
+            lengths, or True for the table's own.
         depth
             Then scale each sample to a sum of one million.
         transform, pseudocount
@@ -159,6 +161,10 @@ class Table:
         return np.asarray(sum(piece.sum(axis=0) for piece in self._slab(range(len(self))).pieces(self._path)))
 
     def _lengths(self, given: Any) -> NDArray[np.float64]:
+        if isinstance(given, str | os.PathLike):
+            from gpubio.coabundance.reading import read_gene_lengths
+
+            given = read_gene_lengths(given)
         if given is True and (given := self._own_lengths()) is None:
             raise InputError(f"{self._source['name']} has no column of lengths. Give them in a file.")
         if hasattr(given, "items"):

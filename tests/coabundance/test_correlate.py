@@ -15,6 +15,7 @@ import gpubio
 from gpubio import GpubioError, InputError
 from gpubio.coabundance import merging, tiles, writing
 from gpubio.coabundance.correlation import tiling_of
+from gpubio.coabundance.warm import warm
 from gpubio.io import pair_files
 from gpubio_kernels.reference.coabundance import correlations
 from tests.cluster.conftest import local_default, stock_cluster  # noqa: F401
@@ -235,3 +236,19 @@ def test_a_cluster_gives_the_same(tmp_path, stock_cluster):  # noqa: F811
     assert gpubio.species(tmp_path / "t.npy").compute().genes.equals(local)
     store = xr.open_zarr(tmp_path / "p.zarr", consolidated=False, chunks=None)
     assert_pairs((store.gene_a, store.gene_b, store.r), expected_pairs(COUNTS))
+
+
+def test_warming_reaches_the_search_for_best_partners(monkeypatch):
+    asked, search = [], tiles.cpu.find_best
+    monkeypatch.setattr(tiles.cpu, "find_best", lambda *args: asked.append(args[-1]) or search(*args))
+    warm()
+    assert asked == [1]
+
+
+def test_a_table_shows_itself_without_being_read(table):
+    shown = gpubio.read_table(table).normalise(transform="log")
+    table.unlink()
+    assert all(text in shown._repr_html_() for text in ("t.tsv", "500", "log"))
+    assert "not yet computed" in gpubio.species(shown)._repr_html_()
+    assert "CAG1" in gpubio.species(COUNTS).compute()._repr_html_().replace("CAG0", "CAG")
+    assert "groups" in gpubio.species(np.eye(3)).compute()._repr_html_()

@@ -6,6 +6,8 @@ from hypothesis.extra import numpy as arrays
 
 from gpubio.io.pair_files import Batch, text_formatter
 from gpubio_kernels.cpu.coabundance import pairs
+from gpubio_kernels.cpu.coabundance.flat import Flat
+from gpubio_kernels.cpu.coabundance.narrow import GROUP, LARGEST, SEGMENT
 from gpubio_kernels.cpu.coabundance.rows import CELL_SCALE, HEAD, ONE, make_heads, make_rows, rank
 from gpubio_kernels.cpu.coabundance.text import parse_lines
 from gpubio_kernels.reference.coabundance import correlations, ranks, unit_rows
@@ -86,6 +88,43 @@ def test_slack_bounds_every_partial_sum(samples):
         sample, weight, slack = heads.fields.reshape(-1, HEAD)[heads.starts[row] : heads.starts[row + 1]].astype(int).T
         sums = np.cumsum(cells[:, sample] * weight >> 16, axis=1)
         assert (np.abs(r[row, :, None] * ONE - sums) <= slack).all()
+
+
+def hard_for_bytes(samples):
+    """Rows that fill the sums or round badly, each with its opposite: even, smooth, heavy-tailed, and in one place."""
+    rng, place = np.random.default_rng(samples), np.arange(samples)
+    even = [np.sign(rng.normal(size=samples)), place % 2, place % 4 // 2, place < samples // 2]
+    rows = np.array([*even, *rng.normal(size=(8, samples)), *rng.lognormal(0, 2, (8, samples)), place == 1, place < 3])
+    return np.concatenate([rows, -rows, rows + rng.normal(size=rows.shape) * 0.3])
+
+
+@pytest.mark.parametrize("samples", [5, 64, 65, 700])
+def test_reserves_bound_every_partial_product_of_bytes(samples):
+    table = hard_for_bytes(samples)
+    count = len(table)
+    narrow = Flat.of(make_rows([table], *table.shape), np.arange(count, dtype=np.int32), np.zeros(count, np.int32)).rows
+    cells, units, reserves = (
+        part.swapaxes(1, 2).reshape(len(part) * GROUP, *part.shape[1:2], *part.shape[3:])[:count].astype(float)
+        for part in (narrow.bytes, narrow.units, narrow.reserves)
+    )
+    halves = (cells.reshape(count, -1, SEGMENT // 4, 2, 2) ** 2).sum(axis=(2, 4))
+    assert np.abs(cells).max() <= LARGEST and halves.max() < 2**15 and reserves[:, -1].max() < 0.06
+    sums = np.einsum("isk,jsk,is,js->ijs", cells, cells, units, units).cumsum(axis=2)
+    exact = narrow.cells / CELL_SCALE @ narrow.cells.T / CELL_SCALE
+    assert (np.abs(exact[:, :, None] - sums) <= reserves[:, None] + reserves).all()
+
+
+@pytest.mark.parametrize("samples", [63, 130, 3300])
+@pytest.mark.parametrize(("threshold", "absolute"), [(1, True), (0.6, False), (0.02, True), (-1, False)])
+def test_dense_rows_equal_the_reference(samples, threshold, absolute):
+    table = hard_for_bytes(samples)
+    assert_pairs(find(table, None, threshold, absolute), expected_pairs(table, None, "pearson", threshold, absolute))
+
+
+def test_rows_that_a_scan_could_not_rule_out_are_multiplied():
+    rng = np.random.default_rng(0)
+    for table in (rng.normal(size=(9, 5000)), rng.poisson(0.3, (9, 3000)).astype(float)):
+        assert len(block(table, 0.05).plan.flat) == 9
 
 
 @pytest.mark.parametrize("absolute", [False, True])

@@ -9,16 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpubio_kernels.coabundance.arrays import LANES, Pairs, Rows, floor_of, padded
+from gpubio_kernels.coabundance.arrays import LANES, MAX_ROWS, Pairs, Rows, floor_of, padded
 from gpubio_kernels.cpu import vector as v
+from gpubio_kernels.cpu.coabundance.flat import Flat, fill_strips, multiply
+from gpubio_kernels.cpu.coabundance.narrow import GROUP
 from gpubio_kernels.cpu.coabundance.order import Best, Packed, in_order
 from gpubio_kernels.cpu.coabundance.plan import FLAT_TIER, Plan, make_plan
 from gpubio_kernels.cpu.coabundance.rows import Heads, make_heads
-from gpubio_kernels.cpu.coabundance.screen import PANEL, STRIPS, Shortlists, fill_flat, fill_panel, multiply, scan
+from gpubio_kernels.cpu.coabundance.screen import PANEL, STRIPS, Shortlists, fill_panel, scan
 from gpubio_kernels.cpu.coabundance.settle import BACKWARD, FORWARD, TRIANGLE, settle
 from gpubio_kernels.cpu.jit import kernel
 
 _BATCH = 1 << 22  # pairs
+_BAND_BYTES = 1 << 18  # of full rows, which stay in the second cache while a whole panel is settled with them
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class Block:
     def screening_cost(self) -> float:
         """About how many cycles it takes to screen a pair of such rows."""
         flat = len(self.plan.flat) / max(len(self), 1)
-        return 0.1 + len(self.plan.script) / 2 / max(len(self), 1) / 24 + flat**2 * (0.5 + self.rows.width / 25)
+        return 0.1 + len(self.plan.script) / 2 / max(len(self), 1) / 24 + flat**2 * (0.5 + self.plan.depth / 25)
 
 
 def find_pairs(a: Block, b: Block | None, absolute: bool) -> Pairs:
@@ -86,10 +89,9 @@ def _cheaper_rows_against(a: Block, b: Block, way: int, absolute: bool) -> Itera
 
 class _Scratch(NamedTuple):
     panel: NDArray[np.int16]
-    paired: NDArray[np.int16]
     strip: NDArray[np.float64]
     alive: NDArray[np.int32]
-    flat: NDArray[np.int16]
+    flat: Flat
 
 
 def _batches(
@@ -101,12 +103,14 @@ def _batches(
     length, flat = padded(columns.width), plan.flat[: reach[:, 1].max()]
     scratch = _Scratch(
         v.aligned_empty((length, PANEL), np.int16),
-        v.aligned_empty(length * PANEL, np.int16),
         v.aligned(np.zeros((length + 2, LANES))),
         np.empty(len(a), np.int32),
-        np.zeros((len(flat) + 3, columns.width + columns.width % 2), np.int16),
+        Flat.of(a.rows, flat, plan.fine_floors),
     )
-    fill_flat(a.rows, flat, scratch.flat)
+    # Settling anything but two full rows has a cost for each strip, which bands would repeat.
+    full = ((np.diff(columns.starts)[lanes] == length) | (lanes < 0)).reshape(-1, PANEL).all(axis=1)
+    full &= (np.diff(a.rows.starts)[flat] == length).all()
+    reach = np.column_stack([reach, np.where(full, -(-_BAND_BYTES // (8 * length * GROUP)) * GROUP, MAX_ROWS)])
     lists, panel = Shortlists(np.zeros(STRIPS, np.int64), np.empty((STRIPS, len(a) + 1), np.uint32)), 0
     while panel < len(reach):
         out = np.empty(min(_BATCH, len(a) * len(lanes)) + len(a) * PANEL, np.int64)
@@ -129,23 +133,28 @@ def _compare(
     lists: Any,
     out: Any,
 ) -> tuple[int, int]:
-    """Goes through panels from `first` on while `out` has room. Returns the next panel and the number of pairs."""
+    """Goes through panels from `first` on while `out` has room. Returns the next panel and the number of pairs.
+
+    The third column of `reach` is the number of flat rows that are screened and settled at a time.
+    """
     found = 0
     for panel in range(first, len(reach)):
         if found + len(rows.offsets) * PANEL > len(out):
             return panel, found
-        if not (reach[panel, 0] or reach[panel, 1]):
-            continue
-        fill_panel(columns, v.pointer(lanes) + panel * PANEL, scratch.panel)
-        before = (panel + 1) * PANEL if way == TRIANGLE else 1 << 30
-        scan(heads, plan, reach[panel, 0], before, scratch.panel, absolute, scratch.alive, lists)
-        if reach[panel, 1]:
-            multiply(plan, scratch.flat, reach[panel, 1], scratch.panel, scratch.paired, absolute, lists)
-        for strip in range(STRIPS):
-            place, count = panel * PANEL + strip * LANES, lists.counts[strip]
-            entries, chosen = v.pointer(lists.entries) + strip * lists.entries.shape[1], v.pointer(lanes) + place
-            if count:
-                to = v.pointer(out) + found
-                found += settle(rows, plan, entries, count, columns, chosen, place, way, absolute, scratch.strip, to)
-                lists.counts[strip] = 0
+        scanned, flat, band = reach[panel, 0], reach[panel, 1], reach[panel, 2]
+        chosen = v.pointer(lanes) + panel * PANEL
+        if scanned:
+            fill_panel(columns, chosen, scratch.panel)
+            before = (panel + 1) * PANEL if way == TRIANGLE else 1 << 30
+            scan(heads, plan, scanned, before, scratch.panel, absolute, scratch.alive, lists)
+        if flat:
+            fill_strips(scratch.flat, columns, chosen)
+        for start in range(0, max(flat, 1), band):
+            multiply(plan, scratch.flat, start, min(start + band, flat), columns.width, absolute, lists)
+            for strip in range(STRIPS):
+                place, count, to = panel * PANEL + strip * LANES, lists.counts[strip], v.pointer(out) + found
+                if count:
+                    entries, own = v.pointer(lists.entries) + strip * lists.entries.shape[1], chosen + strip * LANES
+                    found += settle(rows, plan, entries, count, columns, own, place, way, absolute, scratch.strip, to)
+                    lists.counts[strip] = 0
     return len(reach), found

@@ -7,12 +7,14 @@ from numpy.typing import NDArray
 
 from gpubio_kernels.coabundance.arrays import Rows
 from gpubio_kernels.cpu import vector as v
+from gpubio_kernels.cpu.coabundance.flat import needed_depth
 from gpubio_kernels.cpu.coabundance.rows import CELL_SCALE, HEAD, ONE, SAMPLE, SLACK, WEIGHT, Heads
 from gpubio_kernels.cpu.coabundance.screen import PANEL
 from gpubio_kernels.cpu.jit import kernel
 
 _TIER_ENDS = np.array([6, 24, 96])  # of the number of leading cells
 _LEAD_SHARE, _LEAD_DEVIATIONS = 0.75, 1.5
+_LONGEST_LEAD = 400  # with more, the rounding errors of a scan hide too much
 FLAT_TIER = len(_TIER_ENDS) + 1
 _FLAT = 1 << 14  # in place of a number of leading cells
 
@@ -30,6 +32,7 @@ class Plan(NamedTuple):
     scanned_places: NDArray[np.int32]
     script: NDArray[np.int16]  # for each of them: a count, a limit, and so many samples with their weights
     flat: NDArray[np.int32]  # the other rows, by place
+    depth: int  # about how many samples it takes to rule out a pair of them
     lanes: NDArray[np.int32]  # (panels * PANEL,) the row at each place, or -1
     places: NDArray[np.int32]  # (rows,)
     panel_tiers: NDArray[np.int64]
@@ -40,7 +43,9 @@ def make_plan(rows: Rows, heads: Heads, floors: NDArray[np.float64]) -> Plan:
     # A first look should leave room for what unrelated columns reach by chance.
     targets = np.floor(ONE * (_LEAD_SHARE * floors - _LEAD_DEVIATIONS / np.sqrt(rows.width))).astype(np.int64)
     leads, peaks = np.zeros(len(floors), np.int16), np.zeros(len(floors), np.int64)
-    _count_leads(heads, targets, rows.width // 3, leads, peaks)
+    # A cell of a scan takes as long as seven samples of a product, which also has a cost for starting.
+    depth = needed_depth(rows.width, float(np.median(floors)))
+    _count_leads(heads, targets, min(24 + depth // 7, _LONGEST_LEAD), leads, peaks)
     tiers = np.where(leads == _FLAT, FLAT_TIER, np.searchsorted(_TIER_ENDS, leads))
     order = np.sort((tiers << 56 | peaks << 16 | np.arange(len(leads)))[leads > 0]).astype(np.uint16).astype(np.int32)
     sizes = np.bincount(tiers[order], minlength=FLAT_TIER + 1)
@@ -57,7 +62,9 @@ def make_plan(rows: Rows, heads: Heads, floors: NDArray[np.float64]) -> Plan:
     error = np.sqrt(rows.width) * CELL_SCALE + rows.width  # each row is within sqrt(width) / 2 of its rounding
     fine = np.floor(floors * CELL_SCALE**2 - error).astype(np.int32)
     panel_tiers, tier_ends = np.repeat(np.arange(FLAT_TIER + 1), panels), np.cumsum([0, *sizes[:FLAT_TIER], 0])
-    return Plan(floors, coarse, fine, scanned, places[scanned], script, flat, lanes, places, panel_tiers, tier_ends)
+    return Plan(
+        floors, coarse, fine, scanned, places[scanned], script, flat, depth, lanes, places, panel_tiers, tier_ends
+    )
 
 
 @kernel
@@ -68,7 +75,9 @@ def _count_leads(heads: Any, targets: Any, most: int, leads: Any, peaks: Any) ->
             lead = 1
             while lead < count and head[(lead - 1) * HEAD + SLACK] > targets[row] and head[lead * HEAD + WEIGHT]:
                 lead += 1
-            leads[row] = lead if lead <= most else _FLAT
+            # A first look that falls short of its target rules out little, and the second repeats it.
+            cost = lead * 3 if head[(lead - 1) * HEAD + SLACK] > targets[row] else lead
+            leads[row] = lead if cost <= most else _FLAT
             peaks[row] = np.int64(np.uint16(head[SAMPLE])) << 16 | np.int64(np.uint16(head[HEAD + SAMPLE]))
 
 

@@ -48,7 +48,7 @@ def make_rows(pieces: Iterable[NDArray[np.float64]], count: int, width: int) -> 
 
 
 def _grown(array: NDArray[Any], used: int, size: int) -> NDArray[Any]:
-    larger = np.empty(size, array.dtype)
+    larger = v.aligned_empty(size, array.dtype)
     larger[:used] = array[:used]
     return larger
 

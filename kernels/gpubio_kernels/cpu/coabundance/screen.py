@@ -1,7 +1,7 @@
 """Rules out pairs of a row and a panel of columns, in 16-bit integers. What is left goes on `Shortlists`.
 
 Most rows are *scanned*: their largest cells are multiplied with the panel, until the rest could not lift any column to
-the row's floor. A row that would need too many cells for that is *flat*, and gets a plain matrix product.
+the row's floor. A row that would need too many cells for that is left to `flat`.
 """
 
 from typing import Any, NamedTuple
@@ -12,15 +12,13 @@ from numpy.typing import NDArray
 from gpubio_kernels.coabundance.arrays import LANES
 from gpubio_kernels.cpu import vector as v
 from gpubio_kernels.cpu.coabundance.rows import CELL_SCALE, HEAD, SAMPLE, SLACK, STEP, WEIGHT
-from gpubio_kernels.cpu.jit import inline, kernel, routine
-from gpubio_kernels.cpu.vector.interleave import interleave
-from gpubio_kernels.cpu.vector.products import multiply_high, multiply_pairs, prefetch
+from gpubio_kernels.cpu.jit import inline, routine
+from gpubio_kernels.cpu.vector.products import multiply_high, prefetch
 
 PANEL = 128  # columns
 STRIPS = PANEL // LANES
 _QUARTER = PANEL // 4  # a cache line of one sample's cells
 _AHEAD = 8  # rows whose heads are being fetched
-_FLAT_ROWS = 64  # stay in the second cache, while a strip stays in the first
 
 
 class Shortlists(NamedTuple):
@@ -31,13 +29,13 @@ class Shortlists(NamedTuple):
 
 
 @inline
-def _shortlist(lists: Any, strip: int, row: int, bits: Any) -> None:
+def shortlist(lists: Any, strip: int, row: int, bits: Any) -> None:
     lists.entries[strip, lists.counts[strip]] = (np.int64(row) << 16) | np.int64(bits)
     lists.counts[strip] += bits != 0
 
 
 @inline
-def _cell(value: float, mean: float) -> Any:
+def rounded_cell(value: float, mean: float) -> Any:
     return np.int16(np.int32(np.rint((value - mean) * CELL_SCALE)))
 
 
@@ -46,7 +44,7 @@ def fill_panel(columns: Any, chosen: v.Pointer, panel: Any) -> None:
     """Set ``panel[sample, lane]`` to the centred unit rows of the chosen columns. A choice of -1 gives zeros."""
     cells, root = v.pointer(panel), 1 / np.sqrt(columns.width)
     for lane in range(PANEL):
-        cells[lane] = _cell(0.0, columns.offsets[chosen[lane]] * root) if chosen[lane] >= 0 else 0
+        cells[lane] = rounded_cell(0.0, columns.offsets[chosen[lane]] * root) if chosen[lane] >= 0 else 0
     empty = v.load(cells, PANEL)
     for sample in range(len(panel)):
         v.store(cells + sample * PANEL, empty)
@@ -55,11 +53,11 @@ def fill_panel(columns: Any, chosen: v.Pointer, panel: Any) -> None:
             mean = columns.offsets[chosen[lane]] * root
             samples, values = v.pointer(columns.samples), v.pointer(columns.values)
             for at in range(columns.starts[chosen[lane]], columns.starts[chosen[lane] + 1]):
-                cells[np.int64(samples[at]) * PANEL + lane] = _cell(values[at], mean)
+                cells[np.int64(samples[at]) * PANEL + lane] = rounded_cell(values[at], mean)
 
 
 @inline
-def _size(sums: v.Vec, absolute: bool) -> v.Vec:
+def size_of(sums: v.Vec, absolute: bool) -> v.Vec:
     return v.maximum(sums, 0 - sums) if absolute else sums
 
 
@@ -81,7 +79,7 @@ def _first_look(plan: Any, count: int, before: int, cells: v.Pointer, absolute: 
         sums = _product(cells, lead, PANEL)
         for at in range(1, length):
             sums += _product(cells, lead + 2 * at, PANEL)
-        sums = _size(sums, absolute)
+        sums = size_of(sums, absolute)
         half = v.maximum(v.part(sums, 0, 64), v.part(sums, 64, 64))
         quarter = v.maximum(v.part(half, 0, 32), v.part(half, 32, 32))
         if v.any_lane(v.maximum(v.part(quarter, 0, 16), v.part(quarter, 16, 16)) >= limit):
@@ -104,7 +102,7 @@ def _second_look(head: v.Pointer, count: int, cells: v.Pointer, floor: int, abso
         for at in range(STEP):
             sums += _product(cells, head + at * HEAD, _QUARTER)
         head += STEP * HEAD
-        slack, sizes = np.int64(head[SLACK - HEAD]), _size(sums, absolute)
+        slack, sizes = np.int64(head[SLACK - HEAD]), size_of(sums, absolute)
         bits = v.lane_bits(sizes >= np.int16(floor - slack))
         # Where each strip that is left has a likely match, it will have to be settled anyway.
         likely = v.lane_bits(sizes >= np.int16(floor))
@@ -129,63 +127,5 @@ def scan(heads: Any, plan: Any, count: int, before: int, panel: Any, absolute: b
             quarter = v.lowest_bit(quarters)
             quarters &= quarters - np.uint64(1)
             bits = _second_look(head, length, cells + quarter * _QUARTER, plan.coarse_floors[row], absolute)
-            _shortlist(lists, 2 * quarter, row, bits & np.uint64(0xFFFF))
-            _shortlist(lists, 2 * quarter + 1, row, bits >> np.uint64(16))
-
-
-@kernel
-def fill_flat(rows: Any, chosen: Any, cells: Any) -> None:
-    """Set each row of `cells` to the centred unit row of one chosen, as `fill_panel` rounds it."""
-    for index in range(len(chosen)):
-        mean = rows.offsets[chosen[index]] / np.sqrt(rows.width)
-        for sample in range(cells.shape[1]):
-            cells[index, sample] = _cell(0.0, mean) if sample < rows.width else 0
-        for at in range(rows.starts[chosen[index]], rows.starts[chosen[index] + 1]):
-            if rows.samples[at] < rows.width:
-                cells[index, rows.samples[at]] = _cell(rows.values[at], mean)
-
-
-@inline
-def _times_pair(cells: v.Vec, pair: Any) -> v.Vec:
-    return multiply_pairs(cells, v.reinterpret(v.splat(pair, LANES), np.int16))
-
-
-@inline
-def _judge(sums: v.Vec, plan: Any, index: int, count: int, absolute: bool, strip: int, lists: Any) -> None:
-    if index < count:
-        row = plan.flat[index]
-        _shortlist(lists, strip, row, v.lane_bits(_size(sums, absolute) >= plan.fine_floors[row]))
-
-
-@inline
-def _pair_up(panel: Any, steps: int, paired: v.Pointer) -> None:
-    """Lay the panel out strip by strip, with each column's cells of two samples side by side."""
-    for step in range(steps):
-        for strip in range(STRIPS):
-            cells = v.pointer(panel) + (2 * step * PANEL + strip * LANES)
-            low, high = interleave(v.load(cells, LANES), v.load(cells + PANEL, LANES))
-            v.store(paired + (strip * steps + step) * 2 * LANES, low)
-            v.store(paired + ((strip * steps + step) * 2 + 1) * LANES, high)
-
-
-@routine
-def multiply(plan: Any, flat: Any, count: int, panel: Any, paired: Any, absolute: bool, lists: Any) -> None:
-    """Screen the plan's first `count` flat rows, whose cells are in `flat`, four at a time."""
-    steps = flat.shape[1] // 2
-    _pair_up(panel, steps, v.pointer(paired))
-    for first in range(0, count, _FLAT_ROWS):
-        for strip in range(STRIPS):
-            column = v.pointer(paired) + strip * steps * 2 * LANES
-            for index in range(first, min(first + _FLAT_ROWS, count), 4):
-                pairs = v.recast(v.pointer(flat), np.int32) + index * steps
-                a = b = c = d = v.splat(np.int32(0), LANES)
-                for step in range(steps):
-                    cells = v.load(column + step * 2 * LANES, 32)
-                    a += _times_pair(cells, pairs[step])
-                    b += _times_pair(cells, pairs[step + steps])
-                    c += _times_pair(cells, pairs[step + 2 * steps])
-                    d += _times_pair(cells, pairs[step + 3 * steps])
-                _judge(a, plan, index, count, absolute, strip, lists)
-                _judge(b, plan, index + 1, count, absolute, strip, lists)
-                _judge(c, plan, index + 2, count, absolute, strip, lists)
-                _judge(d, plan, index + 3, count, absolute, strip, lists)
+            shortlist(lists, 2 * quarter, row, bits & np.uint64(0xFFFF))
+            shortlist(lists, 2 * quarter + 1, row, bits >> np.uint64(16))

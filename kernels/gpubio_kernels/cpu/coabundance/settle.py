@@ -38,6 +38,14 @@ def _full_sum(a: v.Pointer, b: v.Pointer, count: int) -> float:
     return v.total(sums)
 
 
+@inline
+def _packed(row: int, column: int, r_bits: Any, way: int) -> int:
+    a, b = row, np.int64(column)
+    if way == BACKWARD or (way == TRIANGLE and b < a):
+        a, b = b, a
+    return int(a << 48 | b << 32 | np.int64(r_bits))
+
+
 @routine
 def settle(
     rows: Any,
@@ -75,25 +83,27 @@ def settle(
             wanted &= -1 << min(max(plan.places[row] + 1 - place, 0), LANES)
         start, size = rows.starts[row], rows.starts[row + 1] - rows.starts[row]
         values, both_full = v.pointer(rows.values) + start, wanted & full if size == length else 0
-        if wanted != both_full:
-            if not spread:
-                _spread(columns, chosen, strip, 1.0)
-                spread = True
-            v.store(sums, _sparse_sums(v.pointer(rows.samples) + start, values, size, strip))
+        wanted ^= both_full
         while both_full:
             lane = v.lowest_bit(both_full)
             both_full &= both_full - 1
-            sums[lane] = _full_sum(values, v.pointer(columns.values) + columns.starts[chosen[lane]], length)
-        r = v.load(sums, LANES) - v.load(offsets, LANES) * rows.offsets[row]
+            one = _full_sum(values, v.pointer(columns.values) + columns.starts[chosen[lane]], length)
+            one -= offsets[lane] * rows.offsets[row]
+            out[found] = _packed(row, chosen[lane], np.float32(one).view(np.uint32), way)
+            found += (abs(one) if absolute else one) >= plan.floors[row]
+        if not wanted:
+            continue
+        if not spread:
+            _spread(columns, chosen, strip, 1.0)
+            spread = True
+        r = _sparse_sums(v.pointer(rows.samples) + start, values, size, strip)
+        r -= v.load(offsets, LANES) * rows.offsets[row]
         wanted &= np.int64(v.lane_bits((v.maximum(r, 0.0 - r) if absolute else r) >= plan.floors[row]))
         v.store(v.recast(sums, np.float32), v.convert(r, np.float32))
         while wanted:
             lane = v.lowest_bit(wanted)
             wanted &= wanted - 1
-            a, b = row, np.int64(chosen[lane])
-            if way == BACKWARD or (way == TRIANGLE and b < a):
-                a, b = b, a
-            out[found] = a << 48 | b << 32 | np.int64(v.recast(sums, np.uint32)[lane])
+            out[found] = _packed(row, chosen[lane], v.recast(sums, np.uint32)[lane], way)
             found += 1
     if spread:
         _spread(columns, chosen, strip, 0.0)
