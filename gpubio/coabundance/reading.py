@@ -212,6 +212,7 @@ def read_gene_lengths(path: PathLike) -> dict[str, float]:
     """From lines of a gene's name and then its length, or with a header that names a column ``length``."""
     lengths = dict[str, float]()
     with Source(path) as source:
+        source.hold()
         # A name and a length are no header, whatever text follows them.
         header = (
             False

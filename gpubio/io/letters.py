@@ -10,8 +10,7 @@ from gpubio.io.source import decode
 
 GIVEN = "the given sequences"  # what messages call those that are not from a file
 BLANKS = string.whitespace.encode()
-DIGITS = string.digits.encode()
-LAYOUT = BLANKS + DIGITS  # spaces and position numbers
+LAYOUT = BLANKS + string.digits.encode()  # spaces and position numbers
 GAPS = b"-._~"
 RESIDUES = string.ascii_letters.encode() + b"*"
 NUCLEOTIDES = RESIDUES.translate(None, b"EFIJLPQZefijlpqz*")
@@ -29,9 +28,8 @@ class Record(NamedTuple):
 
     @classmethod
     def row(cls, name: str, letters: bytes, line: int, description: bytes = b"") -> "Record":
-        return cls(
-            b" ".join([b"_".join(name.encode(errors="replace").split()), description]).strip(), letters, line, name
-        )
+        header = b"_".join(name.encode(errors="replace").split()) + b" " + description
+        return cls(header.strip(), letters, line, name)
 
     def line_of(self, position: int) -> int:
         """The line that holds `body[position]`, or for a row of an alignment format its first line."""

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, product, tee
 from typing import IO, Any
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,7 @@ from gpubio.errors import InputError
 from gpubio.io.delimited import restored, text_cell
 from gpubio.io.phylip import NAME_WIDTH, Line, split_name
 from gpubio.io.source import Source, decode
-from gpubio.io.table_dialect import Dialect, check_quotes, open_text, split
+from gpubio.io.table_dialect import Dialect, check_quotes, is_blank, open_text, split
 from gpubio.io.table_formats import table_blocks
 from gpubio.io.table_stream import Layout
 from gpubio.io.unpacking import ZIP_MARK
@@ -174,7 +175,9 @@ def _read_table(file: Source) -> Matrix:
         _allocate(min(len(columns), limits.memory() // (16 * len(columns) + 1)), len(columns), source),
     )
     for line, text in enumerate((text for block in body for text in block.split(b"\n")[:-1]), dialect.preamble + 1):
-        if not text.strip(b' \t"' + dialect.separator.encode()) or text.startswith(b"# "):
+        if not text.strip(b' \t"' + dialect.separator.encode()):
+            continue
+        if text.startswith(b"#") and is_blank(split(decode(text), dialect.separator)):
             continue
         if len(names) == len(values):
             limits.MATRIX_SIDE.check(len(names) + 1, source)
@@ -184,6 +187,8 @@ def _read_table(file: Source) -> Matrix:
         names.append(restored(name, dialect.separator))
     if not (names and columns):
         raise InputError.at(source, dialect.preamble, "the table has no distances.")
+    if [normalize("NFC", name) for name in names] == [normalize("NFC", name) for name in columns]:
+        names = columns  # an accent is one character or two, by the program that wrote it
     corner, is_value = dialect.headings[0], dialect.notation.is_value
     if corner and (names != columns or is_value(corner)) and all(map(is_value, columns)):
         raise InputError.at(source, dialect.preamble, "expected a line of names above the distances, found numbers.")

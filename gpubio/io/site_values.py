@@ -10,6 +10,7 @@ def read_site_values(path: PathLike) -> list[int]:
     """0 to 9, then A for 10 up to Z for 35. Blanks and line ends are skipped."""
     values = []
     with Source(path) as source:
+        source.hold()
         for line, text in enumerate(source.lines(), 1):
             found = [_VALUES.find(character) for character in "".join(decode(text).upper().split())]
             if -1 in found:

@@ -50,9 +50,13 @@ def split(line: str, separator: str) -> list[str]:
 
 
 def is_blank(cells: list[str]) -> bool:
-    """Whether a line among the values is empty, or a comment. A name may start with # too, but has no blank there."""
-    filled = _filled(cells)
-    return not filled or (cells[0].startswith("#") and (filled < 2 or cells[0].startswith("# ")))
+    """Whether a line among the values is empty, or a comment. A name may start with # too, but numbers follow it."""
+    return not _filled(cells) or (cells[0].startswith("#") and not any(map(_is_number, cells[1:])))
+
+
+def _is_number(cell: str) -> bool:
+    """In either notation. A missing value counts too."""
+    return bool(cell.strip()) and (Notation(".").value(cell) is not None or Notation(",").value(cell) is not None)
 
 
 def check_quotes(cells: list[str], source: str, line: int) -> None:
@@ -166,8 +170,9 @@ def _parts_numbers(lines: list[str], separator: str) -> bool:
     """Whether a semicolon is more than part of a lineage in a table with commas."""
     if separator != ";":
         return True
-    cells = [cell for line in lines for cell in line.split(";", 50)[1:50]]
-    return any(Notation(point).value(cell) is not None for point in ".," for cell in cells)
+    return any(_is_number(cell.strip('"')) for line in lines for cell in line.split(";", 50)[1:50]) or all(
+        "," not in line for line in lines
+    )
 
 
 def _filled(cells: list[str]) -> int:
@@ -187,7 +192,7 @@ def _table_start(rows: list[Row], source: str) -> int:
         filled, lone_heading = _filled(cells), width == len(cells) == 2 and not cells[0].strip()
         if cells[0].startswith("#") or (filled < 2 and not lone_heading):
             continue
-        texts = sum(Notation().value(cell) is None and Notation(",").value(cell) is None for cell in cells[:100])
+        texts = sum(bool(cell.strip()) and not _is_number(cell) for cell in cells[:100])
         if filled >= width - 1 and filled > 2 - (width < 4):
             # Shorter lines are a title only above a plain header. Above values, they are rows that lack some.
             return at if start is None or 2 * texts > min(filled, 100) else start

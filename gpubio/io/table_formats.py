@@ -1,6 +1,7 @@
 """Opens an abundance table of any format, which is told by its content."""
 
 import json
+import logging
 import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -17,6 +18,7 @@ from gpubio.io.source import Source, decode
 from gpubio.io.table_stream import Layout, Piece, Stream, cut, rows_per_piece
 from gpubio.io.unpacking import ZIP_MARK
 
+log = logging.getLogger(__name__)
 NPY_MARK, _HDF5_MARK = b"\x93NUMPY", b"\x89HDF"
 _SHEET_ROWS = 256  # converted at a time
 
@@ -27,7 +29,7 @@ def open_table(source: Source, layout: Layout) -> Stream:
     first = source.peek()
     if first.startswith(ZIP_MARK):
         stream = read_text(table_blocks(source), source.name, layout)
-        stream.understood[0] = "the first sheet of a workbook"
+        stream.understood[0] = "a workbook"
         return stream
     reader: Callable[[IO[bytes], str, Layout], Stream]
     if first.startswith(NPY_MARK):
@@ -49,7 +51,7 @@ def open_table(source: Source, layout: Layout) -> Stream:
 
 
 def table_blocks(source: Source) -> Iterator[bytes]:
-    """As `Source.blocks`, but a workbook gives its first sheet, separated by tabs."""
+    """As `Source.blocks`, but a workbook gives one sheet, separated by tabs."""
     return _sheet_lines(source.whole(), source.name) if source.peek().startswith(ZIP_MARK) else source.blocks()
 
 
@@ -151,6 +153,21 @@ def _trimmed(cells: list[str]) -> list[str]:
     return cells
 
 
+def _table_sheet(book: Any, source: str) -> Any:
+    """The first visible sheet that is more than a cover or a page of notes."""
+
+    def has_numbers(sheet: Any) -> bool:
+        sheet.reset_dimensions()  # some programs state them wrongly, and cells outside would be lost
+        rows = islice(sheet.iter_rows(values_only=True), _SHEET_ROWS)
+        return sum(isinstance(cell, int | float) for row in rows for cell in row) > 2
+
+    visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+    chosen = next(filter(has_numbers, visible), visible[0])
+    if len(visible) > 1:
+        log.warning(f'{source}: of {len(visible):,} sheets, only "{chosen.title}" is read.')
+    return chosen
+
+
 def _sheet_lines(data: IO[bytes], source: str) -> Iterator[bytes]:
     openpyxl = import_extra("openpyxl", "excel", "Reading .xlsx")
 
@@ -164,9 +181,7 @@ def _sheet_lines(data: IO[bytes], source: str) -> Iterator[bytes]:
     try:
         with warnings.catch_warnings(action="ignore"):  # of styles and extensions
             book = openpyxl.load_workbook(data, read_only=True, data_only=True)
-        sheet = next(sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
-        sheet.reset_dimensions()  # some programs state them wrongly, and cells outside would be lost
-        rows, width = sheet.iter_rows(values_only=True), 0
+        rows, width = _table_sheet(book, source).iter_rows(values_only=True), 0
         for done in count(0, _SHEET_ROWS):
             if not (batch := list(islice(rows, _SHEET_ROWS))):
                 break

@@ -183,7 +183,13 @@ def test_tables_and_matrices_from_spreadsheets(file, write):
     assert formats.read_distances(file(write(DISTANCES))) == DISTANCES
 
 
-def test_workbooks(file):
+def test_workbooks(file, caplog):
+    import openpyxl
+
+    covered = openpyxl.load_workbook(io.BytesIO(formats.workbook(COUNTS)))
+    covered.create_sheet("Notes", 0).append(["Made in", 2024])
+    assert formats.read_table(file(formats.saved(covered.save))) == COUNTS
+    assert 'of 2 sheets, only "Sheet" is read' in caplog.text
     assert formats.read_table(file(formats.workbook(COUNTS, top=[["Counts", 2024], []], left=2))) == COUNTS
     assert formats.read_distances(file(formats.workbook(DISTANCES))) == DISTANCES
     with zipfile.ZipFile(io.BytesIO(formats.workbook(COUNTS))) as book, zipfile.ZipFile(path := file(b""), "w") as copy:
@@ -240,6 +246,7 @@ def test_guesses_about_a_table_bring_warnings(file, caplog):
 
 def test_matrices_of_one_column_or_without_names(file):
     assert formats.read_distances(file(",ref\na,0.5\nb,2\n")) == {"a": {"ref": 0.5}, "b": {"ref": 2}}
+    assert formats.read_distances(file(",é,b\ne\u0301,0,1\nb,1,0\n")).keys() == {"é", "b"}
     with pytest.raises(InputError, match="line 1: expected a line of names"):
         gpubio.read_distances(file("0,1,2\n1,0,3\n2,3,0\n"))
 
