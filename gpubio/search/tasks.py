@@ -15,6 +15,7 @@ from gpubio.limits import SEARCH_TARGET
 from gpubio.search import backends, exact
 from gpubio.search.found import Annotation, Found
 from gpubio.search.options import Mode, Options
+from gpubio.search.parsing import parse_for_search
 from gpubio.search.tables import profile_set
 from gpubio.search.thresholds import meets
 from gpubio_kernels.search.arrays import FilterSettings, Pairs, ProfileSet, Sequences
@@ -53,8 +54,9 @@ class Survivors:
 def prepare(
     _: Any, records: list[bytes], first: int, headers: list[ProfileHeader], source: str, key: str, options: Options
 ) -> Group:
-    hmms: list[Any] = [
-        hmmfile.parse(record, header.place(source)) for record, header in zip(records, headers, strict=True)
+    hmms = [
+        hmmfile.parse(record, header.place(source)) if options.exact else parse_for_search(record, header, source)
+        for record, header in zip(records, headers, strict=True)
     ]
     tables = replace(profile_set(hmms, ALPHABETS[headers[0].alphabet]), key=key)
     lines = ("consensus", "consensus_structure", "reference")

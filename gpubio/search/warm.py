@@ -11,7 +11,7 @@ def warm() -> None:
     """
     import zarr  # noqa: F401
 
-    hmm = next(examples.profiles())
+    hmm = next(examples.profiles())  # that of the first file
     # Two overlapping parts of the consensus need sampling to tell apart, and so reach every stage.
     repeat = str(hmm.consensus)[:120] + str(hmm.consensus)[60:]
-    hmmsearch(hmm, {"repeat": repeat}, device="cpu").compute(scheduler="sync")
+    hmmsearch(examples.PROFILE_FILES[0], {"repeat": repeat}, device="cpu").compute(scheduler="sync")

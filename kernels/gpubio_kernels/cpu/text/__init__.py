@@ -1,1 +1,1 @@
-"""Text for long reports, which Python would format on one thread while the rest of the machine waits."""
+"""Text that Python or pyhmmer would read or write far slower, and on one thread at a time."""
