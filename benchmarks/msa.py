@@ -5,6 +5,7 @@ mafft, and PyPI's pyfamsa and kalign-python.
 """
 
 import lzma
+import math
 import sys
 import tarfile
 import tempfile
@@ -12,20 +13,23 @@ from pathlib import Path
 
 import numpy as np
 
+import gpubio
+import gpubio_kernels
 from benchmarks.msa_peers import THREADS, read_fasta
 from benchmarks.msa_scores import score
 from benchmarks.timing import GPUBIO, machine, run
 
-# The set, the preset, the peers, and the step at which held-out families are taken.
+# The set, the preset, the peers, and the size in bytes of the largest family: a slow peer takes minutes on larger ones.
 CASES = {
-    "balifam100": ("balifam100", "default", ["pyfamsa", "kalign"], 1),
-    "balifam1000": ("balifam1000", "default", ["pyfamsa", "kalign"], 1),
-    "homfam": ("homfam", "default", ["pyfamsa", "kalign"], 1),
-    "rfam": ("rfam", "default", ["kalign"], 1),
-    "clustalw": ("balifam100", "clustalw", ["clustalw"], 1),
-    "accurate": ("balifam100", "accurate", ["mafft-linsi"], 2),
-    "accurate-rna": ("rfam", "accurate", ["mafft-linsi"], 6),
-    "balifam10000": ("balifam10000", "default", [], 1),
+    "balifam100": ("balifam100", "default", ["pyfamsa", "kalign"], math.inf),
+    "balifam1000": ("balifam1000", "default", ["pyfamsa", "kalign"], math.inf),
+    "homfam": ("homfam", "default", ["pyfamsa", "kalign"], math.inf),
+    "rfam": ("rfam", "default", ["kalign"], math.inf),
+    "clustalw": ("balifam100", "clustalw", ["clustalw"], math.inf),
+    "clustalw-rna": ("rfam", "clustalw", ["clustalw"], 100_000),
+    "accurate": ("balifam100", "accurate", ["mafft-linsi"], math.inf),
+    "accurate-rna": ("rfam", "accurate", ["mafft-linsi"], 16_000),
+    "balifam10000": ("balifam10000", "default", [], math.inf),
 }
 ALIGN = [*GPUBIO, "align", "-q", "--threads", THREADS, "--device", "cpu"]
 
@@ -41,10 +45,10 @@ def held_out(data: Path, folder: Path, name: str) -> list[Path]:
 
 
 def compare(data: Path, folder: Path, case: str) -> None:
-    name, preset, peers, step = CASES[case]
-    sources = held_out(data, folder, name)[::step]
+    name, preset, peers, largest = CASES[case]
+    sources = [path for path in held_out(data, folder, name) if path.stat().st_size <= largest]
     references = [read_fasta((folder / name / "ref" / f"{path.stem}.afa").read_text()) for path in sources]
-    ours = run([*ALIGN, *sources, "--outdir", folder / preset, "--preset", preset])
+    ours = run([*ALIGN, *sources, "--outdir", folder / preset, "--preset", preset, "--force"], repeats=3)
     print(f"{name}, {len(sources)} families")
     for tool, outdir in [(f"gpubio {preset}", folder / preset), *((peer, folder / f"peer-{peer}") for peer in peers)]:
         taken = run([sys.executable, "-m", "benchmarks.msa_peers", tool, outdir, *sources]) if tool in peers else ours
@@ -70,6 +74,8 @@ def large(data: Path, folder: Path) -> None:
 
 def main(data: Path, cases: list[str]) -> None:
     print(machine())
+    # As pip does for an installed package. An editable one has no bytecode if Python is told to write none.
+    run([sys.executable, "-m", "compileall", "-q", *gpubio.__path__, *gpubio_kernels.__path__])
     run([sys.executable, "-c", "from gpubio.msa.warm import warm; warm()"])
     for case in cases or [*CASES, "large"]:
         with tempfile.TemporaryDirectory() as folder:

@@ -30,7 +30,8 @@ def _rows(peer: str, sequences: list[str]) -> list[str]:
             source, output = Path(folder, "in.fa"), Path(folder, "out.fa")
             source.write_text("".join(f">{index}\n{text}\n" for index, text in enumerate(sequences)))
             clustalw = ["clustalw", f"-INFILE={source}", f"-OUTFILE={output}", "-OUTPUT=FASTA", "-QUIET"]
-            command = clustalw if peer == "clustalw" else ["mafft-linsi", "--quiet", "--anysymbol", str(source)]
+            linsi = ["mafft", "--localpair", "--maxiterate", "1000", "--quiet", "--anysymbol", str(source)]
+            command = clustalw if peer == "clustalw" else linsi
             printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout
             found = read_fasta(output.read_text() if peer == "clustalw" else printed)
     return [found[str(index)] for index in range(len(sequences))]

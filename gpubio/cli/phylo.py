@@ -171,7 +171,8 @@ def tree(
     """
     from gpubio.io.output import check_outputs, open_output
     from gpubio.phylo.inference import plan_tree, read_data_sets
-    from gpubio.phylo.joining import Recipe, announce
+    from gpubio.phylo.joining import Recipe
+    from gpubio.phylo.support import announce
 
     model, recipe = _model(**options), Recipe(method, bootstrap, seed, midpoint, not no_negative, replace_undefined)
     check_outputs([output], [source, options["weights"], options["categories"]])

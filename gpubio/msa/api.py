@@ -4,14 +4,13 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from gpubio.cluster.work import DeviceChoice
+from gpubio.cluster.work import DeviceChoice, Placement
 from gpubio.io.source import PathLike
 from gpubio.msa.batch import Batch, run_batch
 from gpubio.msa.family import read_family
 from gpubio.msa.guide import with_leaves
 from gpubio.msa.presets import Options
 from gpubio.msa.result import LazyAlignment
-from gpubio.phylo.tiles import placement_of
 from gpubio.phylo.trees import Tree
 
 
@@ -57,7 +56,7 @@ def align(
     >>> aligned["b"]
     'MKVL-AAGHE'
     """
-    options = Options(preset, alphabet, order, placement_of(device, workers))
+    options = Options(preset, alphabet, order, Placement(device, workers))
     family = read_family(sequences, alphabet)
     if isinstance(guide_tree, str | os.PathLike):
         guide_tree = with_leaves(Tree.read(guide_tree), family.names, os.fspath(guide_tree))
@@ -85,6 +84,6 @@ def align_batch(
     -------
     The lists of outputs ``written`` and ``skipped``, and ``failed``, which maps each bad input to its message.
     """
-    options = Options(preset, alphabet, order, placement_of(device, workers))
+    options = Options(preset, alphabet, order, Placement(device, workers))
     paths = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
     return run_batch([os.fspath(path) for path in paths], outdir, options, format, force)

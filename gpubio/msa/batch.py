@@ -12,6 +12,7 @@ from dask.task_spec import List, Task, TaskRef
 
 import gpubio
 from gpubio.cluster.lazy import Lazy
+from gpubio.cluster.tokens import digest
 from gpubio.cluster.work import file_task
 from gpubio.display import card
 from gpubio.errors import GpubioError, UsageError
@@ -22,7 +23,6 @@ from gpubio.msa.family import Family, read_family
 from gpubio.msa.presets import Options
 from gpubio.msa.result import MultipleAlignment
 from gpubio.msa.trees import Graph
-from gpubio.phylo.tiles import digest
 
 log = logging.getLogger(__name__)
 _MARKS = ".gpubio-align"  # a folder with a file for each output: what it was made from, and its hash

@@ -32,5 +32,6 @@ _VALUES = {
     "gain_floor": (0.15, 0.057, 0),
     "eagerness": (0.002, 0.002, 0),
     "thinning": (0.1, 0.1, 0),
+    "crowding": (0, 0, 0.01),
 }
 PROTEIN, NUCLEOTIDE, CLOSE = (Costs(**{name: row[index] for name, row in _VALUES.items()}) for index in range(3))

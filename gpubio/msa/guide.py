@@ -36,6 +36,17 @@ class Joins(NamedTuple):
             depths.append(summed / (sizes[a] + sizes[b]))
         return depths
 
+    def heights(self) -> list[float]:
+        """The mean distance from each node's parent to the leaves that are not under the node."""
+        leaves, lengths, sizes, below = self.leaves, self.lengths, self.sizes(), self.depths()
+        above = [0.0] * len(lengths)
+        for node in range(len(lengths) - 1, leaves - 1, -1):
+            a, b = self.pairs[node - leaves]
+            summed = (above[node] + lengths[node]) * (leaves - sizes[node])
+            for child, sibling in ((a, b), (b, a)):
+                above[child] = (summed + (below[sibling] + lengths[sibling]) * sizes[sibling]) / (leaves - sizes[child])
+        return above
+
     def identities(self) -> NDArray[np.float64]:
         """For each pair, 1 minus the mean distance between its two groups."""
         reach = np.add(self.depths(), self.lengths)
@@ -78,16 +89,13 @@ def joins_of(tree: Tree) -> Joins:
 
 def _balanced(joins: Joins) -> Joins:
     """The root goes where the two sides' mean depths are closest; of several such places, to the shallowest."""
-    leaves, lengths, sizes, below = joins.leaves, joins.lengths, joins.sizes(), joins.depths()
-    root = len(lengths) - 1
-    above, family = [0.0] * len(lengths), dict[int, Pair]()  # mean distance from a node's parent to the other leaves
+    leaves, lengths, above, below = joins.leaves, joins.lengths, joins.heights(), joins.depths()
+    root, family = len(lengths) - 1, dict[int, Pair]()
     best = (np.inf, np.inf, 0, 0.0)
     for node in range(root, leaves - 1, -1):
         a, b = joins.pairs[node - leaves]
         for child, sibling in ((a, b), (b, a)):
             family[child] = node, sibling
-            summed = (above[node] + lengths[node]) * (leaves - sizes[node])
-            above[child] = (summed + (below[sibling] + lengths[sibling]) * sizes[sibling]) / (leaves - sizes[child])
             wanted = (above[child] + lengths[child] - below[child]) / 2
             height = min(max(wanted, 0), lengths[child])
             best = min(best, (abs(wanted - height), below[child] + height, child, height))

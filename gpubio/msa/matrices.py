@@ -1,6 +1,7 @@
 """Substitution matrices, over the canonical letters in the order of `gpubio.alphabet`."""
 
 import functools
+from importlib.resources import files
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,9 +41,8 @@ def odds(bits: Matrix, background: NDArray[np.float64]) -> Matrix:
 def gonnet(distance: int) -> Matrix:
     """Gonnet's matrix at this many PAM, to a tenth: the published one at 250, and otherwise a power of its changes."""
     if distance == 250:
-        from Bio.Align import substitution_matrices  # the other library's copy is rounded to whole numbers
-
-        return np.array(substitution_matrices.load("GONNET1992").select(PROTEIN.canonical))
+        # The other library's copy is rounded to whole numbers, and Biopython's own loader is slow to import.
+        return read_matrix(str(files("Bio") / "Align/substitution_matrices/data/GONNET1992"), PROTEIN.canonical)
     roots = np.sqrt(np.outer(BACKGROUND, BACKGROUND))
     values, vectors = np.linalg.eigh(odds(gonnet(250) * np.log2(10) / 10, BACKGROUND) * roots)
     ratios = (vectors * np.maximum(values, 0) ** (distance / 250)) @ vectors.T / roots

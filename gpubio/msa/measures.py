@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpubio_kernels.cpu.msa import pairs as cpu
-from gpubio_kernels.cpu.msa.layout import PairScoring, Sequences
+from gpubio_kernels.cpu.msa.layout import PairScoring, Sequences, split
 
 if TYPE_CHECKING:
     from gpubio_kernels.cuda.device import Device
@@ -148,7 +148,7 @@ class Words(Measure):
     def _sketch(self, sequences: Sequences, size: int) -> NDArray[np.float32]:
         bins = np.zeros((len(sequences.lengths), self._BINS), np.float32)
         limit = int(min(self._BINS / 4 / self.length, 1) * (1 << 24))
-        for row, codes in zip(bins, np.split(sequences.codes, sequences.offsets[1:-1]), strict=True):
+        for row, codes in zip(bins, split(sequences.codes, sequences.lengths), strict=True):
             count, unknown = max(len(codes) - size + 1, 0), np.flatnonzero(codes >= self.letters)
             words, known = np.zeros(count, np.uint32), np.ones(len(codes) + size, bool)
             for start in range(size):

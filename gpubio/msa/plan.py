@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -11,18 +10,17 @@ from numpy.typing import NDArray
 
 import gpubio
 from gpubio.cluster.execution import parallelism
+from gpubio.cluster.tokens import digest
 from gpubio.cluster.work import Placement, Work, file_task, work_task
-from gpubio.errors import InputError
 from gpubio.msa.family import Family, read_family
 from gpubio.msa.guide import Guide, with_leaves
 from gpubio.msa.methods import Method
 from gpubio.msa.result import LazyAlignment, MultipleAlignment
 from gpubio.msa.trees import Graph, TreePlan
-from gpubio.phylo.tiles import digest
 from gpubio.phylo.trees import Tree
 from gpubio_kernels.cpu.msa.bands import MOST_CELLS
 from gpubio_kernels.cpu.msa.consensus import agree
-from gpubio_kernels.cpu.msa.layout import GIVEN, MERGE, Scoring, Sequences
+from gpubio_kernels.cpu.msa.layout import GIVEN, MERGE, Scoring, Sequences, split
 from gpubio_kernels.cpu.msa.progressive import Profile, merge_profiles, place
 
 if TYPE_CHECKING:
@@ -58,18 +56,17 @@ class Plan:
     ) -> None:
         self._methods, self._placement = methods, placement
         coded = family.coded()
-        texts = [piece.tobytes() for piece in np.split(coded.codes, coded.offsets[1:-1])]
+        texts = [piece.tobytes() for piece in split(coded.codes, coded.lengths)]
         self.order = np.array(sorted(range(len(family)), key=lambda n: (len(texts[n]), texts[n], family.names[n])))
         self._sequences, self._names = coded.take(self.order), [family.names[n] for n in self.order.tolist()]
         threads = parallelism()
         self._pieces = 1 if threads == 1 else max(round(share * threads * _PIECES_PER_THREAD / len(methods)), 1)
-        content, given = family.digest(), tree and tree.to_newick()
-        self.token = digest(gpubio.__version__, content, family.store, methods, placement, self._pieces, given)
+        given = tree and tree.to_newick()
+        self.token = digest(gpubio.__version__, family.digest(), family.store, methods, placement, self._pieces, given)
         self.graph: Graph = {}
         self._order = self._put(DataNode(f"order-{self.token}", self.order))
         if family.store:  # the graph then carries no letters
-            stored = (family.store, _read_again, family.source, family.alphabet, content)
-            self._read = self._put(file_task(f"family-{self.token}", *stored))
+            self._read = self._put(file_task(f"family-{self.token}", family.store, read_family, family.alphabet))
         else:
             self._read = self._put(DataNode(f"family-{self.token}", family))
         self._whole = self._put(Task(f"sequences-{self.token}", _in_order, self._read, self._order))
@@ -128,13 +125,6 @@ class Plan:
         return guide, self._put(work_task(f"trunk-{token}", work, _merge_trunk, *shared[:3], List(*parts)))
 
 
-def _read_again(store: str, source: str, alphabet: str, content: str) -> Family:
-    family = read_family(store, alphabet)
-    if family.digest() != content:
-        raise InputError(f"{source}: the store was changed after the alignment was planned.")
-    return replace(family, source=source)
-
-
 def _in_order(family: Family, order: NDArray[np.int64]) -> Sequences:
     return family.coded().take(order)
 
@@ -152,7 +142,7 @@ def _merge(guide: Guide, sequences: Sequences, scoring: Scoring, steps: range, d
     widths[pushes == GIVEN] = [len(subtree.profile.columns) for subtree in done]
     places = place(program, merged.paths, merged.ends, widths)
     if done:
-        pieces = np.split(places, np.cumsum(widths)[:-1])
+        pieces = split(places, widths)
         for push, subtree in zip(np.flatnonzero(pushes == GIVEN), done, strict=True):
             pieces[push] = pieces[push][subtree.places]
         places = np.concatenate(pieces)
@@ -175,7 +165,7 @@ def _merge_trunk(
 
 def by_number(places: NDArray[np.int32], order: NDArray[np.int64], sequences: Sequences) -> NDArray[np.int32]:
     """Values for the residues of the sequences in `order`, moved to where those residues lie."""
-    pieces = np.split(places, np.cumsum(sequences.lengths[order])[:-1])
+    pieces = split(places, sequences.lengths[order])
     return np.concatenate([pieces[index] for index in np.argsort(order).tolist()])
 
 

@@ -11,7 +11,8 @@ from dask.task_spec import Task
 from dask.typing import Key
 
 from gpubio import limits
-from gpubio.cluster.work import DeviceChoice, file_task
+from gpubio.cluster.tokens import digest
+from gpubio.cluster.work import DeviceChoice, Placement, file_task
 from gpubio.errors import InputError
 from gpubio.io import distance_store
 from gpubio.io.distance_store import DIMENSIONS, DISTANCES
@@ -20,7 +21,7 @@ from gpubio.io.source import PathLike, Source
 from gpubio.io.store import is_store
 from gpubio.phylo import alignments
 from gpubio.phylo.models import DistanceModel, as_model
-from gpubio.phylo.tiles import Tile, Tiling, compute_tile, digest, placement_of
+from gpubio.phylo.tiles import Tile, Tiling, compute_tile
 from gpubio_kernels.cpu.phylo.transpose import transposed
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 def tiling_of(
     alignment: Any, against: Any, model: str | DistanceModel, device: DeviceChoice, workers: Sequence[str] | None
 ) -> Tiling:
-    model, placement = as_model(model), placement_of(device, workers)
+    model, placement = as_model(model), Placement(device, workers)
     rows, columns = alignments.alignment(alignment), None if against is None else alignments.alignment(against)
     return Tiling(rows, columns, model, placement)
 

@@ -13,8 +13,9 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 from dask.typing import Key
 
 from gpubio import limits
-from gpubio.cluster.execution import parallelism
+from gpubio.cluster.execution import cluster_threads, parallelism
 from gpubio.cluster.lazy import Lazy
+from gpubio.cluster.tokens import digest
 from gpubio.cluster.work import DeviceChoice, Placement, Work, work_task
 from gpubio.errors import InputError, UsageError
 from gpubio.io import distance_store, matrix_text
@@ -24,9 +25,10 @@ from gpubio.io.store import is_store, read_stamp
 from gpubio.phylo import alignments
 from gpubio.phylo.alignments import Alignment
 from gpubio.phylo.distances import read_task, store_token
-from gpubio.phylo.joining import Recipe, announce, build_tree, finish_tree, replicate_branches
+from gpubio.phylo.joining import Recipe, build_tree
 from gpubio.phylo.models import DistanceModel, as_model
-from gpubio.phylo.tiles import Tiling, compute_tile, digest, placement_of
+from gpubio.phylo.support import announce, finish_tree, replicate_branches
+from gpubio.phylo.tiles import Tiling, compute_tile
 from gpubio.phylo.trees import Tree
 
 _BATCHES_PER_THREAD = 8
@@ -95,7 +97,7 @@ def tree(
             raise InputError(f"{source}: the file holds several data sets. Read them with gpubio.read_alignments.")
     else:
         data = _matrix_of(source) if _is_matrix(source) else alignments.alignment(source)
-    planned = plan_tree(data, None if model is None else as_model(model), recipe, placement_of(device, workers))
+    planned = plan_tree(data, None if model is None else as_model(model), recipe, Placement(device, workers))
     return Lazy(*planned._then("tree", announce))
 
 
@@ -117,7 +119,9 @@ def plan_tree(
 ) -> Lazy[tuple[Tree, list[str]]]:
     """The graph of a finished tree and its warnings."""
     replicates: list[Task] = []
-    limits.MATRIX_SIDE.check(taxa := len(data.names), f"a tree of {taxa:,} taxa")
+    limits.MATRIX_SIDE.check(taxa := len(data.names), subject := f"a tree of {taxa:,} taxa")
+    if not cluster_threads():  # before any distance is computed
+        limits.check_memory(_JOINING_BYTES * taxa**2, subject)
     if isinstance(data, Alignment):
         _require_distances((model := model or DistanceModel()).name)
         tiling = Tiling(data, None, model, placement)

@@ -1,9 +1,8 @@
-"""The tasks that turn distances into a tree, and bootstrap replicates into its support."""
+"""The task that turns distances into a tree."""
 
-import logging
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,18 +10,14 @@ from numpy.typing import NDArray
 
 from gpubio import limits
 from gpubio.errors import InputError, UsageError
-from gpubio.phylo.columns import Columns
-from gpubio.phylo.tiles import Block, compute_tile, pairs_of
 from gpubio.phylo.trees import Tree
 from gpubio_kernels.cpu.phylo.joining import join, triangle_size
 
 if TYPE_CHECKING:
     from gpubio_kernels.cuda.device import Device
 
-log = logging.getLogger(__name__)
 METHODS = ("nj", "upgma")
 Piece = tuple[int, int, NDArray[Any]]  # a part of a matrix, after the row and the column of its first value
-_UNRESOLVED = 1e-6  # of the longest branch: the rounding error of float32 distances
 
 
 @dataclass(frozen=True)
@@ -45,8 +40,12 @@ class Recipe:
             raise UsageError(f"undefined distances cannot be replaced by {self.replace_undefined}.")
 
 
-class _Undefined(InputError):
+class UndefinedDistances(InputError):
     """A matrix has distances that are not numbers."""
+
+
+def pairs_of(count: int) -> str:
+    return "1 pair" if count == 1 else f"{count:,} pairs"
 
 
 def _triangle(pieces: Iterable[Piece], taxa: int) -> NDArray[np.float64]:
@@ -72,7 +71,7 @@ def _check(triangle: NDArray[np.float64], names: Sequence[str], replacement: flo
         faulty = ~np.isfinite(triangle)
         replaced = f"{pairs_of(int(faulty.sum()))} with no distance, first {first_pair(faulty)}"
         if replacement is None:
-            raise _Undefined(
+            raise UndefinedDistances(
                 f"no tree can be built from {replaced}. Such pairs are too far apart for the model, or share no site. "
                 "Remove the sequences, use a model such as p, or give a value with --replace-undefined."
             )
@@ -88,68 +87,3 @@ def build_tree(_: "Device | None", pieces: Iterable[Piece], names: Sequence[str]
     replaced = _check(triangle, names, recipe.replace_undefined)
     parents, lengths = join(triangle, len(names), upgma)
     return Tree(tuple(names), parents, lengths, np.full(len(parents), np.nan), rooted=upgma), replaced
-
-
-def branch_keys(tree: Tree) -> NDArray[np.uint64]:
-    """For each inner branch, a hash of the leaves under it. In an unrooted tree it is the same from both sides."""
-    keys = np.random.default_rng(0).integers(2**64, size=len(tree.names), dtype=np.uint64).tolist()
-    keys += [0] * (len(tree.parents) - len(keys))
-    for node, parent in enumerate(tree.parents[:-1].tolist()):
-        keys[parent] ^= keys[node]
-    hashes = np.array(keys, np.uint64)
-    return (hashes if tree.rooted else np.minimum(hashes, hashes ^ hashes[-1]))[len(tree.names) : -1]
-
-
-def resample(weights: NDArray[Any], seed: int, replicate: int) -> NDArray[np.int64]:
-    """New weights for the sites, drawn with replacement."""
-    running = np.cumsum(weights)
-    draws = np.random.default_rng([seed, replicate]).integers(running[-1], size=running[-1])
-    return np.bincount(np.searchsorted(running, np.sort(draws), "right"), minlength=len(weights))
-
-
-def replicate_branches(
-    device: "Device | None", blocks: list[Block], columns: Columns, recipe: Recipe, replicates: range
-) -> list[NDArray[np.uint64]]:
-    """The inner branches of each replicate's tree. Replicates with undefined distances have no tree."""
-    starts = np.cumsum([0, *(block.sequences for block in blocks)]).tolist()
-    names, found = [""] * starts[-1], []
-    for replicate in replicates:
-        scheme = columns.scheme(resample(columns.weights, recipe.seed, replicate))
-        pieces = (
-            (starts[i], starts[j], compute_tile(device, blocks[i], None if i == j else blocks[j], scheme))
-            for i in range(len(blocks))
-            for j in range(i + 1)
-        )
-        try:
-            tree, _ = build_tree(None, pieces, names, recipe)
-        except _Undefined:
-            continue
-        # Identical sequences are joined in the same order every time, which is no evidence for that order.
-        resolved = np.abs(tree.lengths) > _UNRESOLVED * tree.lengths.max()
-        found.append(branch_keys(tree)[resolved[len(names) : -1]])
-    return found
-
-
-def finish_tree(
-    built: tuple[Tree, str], batches: list[list[NDArray[np.uint64]]], recipe: Recipe
-) -> tuple[Tree, list[str]]:
-    """The finished tree, and the warnings that go with it."""
-    (tree, replaced), replicates = built, [branches for batch in batches for branches in batch]
-    warnings = [f"{replaced}: replaced by {recipe.replace_undefined:g}."] if replaced else []
-    if len(replicates) < recipe.bootstrap:
-        lost = f"{recipe.bootstrap - len(replicates):,} of {recipe.bootstrap:,} replicates"
-        warnings.append(f"{lost} had undefined distances, and are left out of the support.")
-    if replicates:
-        inner, support = slice(len(tree.names), -1), tree.support.copy()
-        keys, seen = branch_keys(tree), np.sort(np.concatenate(replicates))
-        support[inner] = 100 * (np.searchsorted(seen, keys, "right") - np.searchsorted(seen, keys)) / len(replicates)
-        tree = replace(tree, support=support, replicates=len(replicates))
-    if not recipe.negative_branches:
-        tree = tree.without_negative_branches()
-    return tree.rooted_at_midpoint() if recipe.midpoint else tree, warnings
-
-
-def announce(finished: tuple[Tree, list[str]]) -> Tree:
-    for warning in finished[1]:
-        log.warning(warning)
-    return finished[0]

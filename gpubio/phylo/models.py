@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Literal
 
+from gpubio.display import card
 from gpubio.errors import UsageError
 
 # Each model, and the options that it takes besides weights and deletion.
@@ -133,6 +134,12 @@ class DistanceModel:
         given = {option.name: getattr(self, option.name) for option in fields(self)[1:]}
         given["deletion"] = None if self.deletion == "pairwise" else self.deletion
         return {name: value for name, value in given.items() if value is not None}
+
+    def _repr_html_(self) -> str:
+        shown = {
+            name: "for each site" if name in ("weights", "categories") else x for name, x in self.options().items()
+        }
+        return card("Distance model", {"name": self.name} | shown)
 
     def __repr__(self) -> str:
         shown = {name: "..." if name in ("weights", "categories") else repr(x) for name, x in self.options().items()}

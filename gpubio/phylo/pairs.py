@@ -9,13 +9,14 @@ from dask.task_spec import List, Task
 from numpy.typing import NDArray
 
 from gpubio.cluster.lazy import Lazy
+from gpubio.cluster.tokens import digest
 from gpubio.cluster.work import DeviceChoice
 from gpubio.errors import UsageError
 from gpubio.io.distance_store import DIMENSIONS
 from gpubio.phylo.columns import Scheme
 from gpubio.phylo.distances import tiling_of
 from gpubio.phylo.models import DistanceModel
-from gpubio.phylo.tiles import Block, Tiling, compute_tile, count_undefined, describe_undefined, digest
+from gpubio.phylo.tiles import Block, Tiling, compute_tile, count_undefined, describe_undefined
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,6 +1,5 @@
 """Cuts a distance matrix into tiles, and builds the tasks that compute them."""
 
-import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,11 +10,13 @@ from numpy.typing import NDArray
 
 import gpubio
 from gpubio.cluster.execution import parallelism
-from gpubio.cluster.work import DeviceChoice, Placement, Work, file_task, work_task
+from gpubio.cluster.tokens import digest
+from gpubio.cluster.work import Placement, Work, file_task, work_task
 from gpubio.errors import InputError
 from gpubio.io.packing import MAX_CHUNK_ROWS
 from gpubio.phylo.alignments import Alignment, Chunk, load_chunk
 from gpubio.phylo.columns import Columns, DnaColumns, ProteinColumns, Scheme
+from gpubio.phylo.joining import pairs_of
 from gpubio.phylo.models import DistanceModel
 from gpubio_kernels.cpu.phylo import distances as cpu
 from gpubio_kernels.cpu.phylo import residues
@@ -31,15 +32,6 @@ Block = Differences | Residues  # of DNA, and of protein
 _LARGEST_EDGE = 2048
 _BLOCK_BYTES = 1 << 27  # of a block's differences and tables, beyond which tiles get smaller
 _TILES_PER_THREAD = 6
-
-
-def placement_of(device: DeviceChoice, workers: Any) -> Placement:
-    return Placement(device, workers or ())
-
-
-def digest(*parts: Any) -> str:
-    """A name for work, from parts whose repr is complete."""
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
 class Tiling:
@@ -164,7 +156,3 @@ def count_undefined(tile: Tile, diagonal: bool) -> tuple[int, int]:
 def describe_undefined(saturated: int, disjoint: int) -> str:
     kinds = [(saturated, "too far apart for the model"), (disjoint, "with no site to compare")]
     return " and ".join(f"{pairs_of(count)} {kind}" for count, kind in kinds if count)
-
-
-def pairs_of(count: int) -> str:
-    return "1 pair" if count == 1 else f"{count:,} pairs"

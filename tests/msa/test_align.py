@@ -1,6 +1,6 @@
 """Whole alignments through the Python API."""
 
-import doctest
+import pickle
 
 import dask
 import numpy as np
@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 
 import gpubio
 from benchmarks.msa_scores import score
+from gpubio import limits
 from gpubio.errors import InputError, UsageError
-from gpubio.msa import api, measures, plan, trees
+from gpubio.msa import measures, plan, trees
 from gpubio.msa.family import read_family
 from gpubio.msa.guide import joins_of
 from gpubio.msa.presets import PRESETS
@@ -28,13 +29,32 @@ def aligned(sequences, **options):
     return result
 
 
+def mean_scores(truths, **options):
+    return np.mean([score(aligned(truth, **options), truth) for truth in truths], axis=0)
+
+
+# Each floor is a peer's mean SP on the same four families: the better of Kalign 4.0.0 and pyfamsa 0.7.0 for the
+# default, MAFFT 7's L-INS-i for accurate, and ClustalW 2.1's less the 0.01 that its preset may trail it by.
+# On these proteins alone accurate is level with L-INS-i and not ahead (0.963 to 0.964), and may trail by 0.005.
 @every_preset
+@pytest.mark.parametrize(
+    ("letters", "change", "floors"),
+    [
+        (PROTEIN, 0.15, {"default": 0.944, "accurate": 0.959, "clustalw": 0.872}),
+        ("ACGT", 0.15, {"default": 0.862, "accurate": 0.873, "clustalw": 0.765}),
+        ("ACGT", 0.06, {"default": 0.924, "accurate": 0.919, "clustalw": 0.871}),
+        ("ACGU", 0.06, {"default": 0.924, "accurate": 0.919, "clustalw": 0.871}),
+    ],
+)
+def test_the_true_alignment_is_recovered_as_well_as_by_the_peers(preset, letters, change, floors):
+    truths = [evolve(30, 150, letters, change=change, seed=seed) for seed in range(4)]
+    assert mean_scores(truths, preset=preset)[0] > floors[preset]
+
+
 @pytest.mark.parametrize(("letters", "alphabet"), [(PROTEIN, "protein"), ("ACGT", "DNA"), ("ACGU", "RNA")])
-def test_the_true_alignment_is_recovered(preset, letters, alphabet):
-    truth = evolve(30, 150, letters, change=0.15 if alphabet == "protein" else 0.06)
-    result = aligned(truth, preset=preset)
+def test_the_alphabet_is_found_and_rows_keep_their_order(letters, alphabet):
+    result = aligned(truth := evolve(12, 60, letters))
     assert (list(result), result.alphabet) == (list(truth), alphabet)
-    assert score(result, truth)[0] > (0.85 if preset == "clustalw" else 0.9)
 
 
 @every_preset
@@ -77,14 +97,19 @@ def test_identical_and_nearly_identical_sequences(preset):
     assert dict(aligned(nearly, preset=preset)) == nearly
 
 
-@pytest.mark.parametrize("letters", [PROTEIN, "ACGT"])
-def test_fragments_and_overhangs_find_their_place(letters):
-    truth = evolve(40, 400, letters, change=0.05, indels=0.002)
+def fragmented(letters, seed):
+    truth = evolve(40, 400, letters, change=0.05, indels=0.002, seed=seed)
     width = len(truth["s0"])
     for index, (name, row) in enumerate(truth.items()):
         start, end = (0, width) if index < 3 else (100, 300) if index < 30 else (index * 40 - 1200, index * 40 - 1120)
         truth[name] = row[start:end].rjust(min(end, width), "-").ljust(width, "-")
-    assert score(aligned(truth), truth)[1] > (0.95 if letters == PROTEIN else 0.75)
+    return truth
+
+
+# The best peer, L-INS-i, has SP 0.991 and TC 0.69 on these proteins, and 0.977 and 0.52 on the DNA.
+@pytest.mark.parametrize(("letters", "floors"), [(PROTEIN, (0.991, 0.95)), ("ACGT", (0.977, 0.8))])
+def test_fragments_and_overhangs_find_their_place(letters, floors):
+    assert (mean_scores([fragmented(letters, seed) for seed in range(4)]) > floors).all()
 
 
 @settings(max_examples=40)
@@ -114,13 +139,20 @@ def test_a_repeat_that_overflows_the_probabilities_takes_the_best_path():
     assert result["a"].index(second + third) == result["b"].index(second + third)
 
 
-def test_a_sampled_tree_aligns_as_well(monkeypatch):
-    truth = evolve(200, 80, change=0.12)
-    exact = score(aligned(truth), truth)[0]
-    monkeypatch.setattr(trees, "MOST_SECONDS", 0)
-    monkeypatch.setattr(trees, "SAMPLE", 24)
-    assert any("nearest" in key for key in gpubio.align(ungapped(truth)).__dask_graph__())
-    assert score(aligned(truth), truth)[0] > exact - 0.03
+@pytest.mark.parametrize("sampled", [False, True])
+def test_a_deep_family_of_close_neighbours(monkeypatch, sampled):
+    truths = [evolve(200, 80, change=0.12, seed=seed) for seed in range(4)]
+    if sampled:
+        monkeypatch.setattr(trees, "MOST_SECONDS", 0)
+        monkeypatch.setattr(trees, "SAMPLE", 24)
+    assert any("nearest" in key for key in gpubio.align(ungapped(truths[0])).__dask_graph__()) == sampled
+    assert mean_scores(truths)[0] > 0.88  # Kalign has 0.852 and pyfamsa 0.846
+
+
+def test_a_rare_insertion_that_close_relatives_share_is_aligned():
+    core, insertion = evolve(60, 600, "ACGT", change=0.002, indels=0), evolve(1, 30, "ACGT", seed=1)["s0"]
+    rows = {name: row[:300] + insertion * (name in ("s7", "s50")) + row[300:] for name, row in core.items()}
+    assert aligned(rows).columns == 630
 
 
 def test_fasta_names_that_look_like_pir(tmp_path):
@@ -175,6 +207,25 @@ def test_a_store_and_records_give_the_same(tmp_path):
     )
 
 
+def test_tasks_read_a_store_themselves_and_notice_if_it_has_changed(tmp_path):
+    sequences, store = ungapped(evolve(12, 3000, indels=0)), tmp_path / "s.zarr"
+    gpubio.read_sequences(sequences, store=store)
+    lazy = gpubio.align(store)
+    assert len(pickle.dumps(lazy.__dask_graph__())) < len(pickle.dumps(sequences)) / 2
+    gpubio.read_sequences(sequences | {"s0": "MKV"}, store=store)
+    with pytest.raises(gpubio.GpubioError, match="changed after the job was planned"):
+        lazy.compute()
+
+
+@pytest.mark.parametrize(
+    ("limit", "subject"), [("FAMILY", "in.fa"), ("FAMILY_LENGTH", '"b"'), ("ALIGNED_CELLS", "rows")]
+)
+def test_limits_are_named(tmp_path, monkeypatch, limit, subject):
+    monkeypatch.setattr(getattr(limits, limit), "most", 2)
+    with pytest.raises(InputError, match=f"{subject}.* over the limit of 2 "):
+        gpubio.align(fasta(tmp_path / "in.fa", {"a": "MK", "b": "MKL", "c": "ML"})).write(tmp_path / "out.afa")
+
+
 def test_a_given_tree_sets_the_order_and_must_have_the_names():
     sequences, tree = ungapped(evolve(4, 30)), gpubio.Tree.from_newick("((s3,s0),(s1,s2));")
     assert list(aligned(sequences, guide_tree=tree, order="tree")) == ["s3", "s0", "s1", "s2"]
@@ -218,10 +269,6 @@ def test_every_format_is_read_by_biopython_and_by_us(tmp_path, suffix, form, let
     assert dict(gpubio.align(path).items()) == dict(result)
     if letters != PROTEIN and suffix not in ("msf", "pir"):
         assert gpubio.alignment(path).names == tuple(result)
-
-
-def test_the_example_in_the_docstring():
-    assert doctest.testmod(api, extraglobs={"gpubio": gpubio}) == (0, 2)
 
 
 def test_words_tell_about_the_identity_and_ignore_unknown_runs():

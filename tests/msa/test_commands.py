@@ -159,15 +159,18 @@ def test_profiles_keep_their_columns(clustalw, adding):
 
 @pytest.mark.parametrize("letters", [PROTEIN, "ACGT"])
 def test_alignments_are_as_good_as_clustalws(clustalw, theirs, letters):
-    truth = evolve(20, 150, letters, change=0.25 if letters == PROTEIN else 0.15, indels=0.02)
-    fasta(Path("in.fa"), ungapped(truth))
-    theirs("-infile=in.fa", "-outfile=theirs.aln")
-    clustalw("-infile=in.fa", "-usetree=in.dnd", "-outfile=same_tree.aln")
-    clustalw("-infile=in.fa")
-    least = score(rows_of("theirs.aln"), truth)[0] - 0.02
-    assert min(score(rows_of(path), truth)[0] for path in ("in.aln", "same_tree.aln")) > least
-    theirs("-infile=in.fa", "-usetree=in.dnd", "-outfile=theirs.aln")
-    assert score(rows_of("theirs.aln"), truth)[0] > least
+    # Where a tie falls moves one family's SP by 0.05 either way, so this takes the mean of several.
+    scores = []
+    for seed in range(10):
+        truth = evolve(20, 150, letters, change=0.25 if letters == PROTEIN else 0.15, indels=0.02, seed=seed)
+        fasta(Path("in.fa"), ungapped(truth))
+        theirs("-infile=in.fa", "-outfile=theirs.aln")
+        clustalw("-infile=in.fa", "-usetree=in.dnd", "-outfile=their_tree.aln")
+        clustalw("-infile=in.fa")
+        theirs("-infile=in.fa", "-usetree=in.dnd", "-outfile=our_tree.aln")
+        scores.append([score(rows_of(f"{name}.aln"), truth)[0] for name in ("theirs", "in", "their_tree", "our_tree")])
+    real, *others = np.mean(scores, axis=0)
+    assert min(others) > real - 0.02
 
 
 @pytest.mark.parametrize("letters", [PROTEIN, "ACGT"])
@@ -208,6 +211,38 @@ def test_distances_identities_and_trees_equal_clustalws(clustalw, theirs, letter
     np.testing.assert_allclose(*both("pim", r"(?m)(?<= )\d+(?= |$)"))
     trees = [Phylo.read(f"{name}.ph", "newick") for name in ("ours", "theirs")]
     np.testing.assert_allclose(*([tree.distance("s0", name) for name in truth] for tree in trees), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "-infile=in.fa -output=gcg",
+        "-infile=in.fa -newtree=t.dnd",
+        "-infile=in.fa -convert -output=pir",
+        "-infile=a.fa -tree -pim -outputtree=dist",
+        "-infile=a.fa -bootstrap=5 -outputtree=nexus",
+        "-profile1=a.fa -profile2=in.fa -sequences -novgap",
+    ],
+)
+def test_the_same_files_appear_as_from_clustalw(clustalw, theirs, family, flags):
+    fasta(Path("a.fa"), {f"a{name}": row for name, row in evolve(5, 90, indels=0.03).items()})
+    inputs, written = set(Path().iterdir()), []
+    for run in (theirs, clustalw):
+        run(*flags.split())
+        written.append(set(Path().iterdir()) - inputs)
+        for path in written[-1]:
+            path.unlink()
+    assert written[0] == written[1] != set()
+
+
+def test_two_proteins_are_mostly_aligned_exactly_as_by_clustalw(clustalw, theirs):
+    same = 0
+    for seed in range(20):
+        fasta(Path("in.fa"), ungapped(evolve(2, 120, change=0.5, indels=0.04, seed=seed)))
+        theirs("-infile=in.fa", "-outfile=theirs.aln")
+        clustalw("-infile=in.fa")
+        same += rows_of("in.aln") == rows_of("theirs.aln")
+    assert same >= 15  # the rest are ties, and near ties that the rounding of a matrix decides
 
 
 def test_kimuras_distance_for_dna_equals_the_distance_workloads(clustalw):

@@ -5,6 +5,8 @@ import math
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from gpubio.msa.measures import LocalIdentity
 from gpubio_kernels.cpu import vector as v
@@ -32,6 +34,22 @@ def test_local_scores(dtype):
     np.testing.assert_array_equal(pairs.local_scores(rows, columns, scoring), expected)
     square = pairs.local_scores(columns, columns, scoring)
     np.testing.assert_array_equal(pairs.local_scores(columns, None, scoring), np.tril(square, -1))
+
+
+short_sequences = st.lists(st.lists(st.integers(0, 20), min_size=1, max_size=35), min_size=1, max_size=5)
+
+
+def laid_out(rows):
+    return layout.Sequences(np.concatenate(rows).astype(np.uint8), np.cumsum([0, *map(len, rows)]))
+
+
+@given(short_sequences, short_sequences, st.integers(0, 12), st.integers(0, 3), st.sampled_from([np.int16, np.int32]))
+def test_any_pairs_and_gap_costs(rows, columns, opening, extension, dtype):
+    scoring = PairScoring(random_scoring(dtype).matrix, opening, extension)
+    scores = [[reference.local_alignment(a, b, *scoring)[0] for b in columns] for a in rows]
+    assert pairs.local_scores(laid_out(rows), laid_out(columns), scoring).tolist() == scores
+    common = [[reference.common_length(a, b) for b in columns] for a in rows]
+    assert pairs.common_lengths(laid_out(rows), laid_out(columns)).tolist() == common
 
 
 def test_identities_are_counted_along_the_best_local_alignment():

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gpubio
-from gpubio.phylo.joining import resample
+from gpubio.phylo.support import resample
 from gpubio_kernels.reference import phylo as reference
 from tests.phylo.samples import branches, fasta, matrix, related
 

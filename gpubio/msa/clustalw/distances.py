@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from gpubio import limits
 from gpubio.cluster.execution import parallelism
 from gpubio.cluster.lazy import Lazy
+from gpubio.cluster.tokens import digest
 from gpubio.cluster.work import Placement, Work, work_task
 from gpubio.errors import InputError
 from gpubio.msa.family import Family
-from gpubio.phylo.joining import Recipe, branch_keys, build_tree, finish_tree, resample
-from gpubio.phylo.tiles import digest
+from gpubio.phylo.joining import Recipe, build_tree
+from gpubio.phylo.support import branch_keys, finish_tree, resample
 from gpubio.phylo.trees import Tree
 from gpubio_kernels.cpu.phylo.residues import Residues, count_matches
 
@@ -82,7 +83,7 @@ def _matches(letters: NDArray[np.uint8], weights: NDArray[Any] | None) -> NDArra
 def plan_tree(rows: Rows, recipe: Recipe, placement: Placement) -> Lazy[tuple[Tree, list[str]]]:
     """The tree, with the support of `recipe.bootstrap` replicates."""
     batches = min(recipe.bootstrap, _BATCHES_PER_THREAD * parallelism())
-    token = digest(rows.names, rows.letters.tobytes(), rows.protein, rows.kimura, recipe, placement, batches)
+    token = digest(rows.names, rows.letters, rows.protein, rows.kimura, recipe, placement, batches)
     data, (count, columns) = DataNode(f"rows-{token}", rows), rows.letters.shape
 
     def task(key: Any, trees: int, function: Any, *args: Any) -> Task:

@@ -31,10 +31,8 @@ PROTEIN_SERIES, DNA_SERIES = ("gonnet", "blosum", "pam", "id"), ("iub", "clustal
 MOST_JOINED = 5000  # sequences in a neighbour-joining guide tree
 _MOST_SECONDS = 200  # for all local alignments, on one core
 _SHORT = 100
-# Factors for opening a gap: in proteins at all, where there is one already, and within a hydrophilic run.
-_OPENING, _AT_GAP, _HYDROPHILIC = 0.42, 0.6, 0.67
 # How much dearer a gap is next to each residue, from Pascarella and Argos's counts.
-_GAP_FACTORS = "1.13 1.13 .96 1.31 1.20 .61 1.00 1.32 .96 1.21 1.29 .63 .74 1.07 .72 .76 .89 1.25 1.23 1.00"
+_GAP_FACTORS = ".93 .93 .76 1.11 1.00 .41 .80 1.12 .76 1.01 1.09 .43 .54 .87 .52 .56 .69 1.05 1.03 .80"
 
 Table = tuple[tuple[float, ...], ...]  # a user's matrix
 
@@ -53,14 +51,15 @@ def _series(name: str | Table, protein: bool) -> list[_Choice]:
     match name:
         case "gonnet":
             longer = [
-                _Choice(0.25, gonnet(120), 0.5),
-                _Choice(-1, gonnet(350), 0.5, True),
-                _Choice(-1, gonnet(160), 0.5),
+                _Choice(0.25, gonnet(120), 0.375),
+                _Choice(-1, gonnet(350), 0.375, True),
+                _Choice(-1, gonnet(160), 0.375),
             ]
-            return [_Choice(0.35, gonnet(80), 0.25), _Choice(0.25, gonnet(250), 0.5, True), *longer]
+            return [_Choice(0.35, gonnet(80), 0.1875), _Choice(0.25, gonnet(250), 0.375, True), *longer]
         case "blosum":
             steps = ((0.8, 80, 0.75), (0.6, 62, 0.75), (0.4, 45, 0.75), (0.3, 45, 0.5), (0.2, 45, 0.6), (-1, 30, 0.6))
-            return [_Choice(identity, named(f"BLOSUM{number}"), factor) for identity, number, factor in steps]
+            # ClustalW's BLOSUM62 is in quarter bits.
+            return [_Choice(least, named(f"BLOSUM{n}") * (1 + (n == 62)), factor) for least, n, factor in steps]
         case "pam":
             return [
                 _Choice(least, named(f"PAM{n}"), 0.75) for least, n in ((0.8, 20), (0.6, 60), (0.4, 120), (-1, 350))
@@ -71,7 +70,7 @@ def _series(name: str | Table, protein: bool) -> list[_Choice]:
             return [_Choice(-1, matrices.nucleotide(10, -9, -9), 1)]
         case "clustalw":
             return [_Choice(-1, 10 * np.eye(4), 0.66)]
-    return [_Choice(-1, np.array(name), 0.5 if protein else 1)]
+    return [_Choice(-1, np.array(name), 0.75 if protein else 1)]
 
 
 @dataclass(frozen=True)
@@ -125,20 +124,21 @@ class ClustalW(Method):
     def _choices(self) -> list[_Choice]:
         return _series(self.matrix or ("gonnet" if self.protein else "iub"), self.protein)
 
-    @property
+    @cached_property
     def scoring(self) -> Scoring:
         """Scores are shifted to be positive, so that a residue never does worse than a gap that is already there."""
         tables, costs = [], []
         for choice in self._choices:
             shift = 0 if self.negative else -min(choice.matrix.min(), 0)
             table = choice.matrix + shift
-            if not self.protein and not isinstance(self.matrix, tuple):
-                table += matrices.nucleotide(0, self.transitions * table[0, 0], 0)
+            if not self.protein:
+                table = np.where(matrices.nucleotide(0, 1, 0), self.transitions * table[0, 0], table)
             tables.append(table)
-            costs.append(Penalties(self.gap_distance, _AT_GAP, _HYDROPHILIC, table.mean()))
+            for_protein = Penalties(self.gap_distance, self.residue_gaps, shift)
+            costs.append(for_protein if self.protein else Penalties(0, 0, table.mean()))
         traits = np.zeros((2, len(tables[0])), np.float32)
-        traits[0] = np.array(_GAP_FACTORS.split(), float) if self.protein and self.residue_gaps else 1
         if self.protein:
+            traits[0] = np.array(_GAP_FACTORS.split(), float)
             traits[1] = [letter in self.hydrophilic for letter in PROTEIN.canonical]
         return Scoring(np.array(tables, np.float32), traits, np.array(costs, np.float32), clustal=True)
 
@@ -153,35 +153,33 @@ class ClustalW(Method):
     def settings(
         self, pairs: Sequence[Pair], identities: Sequence[float], lengths: Sequence[int]
     ) -> NDArray[np.float32]:
-        """The matrix and gap penalties of each merge, from the identity of its groups and their longest sequences."""
+        """The matrix and gap penalties of each merge, from the identity of its groups and their mean lengths."""
         opening, extension = self._gaps(self.open, self.extend, 0.2)
         mismatches = [_mismatch(choice.matrix) for choice in self._choices]
-        settings, longest = np.zeros((len(pairs), SETTINGS), np.float32), list(lengths)
+        settings, totals, sizes = np.zeros((len(pairs), SETTINGS), np.float32), list(lengths), [1] * len(lengths)
         for row, (a, b), identity in zip(settings, pairs, identities, strict=True):
-            shorter, longer = sorted((longest[a], longest[b]))
-            longest.append(longer)
+            shorter, longer = sorted((totals[a] // sizes[a], totals[b] // sizes[b]))
+            totals.append(totals[a] + totals[b])
+            sizes.append(sizes[a] + sizes[b])
             index, choice = next(
                 (index, choice)
                 for index, choice in enumerate(self._choices)
                 if max(identity, 0) > choice.identity and (shorter < _SHORT or not choice.if_short)
             )
             if not self.protein:
-                gaps = opening * choice.factor / 2, extension * choice.factor / 2  # each profile adds its share
+                gaps = opening * choice.factor, extension * choice.factor
             elif self.negative or mismatches[index] <= 0:
                 gaps = opening, extension
             else:
                 unlike = max(1 + math.log10(shorter / longer) / 2, 0.9)
-                gaps = (
-                    _OPENING * opening * choice.factor * mismatches[index] * math.log10(max(shorter, 2)) / unlike,
-                    extension,
-                )
+                gaps = opening * choice.factor * mismatches[index] * math.log10(max(shorter, 2)) / unlike, extension
             row[SCHEME], row[GAP_OPEN], row[GAP_EXTEND] = index, round(gaps[0], 2), gaps[1]
         return settings
 
 
 def _mismatch(matrix: Matrix) -> float:
-    """The mean cost of two different residues, of 23: B, Z and X count, at no cost."""
-    return float(matrix.trace() - matrix.sum()) / (23 * 22)
+    """The mean cost of two different residues. ClustalW divides as if there were 22."""
+    return float(matrix.trace() - matrix.sum()) / (22 * 21)
 
 
 def nearest_identities(joins: Joins) -> NDArray[np.float64]:
@@ -197,11 +195,16 @@ def nearest_identities(joins: Joins) -> NDArray[np.float64]:
     return 1 - np.array(up[: joins.leaves])
 
 
+def mean_identities(joins: Joins) -> NDArray[np.float64]:
+    """For each leaf, 1 minus its mean distance along the tree to the other leaves."""
+    return 1 - np.add(joins.heights(), joins.lengths)[: joins.leaves]
+
+
 def _delay(joins: Joins, divergence: float) -> tuple[list[Pair], list[float]]:
     """The pairs and their identities, with the sequences that are like no other left to the end, least alike last."""
     nearest = nearest_identities(joins)
     ranked = np.argsort(-nearest, kind="stable").tolist()
-    late = [leaf for leaf in ranked[1:] if nearest[leaf] <= divergence]
+    late = [leaf for leaf in ranked[1:] if nearest[leaf] < divergence + 0.01]
     groups: list[int | None] = list(range(joins.leaves))
     for leaf in late:
         groups[leaf] = None
@@ -216,6 +219,6 @@ def _delay(joins: Joins, divergence: float) -> tuple[list[Pair], list[float]]:
 
     for (a, b), identity in zip(joins.pairs, joins.identities().tolist(), strict=True):
         groups.append(join(groups[a], groups[b], identity))
-    for leaf in late:
-        groups.append(join(groups[-1], leaf, nearest[leaf]))
+    for leaf, identity in zip(late, mean_identities(joins)[late].tolist(), strict=True):
+        groups.append(join(groups[-1], leaf, identity))
     return pairs, identities

@@ -7,16 +7,17 @@ from dask.task_spec import DataNode
 from numpy.typing import NDArray
 
 from gpubio.cluster.lazy import Lazy
+from gpubio.cluster.tokens import digest
 from gpubio.cluster.work import Placement, Work, work_task
 from gpubio.msa.clustalw.method import ClustalW, nearest_identities
 from gpubio.msa.family import Family
 from gpubio.msa.guide import joins_of
 from gpubio.msa.measures import quick_measure
 from gpubio.msa.plan import by_number
-from gpubio.phylo.tiles import digest
 from gpubio.phylo.trees import Tree
 from gpubio_kernels.cpu.msa.bands import MOST_CELLS
-from gpubio_kernels.cpu.msa.layout import FIRST, GIVEN, LAST, MERGE, RUN, SLOTS, Sequences
+from gpubio_kernels.cpu.msa.clustal import HYDROPHILIC_RUN
+from gpubio_kernels.cpu.msa.layout import FIRST, GIVEN, LAST, MERGE, RUN, SLOTS, Sequences, split
 from gpubio_kernels.cpu.msa.progressive import Profile, merge_profiles, place
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ def plan_profiles(
 
     Two profiles each have a tree, and are merged. One has a tree of the whole family, and the others are added to it.
     """
-    token = digest(family.digest(), [p.tobytes() for p in profiles], [t.to_newick() for t in trees], method, placement)
+    token = digest(family.digest(), *profiles, [t.to_newick() for t in trees], method, placement)
     residues, columns = len(family.letters.codes), sum(filled.shape[1] for filled in profiles)
     work = Work("profiles", residues * min(columns, 1000), placement, min(columns**2, MOST_CELLS) + 40 * residues)
     inputs = DataNode(None, (family.coded(), profiles, trees, method))
@@ -41,12 +42,14 @@ def plan_profiles(
     return Lazy({task.key: task}, task.key)
 
 
-def _profile(sequences: Sequences, filled: Filled, weights: NDArray[np.float64]) -> Profile:
+def _profile(sequences: Sequences, filled: Filled, weights: NDArray[np.float64], method: ClustalW) -> Profile:
+    hydrophilic, window = np.append(method.scoring.traits[1], 0), np.ones(HYDROPHILIC_RUN)
     columns = np.zeros((filled.shape[1], SLOTS))
-    for codes, row, weight in zip(np.split(sequences.codes, sequences.offsets[1:-1]), filled, weights, strict=True):
+    for codes, row, weight in zip(split(sequences.codes, sequences.lengths), filled, weights, strict=True):
         own = np.flatnonzero(row)
         columns[own, codes] += weight
-        columns[own[1:][np.diff(own) == 1], RUN] += weight
+        run_ends = np.convolve(hydrophilic[codes], window) == HYDROPHILIC_RUN
+        columns[own, RUN] += weight * (np.convolve(run_ends, window, "valid") > 0)
         columns[own[[0, -1]], [FIRST, LAST]] += weight
     return Profile(columns.astype(np.float32), float(weights.sum()))
 
@@ -57,7 +60,8 @@ def _align(_: "Device | None", inputs: tuple[Sequences, list[Filled], list[Tree]
     weights, lengths = np.concatenate([method.weights(joins_of(tree)) for tree in trees]), sequences.lengths
     *groups, added = np.split(np.arange(len(lengths)), np.cumsum([len(filled) for filled in profiles]))
     given = [
-        _profile(sequences.take(rows), filled, weights[rows]) for rows, filled in zip(groups, profiles, strict=True)
+        _profile(sequences.take(rows), filled, weights[rows], method)
+        for rows, filled in zip(groups, profiles, strict=True)
     ]
     identities: Any
     if len(profiles) == 2:
@@ -69,10 +73,12 @@ def _align(_: "Device | None", inputs: tuple[Sequences, list[Filled], list[Tree]
     pushes = [*[GIVEN] * len(given), *added.tolist()]
     program = np.array([GIVEN, *(step for push in pushes[1:] for step in (push, MERGE))])
     pairs = [(index and len(pushes) + index - 1, index + 1) for index in range(len(pushes) - 1)]
-    settings = method.settings(pairs, identities, [*(lengths[rows].max() for rows in groups), *lengths[added]])
+    settings = method.settings(
+        pairs, identities, [*(lengths[rows].sum() // len(rows) for rows in groups), *lengths[added]]
+    )
     merged = merge_profiles(program, sequences, weights, given, settings, method.scoring)
     widths = np.array([*(filled.shape[1] for filled in profiles), *lengths[added]])
-    pieces = np.split(place(program, merged.paths, merged.ends, widths), np.cumsum(widths)[:-1])
+    pieces = split(place(program, merged.paths, merged.ends, widths), widths)
     for index, filled in enumerate(profiles):
         pieces[index] = pieces[index][np.nonzero(filled)[1]]
     return by_number(np.concatenate(pieces), np.concatenate([*groups, added]), sequences)

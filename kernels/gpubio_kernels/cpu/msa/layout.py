@@ -1,6 +1,7 @@
 """The arrays that the alignment kernels share. Importing this module does not import Numba."""
 
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ LANES = 8
 
 # A profile has SLOTS floats for each column, all sums of sequence weights: one for each letter, then one for unknown
 # letters; and the weight of the residues that follow one in the column before, that start a sequence, and that end one.
+# In ClustalW's method, RUN is instead the weight of the residues that lie in a hydrophilic run.
 SLOTS, RUN, FIRST, LAST = 24, 21, 22, 23
 EXTRA = 21  # of the scoring features, the one after the letters
 
@@ -52,6 +54,11 @@ class Sequences(NamedTuple):
         return Sequences(np.concatenate([self.codes[:0], *pieces]), np.concatenate([[0], np.cumsum(ends - starts)]))
 
 
+def split(values: NDArray[Any], sizes: NDArray[np.int64]) -> list[NDArray[Any]]:
+    """Consecutive pieces of these sizes, in a tenth of the time that ``np.split`` takes."""
+    return [values[start:end] for start, end in pairwise([0, *np.cumsum(sizes).tolist()])]
+
+
 class PairScoring(NamedTuple):
     """For local alignments of two sequences. A gap of k residues costs ``open + k * extend``."""
 
@@ -89,14 +96,14 @@ class Costs(NamedTuple):
     gain_floor: float  # the worth of matching a nearly empty column
     eagerness: float  # added to the probability of each match
     thinning: float  # the occupancy under which a column is set aside
+    crowding: float  # runs of rare columns, for each other column, from which a merge takes the first scheme instead
 
 
 class Penalties(NamedTuple):
     """The constants of ClustalW's method that are the same for every merge."""
 
     reach: float  # of the dearer zone around a gap
-    at_gap: float  # the factor for opening a gap where there is one
-    hydrophilic: float  # and within a run of hydrophilic residues
+    by_residue: float  # 1 if the residues beside a gap change its cost, or else 0
     unknown: float  # the score of an unknown letter
 
 

@@ -26,7 +26,7 @@ def local_scores(rows: Sequences, columns: Sequences | None, scoring: PairScorin
     codes, dtype = len(scoring.matrix), scoring.matrix.dtype
     matrix = np.full((codes + 1, codes), -1, dtype)  # its last row is for lanes whose sequence has ended
     matrix[:codes] = scoring.matrix.T
-    vectors = codes * (int(other.lengths.max()) + 1) + 2 * int(rows.lengths.max())
+    vectors = codes * (int(other.lengths.max()) + 3) + 2 * int(rows.lengths.max())
     room = v.aligned_empty(vectors * VECTOR_BYTES // dtype.itemsize, dtype)
     _local(*rows, *other, columns is None, matrix, scoring.open + scoring.extend, scoring.extend, room, out)
     return np.tril(out, -1) if columns is None else out
@@ -51,22 +51,22 @@ def _sweep(
     opening: Vec,
     extension: Vec,
 ) -> Vec:
-    """One sequence against a table's, two of their positions at a time."""
-    lanes, best = len(zero), zero
+    """One sequence against a table's, four of their positions at a time."""
+    lanes, best, step = len(zero), zero, codes * len(zero)
     for i in range(2 * length):
         v.store(state + i * lanes, zero)
-    for position in range(0, width, 2):
-        first, second = table + position * codes * lanes, table + (position + 1) * codes * lanes
-        diagonal = between = first_up = second_up = zero
+    for position in range(0, width, 4):
+        edge = a = b = c = a_up = b_up = c_up = d_up = zero  # of the row before: the scores, and the gaps that go on
         for i in range(length):
-            own, code = state + 2 * i * lanes, row[i] * lanes
-            matched = between + v.load(second + code, zero)
-            between, left, first_up, best = _cell(
-                diagonal + v.load(first + code, zero), v.load(own + lanes, zero), first_up, best, opening, extension
-            )
-            score, left, second_up, best = _cell(matched, left, second_up, best, opening, extension)
-            diagonal = v.load(own, zero)
-            v.store(own, score)
+            own, scores = state + 2 * i * lanes, table + (position * step + row[i] * lanes)
+            to_a, to_b = edge + v.load(scores, zero), a + v.load(scores + step, zero)
+            to_c, to_d = b + v.load(scores + 2 * step, zero), c + v.load(scores + 3 * step, zero)
+            a, left, a_up, best = _cell(to_a, v.load(own + lanes, zero), a_up, best, opening, extension)
+            b, left, b_up, best = _cell(to_b, left, b_up, best, opening, extension)
+            c, left, c_up, best = _cell(to_c, left, c_up, best, opening, extension)
+            d, left, d_up, best = _cell(to_d, left, d_up, best, opening, extension)
+            edge = v.load(own, zero)
+            v.store(own, d)
             v.store(own + lanes, left)
     return best
 
@@ -90,7 +90,7 @@ def _local(
         used, width, offsets = min(lanes, out.shape[1] - first), 0, v.pointer(column_offsets) + first
         for lane in range(used):
             width = max(width, offsets[lane + 1] - offsets[lane])
-        width += width & 1
+        width += -width & 3
         for position in range(width):
             for lane in range(used):
                 place = offsets[lane] + position

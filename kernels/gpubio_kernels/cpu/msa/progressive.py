@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from gpubio_kernels.cpu import vector as v
 from gpubio_kernels.cpu.jit import inline, kernel, routine
 from gpubio_kernels.cpu.msa.bands import INTEGERS_PER_COLUMN, find_band
-from gpubio_kernels.cpu.msa.clustal import average_scores, penalise
+from gpubio_kernels.cpu.msa.clustal import average_scores, keep_tenths, mark_runs, penalise
 from gpubio_kernels.cpu.msa.layout import (
     BOTH,
     DECODE,
@@ -32,11 +32,21 @@ from gpubio_kernels.cpu.msa.layout import (
     Sequences,
 )
 from gpubio_kernels.cpu.msa.paths import WORK_ROWS, best_path, surest_path
-from gpubio_kernels.cpu.msa.sides import EAGERNESS, FRAGMENTS, THINNING, lay_out, sum_extensions, tabulate, weigh
-from gpubio_kernels.cpu.msa.thinning import thin, widen
+from gpubio_kernels.cpu.msa.sides import (
+    CROWDING,
+    EAGERNESS,
+    FRAGMENTS,
+    THINNING,
+    lay_out,
+    sum_extensions,
+    tabulate,
+    weigh,
+)
+from gpubio_kernels.cpu.msa.thinning import crowding, thin, widen
 from gpubio_kernels.cpu.vector import Pointer
 
 _CELLS_PER_CALL = 1 << 27  # between returns to Python, which is when Ctrl-C is noticed
+_LEAST_SPACE = 1 << 18  # elements, so that a small family seldom has to come back for more
 _STEP, _DEPTH, _MERGES, _GIVENS = range(4)
 _STACK, _PATHS, _ROWS, _CELLS = range(4)
 
@@ -70,7 +80,7 @@ def merge_profiles(
     while state[_STEP] < len(program):
         for index, need in enumerate(needs.tolist()):
             if need > len(old := spaces[index]):
-                spaces[index] = v.aligned_empty(need * 3 // 2, old.dtype)
+                spaces[index] = v.aligned_empty(max(need * 3 // 2, _LEAST_SPACE), old.dtype)
                 if index in (_STACK, _PATHS):
                     spaces[index][: len(old)] = old
         _run(program, *sequences, weights, *givens, settings, *scoring, state, needs, tops, totals, ends, *spaces)
@@ -85,7 +95,7 @@ def _copy(source: Pointer, target: Pointer, columns: int) -> None:
 
 
 @routine
-def _join(left: Pointer, right: Pointer, path: Pointer, length: int, merged: Pointer) -> None:
+def _join(left: Pointer, right: Pointer, path: Pointer, length: int, clustal: bool, merged: Pointer) -> None:
     previous = BOTH
     for k in range(length):
         move, column, run = path[k], v.splat(np.float32(0), SLOTS), np.float32(0)
@@ -95,7 +105,7 @@ def _join(left: Pointer, right: Pointer, path: Pointer, length: int, merged: Poi
             column, run = column + v.load(right, SLOTS), run + right[RUN] if previous & RIGHT else run
             right += SLOTS
         v.store(merged + k * SLOTS, column)
-        merged[k * SLOTS + RUN], previous = run, move
+        merged[k * SLOTS + RUN], previous = run, BOTH if clustal else move
 
 
 @kernel
@@ -144,17 +154,28 @@ def _run(
                     v.store(top + k * SLOTS, v.splat(np.float32(0), SLOTS))
                     top[k * SLOTS + codes[offsets[step] + k]] = top[k * SLOTS + RUN] = weight
                 top[RUN], top[FIRST], top[(length - 1) * SLOTS + LAST], totals[depth] = 0, weight, weight, weight
+                if clustal:
+                    mark_runs(top, v.pointer(codes) + offsets[step], length, trait + letters, letters, weight)
             tops[depth + 1], state[_DEPTH], state[_STEP] = tops[depth] + length, depth + 1, state[_STEP] + 1
             continue
 
-        lighter, heavier = (depth - 1, depth - 2) if totals[depth - 1] < totals[depth - 2] else (depth - 2, depth - 1)
+        in_order = clustal or totals[depth - 1] < totals[depth - 2]  # a program has the larger group first
+        lighter, heavier = (depth - 1, depth - 2) if in_order else (depth - 2, depth - 1)
         all_n, all_m = tops[lighter + 1] - tops[lighter], tops[heavier + 1] - tops[heavier]
         needs[_STACK], needs[_PATHS] = (tops[depth] + all_n + all_m) * SLOTS, ends[merge] + 3 * (all_n + all_m)
         if needs[_STACK] > len(stack_space) or needs[_PATHS] > len(paths):
             break
         setting, path = v.pointer(settings) + merge * SETTINGS, v.pointer(paths) + ends[merge]
-        matrix = v.pointer(matrices) + int(setting[SCHEME]) * letters * letters
-        costs = v.pointer(constants) + int(setting[SCHEME]) * constants.shape[1]
+        scheme, decode = int(setting[SCHEME]), setting[DECODE] > 0
+        if scheme and not clustal:
+            # A chain of close relatives can span a deep family, whose many rare columns lead the best path astray.
+            rare = constants[0, THINNING], constants[0, FRAGMENTS]
+            if crowding(stack + tops[heavier] * SLOTS, all_m, totals[heavier], *rare) > constants[scheme, CROWDING]:
+                scheme, decode = 0, True
+        matrix, costs = (
+            v.pointer(matrices) + scheme * letters * letters,
+            v.pointer(constants) + scheme * constants.shape[1],
+        )
         thin_path, kept = path + (all_n + all_m), path + 2 * (all_n + all_m)
         least, fragments = (np.float32(0), np.float32(0)) if clustal else (costs[THINNING], costs[FRAGMENTS])
         n = thin(stack + tops[lighter] * SLOTS, all_n, totals[lighter], least, fragments, top, kept)
@@ -170,23 +191,24 @@ def _run(
         light = lay_out(top, n, totals[lighter], letters, trait, down, stride)
         heavy = lay_out(top + n * SLOTS, m, totals[heavier], letters, trait, across, stride)
         size = find_band(down, n, across, m, stride, letters, band)
-        floats = 2 * size + n + 1 if setting[DECODE] else 0
+        floats = 2 * size + n + 1 if decode else 0
         needs[_CELLS] = floats + size // 4
         if needs[_CELLS] > len(cell_space):
             break
 
         for side, length in ((down, n), (across, m)):
             if clustal:
-                penalise(side, stride, length, letters, trait + letters, costs, setting[GAP_OPEN], setting[GAP_EXTEND])
+                penalise(side, stride, length, costs, setting[GAP_OPEN], setting[GAP_EXTEND])
             else:
                 weigh(side, stride, length, costs)
         if clustal:
+            keep_tenths(down, stride, n, letters)
             average_scores(across, stride, m, letters, matrix, costs)
         else:
             tabulate(across, stride, m, letters, matrix, trait + letters, costs, heavy, light)
         cells, length = v.pointer(cell_space), 0
         trace = v.recast(cells + floats, np.uint8)
-        if setting[DECODE]:
+        if decode:
             length = surest_path(
                 down, n, across, m, stride, letters, band, work, cells, size, trace, costs[EAGERNESS], thin_path
             )
@@ -198,7 +220,7 @@ def _run(
             for k in range(length):
                 path[k] = path[k] if path[k] == BOTH else path[k] ^ BOTH
 
-        _join(stack + tops[depth - 2] * SLOTS, stack + tops[depth - 1] * SLOTS, path, length, top)
+        _join(stack + tops[depth - 2] * SLOTS, stack + tops[depth - 1] * SLOTS, path, length, clustal, top)
         _copy(top, stack + tops[depth - 2] * SLOTS, length)
         tops[depth - 1], ends[merge + 1] = tops[depth - 2] + length, ends[merge] + length
         totals[depth - 2] += totals[depth - 1]

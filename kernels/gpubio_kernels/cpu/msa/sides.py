@@ -58,6 +58,7 @@ from gpubio_kernels.cpu.vector import Pointer, Vec
     _GAIN_FLOOR,
     EAGERNESS,
     THINNING,
+    CROWDING,
 ) = range(len(Costs._fields))
 _TINY = 1e-9
 _WIDE = 4 * LANES

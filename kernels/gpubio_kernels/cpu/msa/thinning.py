@@ -7,9 +7,14 @@ would have to pay for passing them.
 import numpy as np
 
 from gpubio_kernels.cpu import vector as v
-from gpubio_kernels.cpu.jit import routine
+from gpubio_kernels.cpu.jit import inline, routine
 from gpubio_kernels.cpu.msa.layout import BOTH, FIRST, LAST, LEFT, RIGHT, RUN, SLOTS
 from gpubio_kernels.cpu.vector import Pointer
+
+
+@inline
+def _filled(column: Pointer) -> float:
+    return v.total(v.load(column, 16)) + v.total(v.load(column + 16, 4)) + column[20]
 
 
 @routine
@@ -20,7 +25,7 @@ def thin(
     count, span, previous, started, inserted = 0, 0.0, 0.0, 0.0, 0.0
     for j in range(length):
         column, own = profile + j * SLOTS, out + count * SLOTS
-        filled = v.total(v.load(column, 16)) + v.total(v.load(column + 16, 4)) + column[20]
+        filled = _filled(column)
         span += column[FIRST]
         kept[j] = filled >= least * (weight + (span - weight) * fragments) or (count == 0 and j == length - 1)
         span -= column[LAST]
@@ -37,6 +42,19 @@ def thin(
             else:
                 started -= column[LAST]
     return count
+
+
+@routine
+def crowding(profile: Pointer, length: int, weight: float, least: float, fragments: float) -> float:
+    """How many runs of columns `thin` would set aside, for each column that it would keep."""
+    runs, kept, span, previous = 0, 1, 0.0, True
+    for j in range(length):
+        column = profile + j * SLOTS
+        span += column[FIRST]
+        common = _filled(column) >= least * (weight + (span - weight) * fragments)
+        span -= column[LAST]
+        runs, kept, previous = runs + (previous and not common), kept + common, common
+    return runs / kept
 
 
 @routine
