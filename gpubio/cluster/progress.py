@@ -136,8 +136,9 @@ class NotebookProgress(Tallies):
     def _jobs(self) -> list[tuple[str, float]]:
         jobs = [(tally.label, tally.done) for tally in list(self.running.values())]
         with suppress(Exception):  # no cluster, or trouble with it, which the computation itself will report
-            for client in list(sys.modules["distributed"].Client._instances):
-                if client.status == "running" and not client.asynchronous and client.futures:
+            # Only clients that have sent our tasks: another's scheduler would log each question as an error.
+            for client in list(sys.modules["gpubio.cluster.relay"]._serving):
+                if not client.asynchronous and any(each.status == "pending" for each in list(client.futures.values())):
                     status = client.sync(client.scheduler.gpubio_status, client=client.id, callback_timeout=5)
                     jobs += [(_describe(job), job["progress"]) for job in status["jobs"]]
         return jobs

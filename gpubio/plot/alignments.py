@@ -26,9 +26,9 @@ from gpubio.plot import canvas
 
 _BLOCK, _LINES = 80, 130  # letters are drawn in blocks of this many columns, if that takes no more lines than this
 _CELL = 0.105  # inches that a letter is wide
-_NAMED, _ROWS, _PIXELS, _CELLS = 70, 700, 800, 100_000_000  # an overview's most names, rows, columns and cells read
+_NAMED, _ROWS, _PIXELS, _CELLS = 70, 600, 480, 100_000_000  # an overview's most names, rows, columns and cells read
 _GAP, _OTHER, _AS_MOST = 0, 1, 2  # shades; each class of letters follows
-_PLAIN = ("#ffffff", "#f1f1f1", "#d9d9d9")
+_PLAIN = ("#ffffff", "#c4c4c4", "#ececec")
 _BASES = {"A": ("A", "#5cb85c"), "C": ("C", "#56a0e9"), "G": ("G", "#f2b134"), "T or U": ("TU", "#ec6a5e")}
 _RESIDUES = {
     "hydrophobic": ("AILMFWV", "#8fb4f0"),
@@ -55,7 +55,7 @@ class _Window:
 def alignment(aligned: Any, *, start: int = 0, end: int | None = None, title: str | None = None) -> Figure:
     """Draw an alignment, coloured by base or by class of residue.
 
-    If it fits in 130 lines of 80 columns, its letters are shown. A larger one is an overview of up to 700 evenly spaced
+    If it fits in 130 lines of 80 columns, its letters are shown. A larger one is an overview of up to 600 evenly spaced
     rows, under a track of each column's conservation; there, only bases that differ from the commonest are coloured.
 
     Parameters
@@ -84,7 +84,7 @@ def alignment(aligned: Any, *, start: int = 0, end: int | None = None, title: st
         figure = _lettered(window, palette[shade_of[letters]])
     else:
         figure = _overview(window, shade_of, palette, only_changes=nucleotide)
-        colours |= {"the column's commonest": _PLAIN[_AS_MOST]} if nucleotide else {}
+        colours |= {"as most": _PLAIN[_AS_MOST], "unknown": _PLAIN[_OTHER]} if nucleotide else {}
     figure.set_figheight(figure.get_figheight() + 0.3 * bool(title))
     canvas.add_legend(figure, colours)
     caption = (
@@ -138,7 +138,7 @@ def _lettered(window: _Window, cells: NDArray[np.float64]) -> Figure:
             shape = TextPath((-0.3, -0.36), chr(code).replace("$", r"\$"), size=1, prop=font, usetex=False)
             places = np.column_stack([left + x, y])
             glyphs = PathCollection([shape], [canvas.FONT**2], offsets=places, offset_transform=axes.transData)
-            glyphs.set(transform=IdentityTransform(), facecolor="black", linewidth=0)
+            glyphs.set(transform=IdentityTransform(), facecolor="black", linewidth=0, snap=False)
             axes.add_collection(glyphs, autolim=False)
         axes.set(
             xlim=(left - 0.5, left + across - 0.5),

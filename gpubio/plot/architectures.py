@@ -114,7 +114,7 @@ def _name_domains(axes: Axes, proteins: list[_Protein], colours: dict[str, str],
     for row, protein in enumerate(proteins):
         unnamed = []
         for start, end, profile in protein.domains:
-            if canvas.inches_of([profile]) < (end - start) * scale:
+            if canvas.inches_of([profile]) + 0.04 < (end - start) * scale:
                 red, green, blue = to_rgb(colours[profile])
                 colour = "black" if 0.3 * red + 0.6 * green + 0.1 * blue > 0.5 else "white"
                 style: dict[str, Any] = {"ha": "center", "va": "center_baseline", "color": colour}

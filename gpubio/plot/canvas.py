@@ -105,6 +105,8 @@ def add_legend(figure: Figure, colours: Mapping[str, str], more: Sequence[tuple[
         entries.append((Patch(color=GREY), counted(others, "other")))
     handles, labels = zip(*entries, *more, strict=True)
     columns = max(int(figure.get_figwidth() / (inches_of(labels) + 0.65)), 1)
+    if sum(inches_of([label]) + 0.65 for label in labels) < figure.get_figwidth():
+        columns = len(labels)
     legend = figure.legend(
         handles, ["?"] * len(labels), loc="outside lower center", ncols=columns, fontsize=FONT, frameon=False
     )

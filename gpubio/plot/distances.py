@@ -59,7 +59,7 @@ def heatmap(distances: Any, *, limit: int = 2000, title: str | None = None) -> F
 
     known = np.ma.masked_invalid(values)
     shades = matplotlib.colormaps["viridis" if model in ("similarity", "overlap") else "viridis_r"]
-    low, high = _range(values, square=np.array_equal(rows, columns))
+    low, high = _range(values)
     image = axes.imshow(known, shades.with_extremes(bad=canvas.GREY), vmin=low, vmax=high, aspect="auto")
     beyond = bool(known.count()) and known.max() > high
     bar = figure.colorbar(
@@ -109,11 +109,9 @@ def _clustered(values: NDArray[np.float32], model: str | None) -> Layout:
     return Layout.of(joined, np.maximum(joined.lengths, 0))
 
 
-def _range(values: NDArray[np.float32], square: bool) -> tuple[float, float]:
+def _range(values: NDArray[np.float32]) -> tuple[float, float]:
     """The ends of the colour scale. A few far-off sequences must not leave all the others one colour."""
-    others = values[np.isfinite(values) & ~np.eye(*values.shape, dtype=bool)] if square else values[np.isfinite(values)]
-    if not others.size:
-        return 0.0, 1.0
-    low, usual, top = (float(value) for value in np.quantile(others, [0, 0.98, 1]))
-    high = usual if others.size > _NUMBERED**2 and usual > low else top
+    finite = values[np.isfinite(values)]
+    low, usual, top = np.quantile(finite, [0, 0.98, 1]).tolist() if finite.size else (0, 0, 0)
+    high = usual if max(values.shape) > _NUMBERED and usual > low else top
     return (low, high) if high > low else (min(low, 0), max(high, 0) or 1)

@@ -51,12 +51,13 @@ def species(
     if logarithmic:
         scale = LogNorm(min(max(present.min(), present.max() / 10**_DECADES), present.max() / 10), present.max())
     shades = matplotlib.colormaps["viridis_r"].with_extremes(bad=(0, 0, 0, 0))
-    image = axes.imshow(values, shades, scale, aspect="auto", interpolation="nearest")
+    extent = (0.5, samples + 0.5, rows - 0.5, -0.5)
+    image = axes.imshow(values, shades, scale, aspect="auto", interpolation="nearest", extent=extent)
     bar = figure.colorbar(image, figure.add_subplot(grid[1, 0]), orientation="horizontal", label="abundance")
     bar.ax.xaxis.set(major_formatter=FuncFormatter(lambda value, _: f"{value:g}"), minor_formatter=NullFormatter())
     canvas.name_ticks(axes.yaxis, list(shown.index) if rows <= _NAMED_GROUPS else [])
     if samples <= _NAMED_SAMPLES:
-        canvas.name_ticks(axes.xaxis, list(shown.columns), rotation=90)
+        canvas.name_ticks(axes.xaxis, list(shown.columns), range(1, samples + 1), rotation=90)
     else:
         axes.set_xlabel("sample")
 

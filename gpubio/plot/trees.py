@@ -18,6 +18,7 @@ from gpubio.plot import canvas
 
 _NAMED_LEAVES = 200
 _NUMBERED_LEAVES = 50  # up to this many, support is written out
+_UNSEEN = 1e-6  # of the tree's depth: a shorter branch is a rounded 0
 _GOOD, _STRONG = 70, 95  # per cent
 
 
@@ -61,7 +62,8 @@ class Layout:
 def tree(tree: Any, *, groups: Mapping[str, object] | None = None, title: str | None = None) -> Figure:
     """Draw a tree from its root, with the support of its branches if it has any. Negative branches are drawn as 0.
 
-    Up to 200 leaves are named. Support is written out for up to 50, and shown as dots for more.
+    Up to 200 leaves are named. Support is written out for up to 50, and shown as dots for more. A branch of
+    length 0 has none shown.
 
     Parameters
     ----------
@@ -79,7 +81,7 @@ def tree(tree: Any, *, groups: Mapping[str, object] | None = None, title: str | 
     row = 0.22 if count <= _NUMBERED_LEAVES else 0.13
     figure = canvas.picture((1.1 + row * count if named else 11) + 0.3 * bool(title))
     axes = figure.add_subplot()
-    layout.draw(axes, 1.0 if named else max(0.2, min(0.7, 500 / count)))
+    layout.draw(axes, 1.0 if named else max(0.35, min(0.7, 500 / count)))
     axes.spines[["top", "right", "left"]].set_visible(False)
     axes.set_xlabel("distance from the root" if measured else "branches from the root")
     if not measured:
@@ -104,6 +106,7 @@ def _show_support(axes: Axes, tree: Tree, layout: Layout) -> list[tuple[Any, str
     """Returns what the legend has to explain."""
     count = len(tree.names)
     nodes = count + np.flatnonzero(np.isfinite(tree.support[count:-1]))
+    nodes = nodes[layout.depths[nodes] - layout.depths[tree.parents[nodes]] > _UNSEEN * layout.depths.max()]
     x, y, support = layout.depths[nodes], layout.rows[nodes], tree.support[nodes]
     if not len(nodes):
         return []

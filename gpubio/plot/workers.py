@@ -10,7 +10,7 @@ from gpubio.plot import canvas
 
 _COLUMNS = ("worker", "device", "thread", "kind", "start", "end")
 _LANE, _TALLEST = 0.3, 14.0  # inches
-_OUTLINED = 150  # tasks on a thread: with more, outlines would hide them
+_OUTLINED = 0.01  # of the whole time: an outline would hide a shorter task
 
 
 def timeline(timeline: Any, *, title: str | None = None) -> Figure:
@@ -31,10 +31,12 @@ def timeline(timeline: Any, *, title: str | None = None) -> Figure:
         _, lanes, counts = np.unique(own.thread, return_inverse=True, return_counts=True)
         lane = len(counts) ** -0.5  # so that a server does not crowd out a board
         upper[own.index], lower[own.index] = top + lanes * lane, top + (lanes + 0.9) * lane
-        outlines[own.index] = 0.4 * (counts.max() <= _OUTLINED and len(counts) <= 16)
+        outlines[own.index] = 0.5 * (len(counts) <= 16)
         labels.append(f"{canvas.shortened(worker, 20)}: {canvas.shortened(device, 22)}")
         middles.append(top + (len(counts) - 0.1) * lane / 2)
         top += len(counts) * lane + 0.3
+
+    outlines[end - start < _OUTLINED * end.max()] = 0
 
     figure = canvas.picture(1.1 + min(_LANE * top, _TALLEST) + 0.3 * bool(title))
     axes = figure.add_subplot()
