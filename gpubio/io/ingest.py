@@ -67,7 +67,8 @@ class Ingest:
 
     def _inspect(self, record: Record, letters: bytes) -> bytes:
         if not record.header.strip():
-            raise InputError.at(self._name, record.line, 'this record has no name after its ">".')
+            where = ' after its ">"' if record.line and record.label is None else ""
+            raise InputError.at(self._name, record.line, f"this record has no name{where}.")
         if letters.translate(None, RESIDUES):
             gapped = checked(record, RESIDUES + GAPS, self._name)
             letters = gapped.translate(None, GAPS)

@@ -2,6 +2,7 @@
 
 import re
 import string
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ GAPS = b"-._~"
 RESIDUES = string.ascii_letters.encode() + b"*"
 NUCLEOTIDES = RESIDUES.translate(None, b"EFIJLPQZefijlpqz*")
 ALIGNED_DNA, ALIGNED = NUCLEOTIDES + GAPS + b"?", RESIDUES + GAPS + b"?"
+_LEAST_PROTEIN_SHARE = 0.15
 _NO_BREAK_SPACE = re.compile(rb"\xc2\xa0|(?<![\x80-\xff])\xa0")  # as pasted from a web page
 
 
@@ -71,6 +73,10 @@ def protein_share(text: bytes) -> float:
     """The share of the letters that are no code for a nucleotide. In proteins it is about a third."""
     letters = text.translate(None, bytes(range(256)).translate(None, RESIDUES))
     return len(letters.translate(None, NUCLEOTIDES)) / max(len(letters), 1)
+
+
+def is_protein(records: Iterable[Record]) -> bool:
+    return protein_share(b"".join(record.body[: 1 << 20] for record in records)) >= _LEAST_PROTEIN_SHARE
 
 
 def checked(record: Record, allowed: bytes, source: str, ignored: bytes = LAYOUT) -> bytes:

@@ -12,14 +12,13 @@ from gpubio import limits
 from gpubio.alphabet import NOT_A_LETTER, PROTEIN
 from gpubio.errors import InputError, UsageError
 from gpubio.io import dna
-from gpubio.io.letters import ALIGNED, ALIGNED_DNA, LAYOUT, Record, checked, protein_share, split_header
+from gpubio.io.letters import ALIGNED, ALIGNED_DNA, LAYOUT, Record, checked, is_protein, split_header
 from gpubio_kernels.cpu.phylo.differences import Census
 
 MAX_CHUNK_ROWS = 256
 _CHUNK_BYTES = 1 << 22
 _PROTEIN_CODES = bytes.maketrans(b"._~?", b"---X").translate(PROTEIN.codes)
 _PROTEIN_GAP = PROTEIN.symbols.index("-")
-_LEAST_PROTEIN_SHARE = 0.15
 _SAMPLE_ROWS, _SAMPLE_BYTES = 64, 1 << 18
 
 
@@ -74,8 +73,7 @@ class Packer:
         if (first := next(records, None)) is None:
             raise InputError(f"{source}: there are no sequences.")
         sample = [first, *islice(records, min(_SAMPLE_ROWS, _SAMPLE_BYTES // (len(first.body) + 1)))]
-        share = protein_share(b"".join(record.body[: 4 * _SAMPLE_BYTES] for record in sample))
-        self.alphabet = alphabet_named(alphabet or ("protein" if share >= _LEAST_PROTEIN_SHARE else "DNA"))
+        self.alphabet = alphabet_named(alphabet or ("protein" if is_protein(sample) else "DNA"))
         is_dna = self.alphabet == "DNA"
         self._codes, self._allowed = (dna.CODES, ALIGNED_DNA) if is_dna else (_PROTEIN_CODES, ALIGNED)
         self._is_guessed_protein = not (is_dna or alphabet)

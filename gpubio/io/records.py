@@ -7,7 +7,7 @@ from itertools import chain, islice
 from gpubio.errors import InputError
 from gpubio.io import alignment_text, fasta, phylip
 from gpubio.io.flat_files import read_flat_file
-from gpubio.io.letters import LAYOUT, Record
+from gpubio.io.letters import LAYOUT, Record, is_protein
 from gpubio.io.nexus import read_nexus
 from gpubio.io.source import Source, decode
 from gpubio.io.unpacking import ZIP_MARK
@@ -49,7 +49,15 @@ def format_of(source: Source) -> str | None:
 
 def read_records(source: Source) -> Iterator[Record]:
     """Every sequence of a file, with any gaps. An empty file has none."""
-    return chain.from_iterable(read_data_sets(source))
+    return chain.from_iterable(map(_with_unknown_letters, read_data_sets(source)))
+
+
+def _with_unknown_letters(rows: Iterable[Record]) -> Iterable[Record]:
+    """The ``?`` of alignment formats becomes N or X, which formats of unaligned sequences have too."""
+    if not isinstance(rows, list):
+        return rows
+    unknown = b"X" if rows and is_protein(rows[:64]) else b"N"
+    return [row._replace(body=row.body.replace(b"?", unknown)) for row in rows]
 
 
 def read_data_sets(source: Source) -> Iterator[Iterable[Record]]:

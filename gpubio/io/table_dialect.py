@@ -150,6 +150,7 @@ def _sniff(lines: list[str], separator: str, layout: Layout, source: str) -> Dia
         understood.append(f"not read as abundances: {', '.join(others[:4])}" + " and more" * (len(others) > 4))
     texts = [at for cells in body for at in kept if not notation.is_value(cells[at])] if len(kept) < 20_000 else []
     guessed = named and not sure and bool(body) and all(notation.is_value(cells[0]) for cells in body)
+    guessed = guessed and not _is_series(["", *(cells[0] for cells in body)])
     preamble, last_text = rows[start][0] + header, max(texts, default=-1)
     return Dialect(separator, notation, preamble, headings, named, kept, length, last_text, understood, guessed)
 

@@ -44,6 +44,11 @@ def test_lower_case_spaces_and_indentation(file, form, write):
         assert formats.read_sequences(file(re.sub("(?m)^", "  ", spaced))) == PROTEINS
 
 
+def test_missing_data_in_an_alignment_is_an_unknown_letter(file):
+    assert formats.read_sequences(file(formats.nexus({"a": "AC?-T"}))) == {"a": "ACNT"}
+    assert formats.read_sequences(file(formats.clustal({"a": "EF?-L"}))) == {"a": "EFXL"}
+
+
 def test_joined_files(file):
     halves = [dict(list(PROTEINS.items())[at : at + 3]) for at in (0, 3)]
     for write in (formats.fasta, formats.genbank, formats.stockholm, formats.clustal, formats.phylip):
