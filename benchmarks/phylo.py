@@ -8,9 +8,11 @@ import lzma
 import shutil
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -52,7 +54,7 @@ def grown(real: Letters, count: int, changes: int) -> Iterator[Letters]:
 
 class Bench:
     def __init__(self, data: Path, peer_python: str, folder: Path) -> None:
-        self.python, self.folder = peer_python, folder
+        self.data, self.python, self.folder = data, peer_python, folder
         self.samples = {"16S": (read(data / "16s_gold_4000.fasta.xz"), 15)}
         self.samples["SARS-CoV-2"] = (read(data / "sars_cov_2_338.fasta.xz"), 5)
 
@@ -72,11 +74,11 @@ class Bench:
             runs.append(run([*GPUBIO, command, source, "-q", "--device=cpu", "-o", self.folder / output, *flags]))
         return min(runs)
 
-    def phylip(self, program: str) -> float:
+    def phylip(self, program: str, typed: bytes = b"") -> float:
         for name in ("outfile", "outtree"):
             (self.folder / name).unlink(missing_ok=True)
         start = time.perf_counter()
-        subprocess.run(["phylip", program], input=b"2\nY\n", cwd=self.folder, capture_output=True, check=True)
+        subprocess.run(["phylip", program], input=typed + b"2\nY\n", cwd=self.folder, capture_output=True, check=True)
         return time.perf_counter() - start
 
     def dnadist(self, sample: str, count: int) -> float:
@@ -107,6 +109,23 @@ class Bench:
                 f"{sample} {model}: {_shown(mine)}; {peer} {scaled:,.1f} s ({seconds:.1f} s on {subsets[model]:,}); "
                 f"{scaled / mine.seconds:,.1f}x"
             )
+
+    def proteins(self, subset: int = 1000) -> None:
+        with tarfile.open(self.data.parent / "msa" / "balifam10000.tar.gz") as archive:
+            archive.extract(family := "balifam10000/in/PF00079.fa", self.folder, filter="data")
+        aligned = gpubio.align(self.folder / family, device="cpu").compute()
+        aligned.write(source := self.folder / "in.fasta")
+        rows = [f"s{index:<9}{row}\n" for index, row in enumerate(islice(aligned.values(), subset))]
+        (self.folder / "infile").write_text(f"{subset} {aligned.columns}\n" + "".join(rows))
+        seconds, mine = (
+            self.phylip("protdist", b"P\nP\nP\n"),
+            self.ours("dnadist", source, "out.zarr", "--model=kimura"),
+        )
+        scaled = seconds * len(aligned) * (len(aligned) - 1) / (subset * (subset - 1))
+        print(
+            f"{len(aligned):,} proteins of {aligned.columns:,} sites, kimura: {_shown(mine)}; protdist {scaled:,.1f} s "
+            f"({seconds:.1f} s on {subset:,}); {scaled / mine.seconds:,.1f}x"
+        )
 
     def trees(self) -> None:
         source, store = self.fasta("16S", TAXA), self.folder / "out.zarr"
@@ -150,7 +169,7 @@ def main(arguments: Sequence[str]) -> None:
         bench = Bench(Path(data), peer_python, Path(folder))
         # Memory comes first, because a child's peak is never less than this process's own.
         parts = {"memory": bench.memory, "16s": lambda: bench.distances("16S")}
-        parts |= {"genomes": lambda: bench.distances("SARS-CoV-2"), "trees": bench.trees}
+        parts |= {"genomes": lambda: bench.distances("SARS-CoV-2"), "proteins": bench.proteins, "trees": bench.trees}
         for part in chosen or parts:
             parts[part]()
 

@@ -96,6 +96,7 @@ def read_aligned(path: PathLike, equal: bool = True) -> tuple[list[Record], NDAr
 
 def _read_text(path: PathLike) -> tuple[str, list[Record]]:
     with Source(path) as source:
+        source.hold()
         return source.name, list(islice(read_records(source), limits.FAMILY.most + 1))
 
 
