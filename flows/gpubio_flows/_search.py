@@ -122,6 +122,10 @@ def gather_profiles(step: flow.Step, paths: list[Path], cutoffs: str | None) -> 
                     raise gpubio.InputError(
                         f'{path}: "{hmm.name}" has no {cutoffs.upper()} cutoffs. Set evalue instead.'
                     )
+                if not hmm.alphabet.is_amino():
+                    raise gpubio.InputError(
+                        f'{path}: "{hmm.name}" is for nucleotides, but this flow searches proteins.'
+                    )
                 hmm.write(content := io.BytesIO(), binary=True)
                 digests[hmm.name], homes[hmm.name] = hashlib.sha256(content.getvalue()).hexdigest()[:16], path
                 yield hmm

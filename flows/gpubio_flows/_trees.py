@@ -61,5 +61,6 @@ def _records(paths: list[Path]) -> Iterator[SeqRecord]:
             yield record
 
 
-def build_tree(step: flow.Step, aligned: Path, recipe: dict[str, Any]) -> None:
-    gpubio.tree(gpubio.alignment(aligned), **recipe, **step.placement).compute().write(step.folder / "tree.nwk")
+def build_tree(step: flow.Step, aligned: Path, recipe: dict[str, Any], alphabet: str | None = None) -> None:
+    tree = gpubio.tree(gpubio.alignment(aligned, alphabet), **recipe, **step.placement)
+    tree.compute().write(step.folder / "tree.nwk")

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from gpubio_flows._search import Search, SearchSettings
 from gpubio_flows._shared import labelled, load, save, some
 from gpubio_flows._trees import TreeSettings, align, build_tree
 
-_FAMILIES_DRAWN = 10
+_FAMILIES_DRAWN = 5
 _MEMBER = ["name", "proteome", "sequence", "env_from", "env_to", "coverage", "score", "i_evalue", "c_evalue"]
 
 
@@ -38,6 +38,8 @@ def run(settings: Settings, run: flow.Run) -> None:
     families = load(chosen / "families.json")
     run.report.facts({"proteomes": len(pieces), "families": len(families), "members": families.members.sum()})
     run.report.table(families.drop(columns="file"))
+    if (families.members > 2).sum() > _FAMILIES_DRAWN:
+        run.report.text(f"The {_FAMILIES_DRAWN} largest are drawn.")
     if few := families.family[families.members.between(1, 2)].tolist():
         flow.log.warning(f"no tree is built from fewer than three members: {some(few)}.")
 
@@ -46,7 +48,7 @@ def run(settings: Settings, run: flow.Run) -> None:
         if members < 3:
             continue
         aligned = run.step(f"align {family}", align, [chosen / f"{file}.faa"], settings.preset, "protein")
-        tree = run.step(f"tree of {family}", build_tree, aligned / "aligned.afa", settings.recipe())
+        tree = run.step(f"tree of {family}", build_tree, aligned / "aligned.afa", settings.recipe(), "protein")
         run.publish(aligned / "aligned.afa", f"{file}.afa")
         run.publish(tree / "tree.nwk", f"{file}.nwk")
         if place < _FAMILIES_DRAWN:
@@ -65,13 +67,13 @@ def cut(step: flow.Step, proteome: Path, domains: Path) -> None:
     spans = defaultdict(list)
     for name, start, end in load(domains)[["sequence", "env_from", "env_to"]].itertuples(index=False):
         spans[name].append((start, end))
-    residues, uses = dict[str, str](), Counter[str]()
+    residues, met = dict[str, str](), set[str | None]()
     for record in gpubio.read_sequences(proteome):
-        uses[record.id] += 1
-        if record.id in spans and uses[record.id] > 1:
+        if record.id in met:
             raise gpubio.InputError(f'{proteome}: several proteins are named "{record.id}". Give each its own name.')
         for start, end in spans.get(record.id, ()):
-            residues[f"{record.id}/{start}-{end}"] = str(record.seq[start - 1 : end]).rstrip("*")
+            residues[f"{record.id}/{start}-{end}"] = str(record.seq)[start - 1 : end].rstrip("*")
+            met.add(record.id)
     (step.folder / "residues.json").write_text(json.dumps(residues))
 
 
@@ -102,7 +104,7 @@ def choose(step: flow.Step, search: Search, pieces: dict[str, Path], min_coverag
 
 def _file_names(families: list[str]) -> dict[str, str]:
     """Names that any file system takes, and tells apart."""
-    files, taken = {}, {"families"}
+    files, taken = dict[str, str](), {"families"}
     for family in families:
         name = re.sub(r"[^A-Za-z0-9_.-]|^[.-]", "_", family)[:100]
         while name.lower() in taken:

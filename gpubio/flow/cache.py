@@ -57,7 +57,7 @@ class Cache:
     def finish(self, key: str, lineage: str, inputs: dict[str, str], warnings: list[str]) -> Result:
         partial, entry = self._folder / f".{key}", self._folder / f"{key}.{lineage}"
         for file in files_in(partial / _FILES):
-            if not file.is_symlink() and file.stat().st_nlink == 1:
+            if file.stat().st_nlink == 1 and file.resolve().is_relative_to(partial.resolve()):  # not a link to an input
                 _sync(file)
                 with suppress(OSError):  # results are links to it, so an edit would reach into other runs
                     file.chmod(file.stat().st_mode & ~0o222)

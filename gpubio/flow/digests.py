@@ -24,7 +24,7 @@ def files_in(path: Path) -> list[Path]:
     """The file itself, or all that are under the folder."""
     if not path.is_dir():
         return [path]
-    return sorted(Path(folder, name) for folder, _, names in os.walk(path) for name in names)
+    return sorted(Path(folder, name) for folder, _, names in os.walk(path, followlinks=True) for name in names)
 
 
 class Digests:

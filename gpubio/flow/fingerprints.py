@@ -81,7 +81,7 @@ class Code:
 
 def _reached(tree: ast.Module, name: str) -> list[ast.stmt]:
     """A file's statements, less the functions and classes that nothing leads to from `name`."""
-    waiting = [x for x in tree.body if not isinstance(x, _DEFINITIONS) or x.name == name or x.decorator_list]
+    waiting = [x for x in tree.body if not isinstance(x, _DEFINITIONS) or x.name == name or _acts_unnamed(x)]
     reached = set(waiting)
     while waiting:
         used = {node.id for node in ast.walk(waiting.pop()) if isinstance(node, ast.Name)}
@@ -89,6 +89,12 @@ def _reached(tree: ast.Module, name: str) -> list[ast.stmt]:
         reached.update(new)
         waiting += new
     return [statement for statement in tree.body if statement in reached]
+
+
+def _acts_unnamed(definition: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef) -> bool:
+    """A decorator can hand a function on, and methods come with an argument."""
+    has_methods = isinstance(definition, ast.ClassDef) and any(isinstance(x, _DEFINITIONS) for x in definition.body)
+    return has_methods or bool(definition.decorator_list)
 
 
 def _imported(tree: ast.Module, path: Path, root: Path, package: list[str]) -> Iterator[Path]:

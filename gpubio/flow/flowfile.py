@@ -47,7 +47,7 @@ class Common(Settings):
 class _Loader(yaml.SafeLoader):
     """Leaves scalars as text for each setting to convert, where YAML would take 007 for 7 and "no" for false."""
 
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {
         first: [pair for pair in pairs if pair[0].endswith(":null")]
         for first, pairs in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }

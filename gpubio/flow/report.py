@@ -83,7 +83,8 @@ def shown(value: Any) -> str:
     if isinstance(value, Integral):
         return f"{int(value):,}"
     if isinstance(value, Real):
-        return "" if math.isnan(value) else f"{float(value):,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.4g}"
+        number = float(value)
+        return "" if math.isnan(number) else f"{number:,.0f}" if 1e3 <= abs(number) < 1e12 else f"{number:.4g}"
     text = "" if value is None else str(value)
     return escape(text if len(text) <= _LONGEST_CELL else f"{text[: _LONGEST_CELL - 1]}…")
 

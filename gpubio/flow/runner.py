@@ -158,7 +158,8 @@ def _logging_to(attempt: Attempt) -> Iterator[None]:
     """The log gets every message, while the terminal goes on getting what it did."""
     handler, loggers = _RunLog(attempt), [logging.getLogger(name) for name in ("gpubio", "gpubio_kernels")]
     others = [other for logger in loggers for other in logger.handlers]
-    levels = {each: each.level for each in (*loggers, log, *others)}
+    levels: dict[Any, int] = {each: each.level for each in (*loggers, log)}
+    levels |= {other: other.level for other in others}
     for other in others:
         other.setLevel(max(other.level, loggers[0].getEffectiveLevel()))
     for logger in loggers:

@@ -1,7 +1,7 @@
 """Writes a flow's tables."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gpubio.io.delimited import separator_of, write_frame
 from gpubio.io.output import open_output
@@ -18,8 +18,9 @@ def write_table(table: "pd.DataFrame | Iterable[pd.DataFrame]", path: PathLike) 
 
     A table that is too large for memory can be given in parts, which have the same columns.
     """
+    parts: Iterable[Any] = [table] if hasattr(table, "columns") else table
     with open_output(path) as stream:
-        for number, part in enumerate([table] if hasattr(table, "columns") else table):
+        for number, part in enumerate(parts):
             for start in range(0, len(part) or 1, _ROWS_AT_ONCE):
                 rows = part.iloc[start : start + _ROWS_AT_ONCE]
                 write_frame(rows, stream, separator_of(path), header=number == start == 0)

@@ -1,4 +1,4 @@
-"""Kills a run before each change that it makes to the disk, runs it again, and compares the results with a calm run's."""
+"""Kills a run before each change that it makes to the disk, runs it again, and checks the results."""
 
 import itertools
 import os

@@ -109,6 +109,8 @@ def test_annotate_without_hits_and_with_profiles_that_it_cannot_use(cli):
     assert 'again.hmm: a profile is named "KR", as is one in' in cli("run", "f.yaml").err
     write_flow(flow="annotate", profiles=str(THIOESTERASE), proteomes="one", cutoffs="ga")
     assert 'Thioesterase.hmm: "Thioesterase" has no GA cutoffs' in cli("run", "f.yaml").err
+    write_flow(flow="annotate", profiles=str(DATA / "hmms/txt/RF00001.hmm"), proteomes="one")
+    assert "is for nucleotides" in cli("run", "f.yaml").err
 
 
 def test_gene_family_cuts_aligns_and_joins_each_familys_domains(cli, proteomes):
