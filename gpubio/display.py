@@ -13,7 +13,7 @@ MAX_CHARACTERS = 160
 # Text inherits its colour, and rules are translucent grey, so that a card suits any theme.
 _RULE = "1px solid rgba(128,128,128,.4)"
 _CARD = f"display:inline-block;max-width:100%;overflow-x:auto;padding:.5em .8em;border:{_RULE};border-radius:6px"
-_TABLE = "border-collapse:collapse;border:0;margin:.4em 0 0;width:auto;table-layout:auto;color:inherit"
+_TABLE = "border-collapse:collapse;border:0;margin:.4em 0 0;width:auto;table-layout:auto;color:inherit;font:inherit"
 _CELL = "padding:.15em 1em .15em 0;border:0;vertical-align:top"
 _FAINT = "opacity:.7;font-weight:normal"
 
@@ -29,7 +29,7 @@ def card(title: str, facts: Mapping[str, object], table: Any = None) -> str:
     rows, or a mapping from headings to columns. Only its first rows and columns are read.
     """
     listed = [
-        _row([_cell("th", name, _FAINT), _cell("td", value, "text-align:left")])
+        _row([_cell("th", name, _FAINT, "left"), _cell("td", value, "", "left")])
         for name, value in facts.items()
         if value is not None
     ]
@@ -52,10 +52,12 @@ def _corner(table: Any) -> str:
 
     cells = [list(islice(column, MAX_ROWS)) for _, column in columns]
     headings = [
-        _cell("th", name, f"border-bottom:{_RULE};text-align:{_side(values[0] if values else '')}")
+        _cell("th", name, f"border-bottom:{_RULE}", _side(values[0] if values else ""))
         for (name, _), values in zip(columns, cells, strict=True)
     ]
-    body = [_row(_cell("td", value, "white-space:pre") for value in row) for row in zip(*cells, strict=True)]
+    body = [
+        _row(_cell("td", value, "white-space:pre", _side(value)) for value in row) for row in zip(*cells, strict=True)
+    ]
     size = f'<div style="{_FAINT}">{n_rows:,} rows &times; {n_columns:,} columns</div>' if cut else ""
     return _table([_row(headings), *body]) + size
 
@@ -68,9 +70,9 @@ def _row(cells: Iterable[str]) -> str:
     return f'<tr style="background:none;border:0">{"".join(cells)}</tr>'
 
 
-def _cell(tag: str, value: object, style: str) -> str:
+def _cell(tag: str, value: object, style: str, side: str) -> str:
     font = ";font-family:monospace" if isinstance(value, Fixed) else ""
-    return f'<{tag} style="{_CELL};text-align:{_side(value)};{style}{font}">{_text(value)}</{tag}>'
+    return f'<{tag} style="{_CELL};text-align:{side};{style}{font}">{_text(value)}</{tag}>'
 
 
 def _side(value: object) -> str:

@@ -28,7 +28,8 @@ class Lazy(DaskMethodsMixin, Generic[T]):
         return f"<gpubio: {key_split(self._key)}, not computed>"
 
     def _repr_html_(self) -> str:
-        return card(f"Not computed: {key_split(self._key)}", {"tasks": len(self._graph), "to run it": ".compute()"})
+        title = f"{key_split(self._key).replace('-', ' ').capitalize()}, not computed"
+        return card(title, {"tasks": len(self._graph), "to run it": ".compute()"})
 
     def __dask_graph__(self) -> Mapping[Key, Any]:
         return self._graph

@@ -69,7 +69,7 @@ def alignment(aligned: Any, *, start: int = 0, end: int | None = None, title: st
     letters = window.letters
     if not letters.size:
         return canvas.blank(title, "The alignment is empty.")
-    counts = sum(np.bincount(row, minlength=256) for row in letters)
+    counts = np.sum([np.bincount(row, minlength=256) for row in letters], axis=0)
     nucleotide = counts[list(b"ACGTUN?")].sum() >= 0.9 * (letters.size - counts[ord("-")])
     classes = _BASES if nucleotide else _RESIDUES
     shade_of = np.full(256, _OTHER, np.uint8)

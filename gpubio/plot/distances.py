@@ -74,7 +74,7 @@ def heatmap(distances: Any, *, limit: int = 2000, title: str | None = None) -> F
     canvas.name_ticks(axes.yaxis, rows.tolist() if len(rows) <= _NAMED else [])
     canvas.name_ticks(axes.xaxis, columns.tolist() if len(columns) <= _NAMED else [], rotation=90)
     for (row, column), value in np.ndenumerate(values) if max(values.shape) <= _NUMBERED else ():
-        colour = "white" if np.isfinite(value) and image.cmap(image.norm(value))[1] < 0.6 else "black"
+        colour = "white" if np.isfinite(value) and shades((value - low) / (high - low))[1] < 0.6 else "black"
         text = f"{value:.2g}" if abs(value) < 10 else f"{value:.0f}"
         axes.text(column, row, text, ha="center", va="center", fontsize=canvas.FONT - 1.5, color=colour)
 

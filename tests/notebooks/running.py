@@ -6,6 +6,7 @@
 import base64
 import io
 import os
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -42,7 +43,13 @@ def execute(notebook):
         client = Client(notebook, manager, timeout=600, record_timing=False, coalesce_streams=True)
         client.shown, client.extra_arguments = {}, [f"--IPKernelApp.code_to_run={OFFLINE}"]
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-        client.execute(cwd=folder, env=os.environ | {"PATH": path, "IPYTHONDIR": f"{folder}/.ipython"}, cleanup_kc=True)
+        variables = os.environ | {"PATH": path, "IPYTHONDIR": f"{folder}/.ipython"}
+        try:
+            client.execute(cwd=folder, env=variables, cleanup_kc=True)
+        except BaseException:
+            for cluster in Path(folder).glob("*.yaml"):  # the cell that ends it was not reached
+                subprocess.run([sys.executable, "-m", "gpubio", "cluster", "down", cluster])
+            raise
     for cell in notebook.cells:
         if cell.cell_type == "code":
             cell.outputs = [output for output in cell.outputs if output.get("data") != {"text/html": ""}]
