@@ -90,8 +90,9 @@ class _Child:
         assert process.stdin and process.stdout
         try:
             process.stdin.write(self._greeting)
+            recent = b""  # the word may arrive in pieces
             while block := await process.stdout.read(1 << 16):
-                if b"ready\n" in block and not self.joined:
+                if b"ready\n" in (recent := recent[-5:] + block) and not self.joined:
                     log.info("worker %s joined", self.name)
                     self.joined = True
                     self.tried.set()

@@ -1,5 +1,6 @@
 """``gpubio cluster init|up|status|down``, with real processes."""
 
+import asyncio
 import json
 import signal
 import subprocess
@@ -13,6 +14,7 @@ import gpubio
 from benchmarks.cluster_rig import GPUBIO
 from gpubio.cluster.connection import session
 from gpubio.cluster.state import State
+from gpubio.cluster.supervisor import _Child
 from tests.cluster.jobs import here, is_alive, until
 
 SHIPPED = Path(__file__).parents[2] / "cluster-configs"
@@ -85,3 +87,13 @@ def test_a_cluster_without_a_working_worker_does_not_come_up(cli, tmp_path):
     status, address, said = cli("cluster", "up", "--foreground", config)
     assert (status, address) == (1, "") and "no worker started, so the cluster is not up" in said
     assert State(config).running() is None
+
+
+def test_a_worker_that_says_ready_in_pieces_has_joined(tmp_path):
+    child = _Child(
+        "box", ["sh", "-c", "read greeting; printf rea; sleep 0.2; printf dy; sleep 0.2; echo"], None, tmp_path
+    )
+
+    asyncio.run(child._run())
+
+    assert child.joined
