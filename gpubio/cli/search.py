@@ -64,9 +64,7 @@ _PARAMETERS = [
         "--seed", type=int, default=42, metavar="N", help="For sampling; 0 picks one at random.  [default: 42]"
     ),
     _switch("--exact", "Let pyhmmer define the domains: slower, and a check on gpubio's own code."),
-    click.option(
-        "--tformat", "--qformat", type=click.Choice(["fasta"], case_sensitive=False), hidden=True, expose_value=False
-    ),
+    click.option("--tformat", "--qformat", hidden=True, expose_value=False),  # the content tells the format
     execution_options,
 ]
 
@@ -77,7 +75,8 @@ _PARAMETERS = [
 def hmmsearch(**given: Any) -> None:
     """Search profile HMMs against sequences, as HMMER's hmmsearch does.
 
-    PROFILES is a HMMER3 or HMMER2 file and SEQUENCES a FASTA file. Either may be compressed, a store, or "-".
+    PROFILES is a HMMER3 or HMMER2 file. SEQUENCES is FASTA, GenBank, EMBL, UniProt or an alignment. Either may be
+    compressed, a store, or "-".
     """
     _search("hmmsearch", **given)
 
@@ -87,7 +86,7 @@ def hmmsearch(**given: Any) -> None:
 def hmmscan(**given: Any) -> None:
     """Search sequences against profile HMMs, as HMMER's hmmscan does.
 
-    PROFILES is a HMMER3 or HMMER2 file, which need not be pressed, and SEQUENCES a FASTA file. Either may be
+    PROFILES is a HMMER3 or HMMER2 file, which need not be pressed, and SEQUENCES is as for hmmsearch. Either may be
     compressed, a store, or "-".
     """
     _search("hmmscan", **given)

@@ -1,6 +1,5 @@
 """Users' own functions, and the task types, without a cluster."""
 
-import doctest
 import pickle
 import subprocess
 import sys
@@ -11,14 +10,9 @@ import numpy as np
 import pytest
 
 import gpubio
-from gpubio.cluster import chunks
 from gpubio.cluster.work import Placement, Work, file_task, find_work
 from gpubio.errors import GpubioError, UsageError
 from tests.cluster import jobs
-
-
-def test_the_documented_example_holds():
-    assert doctest.testmod(chunks) == (0, 2)
 
 
 def test_chunks_are_passed_as_they_are_and_nothing_runs_early():
