@@ -22,10 +22,12 @@ def ingest(file: str, store: str, kind: str | None, **layout: Any) -> None:
     """Read FILE once into a Zarr STORE, which every command takes in its place."""
     import gpubio
     from gpubio.io.output import check_outputs
-    from gpubio.io.store import check_replaceable
+    from gpubio.io.store import check_replaceable, is_store, read_stamp
 
     check_outputs([store], [file])
     check_replaceable(store)
+    if is_store(file):
+        raise click.UsageError(f"{file} is a store of {read_stamp(file)['kind']} already. Copy it like any folder.")
     kind = kind or _guess_kind(file)
     if kind == "alignment":
         from gpubio.phylo.alignments import ingest_alignment
@@ -58,10 +60,7 @@ def info(store: str, as_json: bool, verify: bool) -> None:
 def _guess_kind(file: str) -> str:
     from gpubio.io.kinds import kind_of
     from gpubio.io.source import Source
-    from gpubio.io.store import is_store, read_stamp
 
-    if is_store(file):
-        return str(read_stamp(file)["kind"])
     if file == "-" or not Path(file).is_file():  # a pipe can be read only once
         return "sequences"
     with Source(file) as source:

@@ -2,7 +2,7 @@
 
 A gene is a seed if it is the most abundant among its partners. All seeds gather their genes at once, and recentre on
 them. Genes that no canopy took then get their turn. Close centres are merged, and each gene joins its nearest.
-Large groups then recruit the genes that are too noisy to reach the threshold.
+Large groups then recruit the genes that are too noisy to reach the threshold, and are recentred and filled once more.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -17,10 +17,11 @@ from numpy.typing import NDArray
 
 from gpubio.cluster.checkpoint import Steps
 from gpubio.cluster.lazy import Lazy
+from gpubio.cluster.tokens import digest
 from gpubio.cluster.work import Placement
 from gpubio.coabundance.cells import Slab
 from gpubio.coabundance.correlation import found_pairs
-from gpubio.coabundance.tables import Table, digest, in_memory
+from gpubio.coabundance.tables import Table, in_memory
 from gpubio.coabundance.tiles import Method, Question, Tiling, search_tile, warn_of_chance
 from gpubio.errors import UsageError
 from gpubio.io.pair_files import NO_PAIRS, Batch
@@ -99,10 +100,21 @@ class Clustering:
             waiting = np.setdiff1d(waiting, np.concatenate([seeds, *genes]))
         if not centres:
             return Canopies(np.zeros((0, self._table.shape[1])), NO_PAIRS, len(eligible))
-        merged = self._merge(np.concatenate(centres), members)
+        profiles, groups = self._settle(np.concatenate(centres), members, eligible)
+        order = np.argsort(groups.a, kind="stable")
+        used, starts, sizes = np.unique(groups.a[order], return_index=True, return_counts=True)
+        # With its recruits, a noisy species has a truer centre, at which its fragments meet.
+        if len(large := np.flatnonzero(sizes >= _SMALL_GROUP)):
+            profiles, members = profiles[used], np.split(groups.b[order].astype(np.int64), starts[1:])
+            profiles[large] = self._recentre(profiles[large], [members[at] for at in large])
+            profiles, groups = self._settle(profiles, members, eligible)
+        return Canopies(profiles, groups, len(eligible))
+
+    def _settle(self, centres: Profiles, members: list[Genes], eligible: Genes) -> tuple[Profiles, Batch]:
+        """Merge close centres, and give each gene its group."""
+        merged = self._merge(centres, members)
         least_root = min(self._rules.recruit, self._rules.threshold - _ROOT_ALLOWANCE)
-        pairs, root_r = self._gather(merged, eligible, self._rules.recruit, least_root)
-        return Canopies(merged, _assign(pairs, root_r, self._rules), len(eligible))
+        return merged, _assign(*self._gather(merged, eligible, self._rules.recruit, least_root), self._rules)
 
     def _for_weighing(self, table: Table) -> Table:
         return table._rooted() if self._checks_roots or self._rules.method == "spearman" else table

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from gpubio import limits
 from gpubio.cluster.lazy import Lazy
+from gpubio.cluster.tokens import digest
 from gpubio.cluster.work import DeviceChoice, Placement
 from gpubio.coabundance.merging import merges
 from gpubio.coabundance.reading import read_table
-from gpubio.coabundance.tables import Table, digest, in_memory
+from gpubio.coabundance.tables import Table, in_memory
 from gpubio.coabundance.tiles import Found, Grid, Method, Question, Tiling, report_unused
 from gpubio.errors import InputError
 from gpubio.io.pair_files import COLUMNS, NO_PAIRS, Batch

@@ -1,7 +1,6 @@
 """An abundance table: a row for each gene, and a column for each sample."""
 
 import functools
-import hashlib
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -14,6 +13,7 @@ from dask.typing import Key
 from numpy.typing import NDArray
 
 from gpubio import display, limits
+from gpubio.cluster.tokens import digest
 from gpubio.cluster.work import file_task
 from gpubio.coabundance.cells import NpyCells, Scaling, Slab, Transform
 from gpubio.errors import InputError, UsageError
@@ -21,17 +21,6 @@ from gpubio.io.table_store import StoredCells
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-def digest(*parts: Any) -> str:
-    """A name for work, from arrays and from parts whose repr is complete."""
-    hashed = hashlib.sha256()
-    for part in parts:
-        if isinstance(part, np.ndarray):
-            hashed.update(np.ascontiguousarray(part).data)
-            part = (part.shape, part.dtype)
-        hashed.update(repr(part).encode())
-    return hashed.hexdigest()[:32]
 
 
 def check_shape(source: str, genes: int | None, samples: int) -> None:

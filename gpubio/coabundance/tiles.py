@@ -13,9 +13,10 @@ from dask.typing import Key
 import gpubio
 from gpubio import limits
 from gpubio.cluster.execution import parallelism
+from gpubio.cluster.tokens import digest
 from gpubio.cluster.work import Placement, Work, work_task
 from gpubio.coabundance.cells import Slab
-from gpubio.coabundance.tables import Table, digest
+from gpubio.coabundance.tables import Table
 from gpubio.errors import UsageError
 from gpubio_kernels.coabundance.arrays import MAX_ROWS, Pairs
 from gpubio_kernels.cpu.coabundance import pairs as cpu
