@@ -85,12 +85,14 @@ def survey(step: flow.Step, path: Path) -> None:
         letters = bases.encode()
         digest = hashlib.sha256(f"{name}\n".encode() + letters).hexdigest()[:32]
         rows.append((name, digest, len(letters), len(letters.translate(None, b"ACGT")) / len(letters)))
-    save(pd.DataFrame(rows, columns=["genome", "digest", "sites", "missing"]), step.folder / "genomes.json")
+    (step.folder / "rows.json").write_text(json.dumps(rows))
 
 
 def enrol(step: flow.Step, surveys: dict[str, Path], files: dict[str, Path], max_missing: float) -> None:
-    tables = (load(folder / "genomes.json").assign(file=label) for label, folder in surveys.items())
-    genomes = pd.concat(tables, ignore_index=True)
+    rows = [
+        (label, *row) for label, folder in surveys.items() for row in json.loads((folder / "rows.json").read_text())
+    ]
+    genomes = pd.DataFrame(rows, columns=["file", "genome", "digest", "sites", "missing"])
     usual = genomes.sites.mode()[0]
     for row in genomes[genomes.sites != usual].itertuples():
         cause = f'"{row.genome}" has {row.sites:,} sites, but other genomes have {usual:,}'

@@ -1,4 +1,4 @@
-"""The shipped flows, killed at each moment of a run that builds on an earlier one."""
+"""Flows that are killed at each moment of a run, which builds on an earlier one where it can."""
 
 import os
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.flows.kills import moments_survived
+from tests.flows.samples import ran, words_flow
 
 # What the first run goes without.
 LATE = {
@@ -15,6 +16,16 @@ LATE = {
     "phylogeny": None,
     "species": None,
 }
+
+
+STRIDE = int(os.environ.get("KILL_STRIDE", 1))
+
+
+def test_a_users_flow_that_drops_old_results(cli):
+    words_flow(keep=1)
+    ran(cli)
+    Path("texts/b.txt").write_text("changed")
+    assert moments_survived(Path.cwd(), STRIDE) * STRIDE > 40
 
 
 @pytest.mark.usefixtures("no_plots")
@@ -27,6 +38,5 @@ def test_a_kill_at_any_moment_resumes_to_the_same_result(cli, name, late):
         (folder / late).rename("late")
         assert cli("run", folder / "f.yaml").status == 0
         Path("late").rename(folder / late)
-    stride = int(os.environ.get("KILL_STRIDE", 1))
-    print(name, count := moments_survived(folder, stride))
-    assert count * stride > 50
+    print(name, count := moments_survived(folder, STRIDE))
+    assert count * STRIDE > 40
