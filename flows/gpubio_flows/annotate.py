@@ -12,11 +12,8 @@ from gpubio_flows import _examples
 from gpubio_flows._search import Search, SearchSettings
 from gpubio_flows._shared import load, save
 
+Settings = SearchSettings
 _DOMAINS_DRAWN = 20_000
-
-
-class Settings(SearchSettings):
-    pass
 
 
 def run(settings: Settings, run: flow.Run) -> None:
@@ -33,10 +30,8 @@ def run(settings: Settings, run: flow.Run) -> None:
     run.report.heading("Commonest profiles")
     run.report.table(profiles, limit=20)
     run.report.heading("Domain architectures")
-    caption = f"The commonest, in the first {drawn.proteome.nunique():,} of the proteomes with hits"
-    run.report.figure(
-        caption if len(drawn) < totals["domains"] else "The commonest", lambda: gpubio.plot.domains(drawn)
-    )
+    sample = f", in the first {drawn.proteome.nunique():,} of the proteomes" if len(drawn) < totals["domains"] else ""
+    run.report.figure(f"The commonest{sample}", lambda: gpubio.plot.domains(drawn))
 
 
 def tabulate(step: flow.Step, search: Search) -> None:

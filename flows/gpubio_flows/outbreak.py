@@ -17,7 +17,6 @@ from gpubio import flow
 from gpubio_flows import _examples
 from gpubio_flows._shared import FASTA, labelled, load, save, some
 
-Pairs = NDArray[np.int32]  # a row for each: the earlier genome's place, the later one's, and their SNPs
 _CLUSTERS_DRAWN, _MEMBERS_DRAWN, _PAIRS_AT_ONCE = 6, 15, 1 << 20
 
 
@@ -107,7 +106,10 @@ def enrol(step: flow.Step, surveys: dict[str, Path], files: dict[str, Path], max
 
 
 def compare(step: flow.Step, roster: Path, files: dict[str, Path], max_snps: int) -> None:
-    """Links between genomes that were compared before are kept: a SNP count depends on its two genomes alone."""
+    """A row for each link: the two genomes' places in the roster, and their SNPs.
+
+    Links between genomes that were compared before are kept, since a SNP count depends on its two genomes alone.
+    """
     genomes = load(roster).query("compared")
     found, known = [np.empty((0, 3), np.int32)], list[str]()
     if earlier := step.earlier:
@@ -173,7 +175,7 @@ def cluster(step: flow.Step, roster: Path, links: Path) -> None:
     save(clusters, step.folder / "clusters.json")
 
 
-def _first_of_cluster(count: int, pairs: Pairs) -> NDArray[np.int64]:
+def _first_of_cluster(count: int, pairs: NDArray[np.int32]) -> NDArray[np.int64]:
     """Hang each root under the least root that it is linked to, flatten, and repeat."""
     first, ends = np.arange(count), pairs[:, :2]
     while len(ends := ends[ends[:, 0] != ends[:, 1]]):

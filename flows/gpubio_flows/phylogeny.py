@@ -43,13 +43,12 @@ def run(settings: Settings, run: flow.Run) -> None:
     tree, matrix = gpubio.Tree.read(run.folder / "tree.nwk"), gpubio.read_distances(run.folder / "distances.zarr")
     run.report.facts({"sequences": len(tree.names), "model": matrix.attrs["model"], "bootstrap": settings.bootstrap})
     run.report.heading("Tree")
-    run.report.figure(
-        "Numbers are bootstrap support, in percent" * bool(settings.bootstrap), lambda: gpubio.plot.tree(tree)
-    )
+    caption = "With bootstrap support, in percent" if settings.bootstrap else "Without support"
+    run.report.figure(caption, lambda: gpubio.plot.tree(tree))
     run.report.heading("Distances")
     run.report.figure("Similar sequences are put side by side", lambda: gpubio.plot.heatmap(matrix))
     run.report.heading("Alignment")
-    run.report.figure("", lambda: gpubio.plot.alignment(aligned))
+    run.report.figure("A row for each sequence", lambda: gpubio.plot.alignment(aligned))
 
 
 def measure(step: flow.Step, aligned: Path, model: gpubio.DistanceModel, name: str) -> None:

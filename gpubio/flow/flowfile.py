@@ -146,6 +146,8 @@ class FlowFile:
 def _parse(name: str) -> Document:
     if name == "-":
         raise InputError("a flow's file cannot be standard input: its paths start from its folder.")
+    if not Path(name).is_file() and name in catalogue.installed():
+        raise InputError(f"{name} is a flow, but its file is needed here. To get one: gpubio run --example {name}")
     with Source(name) as source:
         data = b""
         for block in source.blocks():
