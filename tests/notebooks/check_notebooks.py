@@ -49,7 +49,7 @@ def nap(seconds):
     time.sleep(seconds)
 def slow():
     return gpubio.map_chunks(nap, [0.25] * 12)
-dask.config.set(num_workers=1)
+dask.config.set(num_workers=1);
 """
 CLUSTER = """
 cluster = distributed.LocalCluster(
