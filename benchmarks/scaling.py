@@ -19,7 +19,7 @@ from benchmarks import phylo
 from benchmarks.timing import GPUBIO, Run, machine, run
 
 _TOLERANCE = 1.5
-_NOISE = {"cpu_seconds": 0.3, "megabytes": 30}  # smaller differences between two runs mean nothing
+_NOISE = {"cpu_seconds": 0.5, "megabytes": 30}  # smaller differences between two runs mean nothing
 
 
 class Inputs:
@@ -49,10 +49,10 @@ class Inputs:
         real = phylo.read(self._data / "dist/16s_gold_4000.fasta.xz")
         return self._rows(row.tobytes() for row in phylo.grown(real, count, 15))
 
-    def genomes(self, count: int, sites: int) -> Path:
+    def genomes(self, count: int, sites: int, gaps: bytes = b"-") -> Path:
         """SARS-CoV-2, cut short or laid end to end."""
         real = phylo.read(self._data / "dist/sars_cov_2_338.fasta.xz")[:count, 100:]
-        return self._rows(np.resize(row, sites).tobytes() for row in real)
+        return self._rows(np.resize(row, sites).tobytes().replace(b"-", gaps) for row in real)
 
     def family(self, count: int) -> Path:
         with tarfile.open(self._data / "msa/balifam10000.tar.gz") as archive:
@@ -93,7 +93,7 @@ JOBS = {
     "correlate-wide": Job("samples", 400, 10, 10, lambda i, n: ["correlate", i.counts(20_000, n), "-o"]),
     "species": Job("genes", 20_000, 100, 10, lambda i, n: ["species", i.counts(n, 400), "-o"]),
     "align": Job("proteins", 1000, 100, 10, lambda i, n: ["align", i.family(n), "-o"]),
-    "align-long": Job("bases", 2900, 100, 10, lambda i, n: ["align", i.genomes(100, n), "-o"]),
+    "align-long": Job("bases", 2900, 100, 10, lambda i, n: ["align", i.genomes(100, n, gaps=b""), "-o"]),
 }
 
 

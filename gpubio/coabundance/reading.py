@@ -109,8 +109,8 @@ def _keep(stream: Stream, layout: Layout, store: PathLike | None, source: Callab
         else:
             genes = [name for piece in held for name in piece.names]
             origin = finish(len(genes))
-            table = in_memory(np.concatenate([piece.values for piece in held]), genes, samples, origin)
             lengths = [piece.lengths for piece in held if piece.lengths is not None]
+            table = in_memory(_joined(held), genes, samples, origin)
             return replace(table, _own_lengths=functools.partial(np.concatenate, lengths)) if lengths else table
     path = temporary_store() if store is None else store
     table_store.write_table(path, samples, chain((held.pop(0) for _ in range(len(held))), stream.pieces), finish)
@@ -119,6 +119,16 @@ def _keep(stream: Stream, layout: Layout, store: PathLike | None, source: Callab
     return (
         replace(table, _source=origin, _identity=digest(origin, layout)) if "sha256" in origin and not store else table
     )
+
+
+def _joined(pieces: list[Piece]) -> Any:
+    """The pieces' values as one array. Each piece is let go once it is copied, so the table is not held twice."""
+    end, dtype = sum(len(piece.values) for piece in pieces), np.result_type(*{piece.values.dtype for piece in pieces})
+    values = np.empty((end, pieces[0].values.shape[1]), dtype)
+    while pieces:
+        part = pieces.pop().values
+        values[end - len(part) : end], end = part, end - len(part)
+    return values
 
 
 def _from_store(path: PathLike) -> Table:

@@ -3,22 +3,22 @@
 import io
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from gpubio import limits
 from gpubio.errors import InputError
+from gpubio.io import pressed
 from gpubio.io.source import Source, decode
 
 if TYPE_CHECKING:
     from pyhmmer.plan7 import HMM
 
-_BINARY_MAGIC = b"\xed\xed\xe8"
-_FIELD = re.compile(rb"^[ \t]*(NAME|ACC|DESC|LENG|ALPH|GA|TC|NC|STATS)[ \t]+(\S.*)$", re.MULTILINE)
+_FIELD = re.compile(rb"^[ \t]*(NAME|ACC|DESC|LENG|ALPH|GA|TC|NC|STATS|NULE)[ \t]+(\S.*)$", re.MULTILINE)
 _NODES = re.compile(rb"\n[ \t]*+HMM\s")
 _BLANK_OR_COMMENT = re.compile(rb"(?:\s++|#.*+\n)*+")
-_ALPHABETS = {"amino": "protein", "dna": "DNA", "rna": "RNA"}
+_ALPHABETS = {"amino": "protein", "dna": "DNA", "nucleic": "DNA", "rna": "RNA"}
 _SLACK = 0.1  # in a sum of probabilities
 _CUTOFFS = {"ga": "gathering", "tc": "trusted", "nc": "noise"}
 
@@ -41,13 +41,13 @@ ProfileRecord = tuple[ProfileHeader, bytes]
 
 def holds_profiles(source: Source) -> bool:
     """Nothing is consumed."""
-    return source.peek()[1:4] == _BINARY_MAGIC or _content(source.start())[1].startswith(b"HMMER")
+    return pressed.is_pressed(source) or _content(source.start())[1].startswith(b"HMMER")
 
 
 def read_records(source: Source) -> Iterator[ProfileRecord]:
     """Each profile of a HMMER3 or HMMER2 text file, in any mix of versions, or of a pressed ``.h3m`` file."""
-    if source.peek()[1:4] == _BINARY_MAGIC:
-        yield from _binary_records(source)
+    if pressed.is_pressed(source):
+        yield from ((_header_of(_read(data, place), source.name), data) for place, data in pressed.split(source))
         return
     if b"\0" not in (start := source.start()):
         _check_start(source.name, 1, start)
@@ -61,16 +61,20 @@ def read_records(source: Source) -> Iterator[ProfileRecord]:
 
 
 def parse(record: bytes, place: str) -> "HMM":
+    _check_numbers(hmm := _read(record, place), place)
+    return hmm
+
+
+def _read(record: bytes, place: str) -> "HMM":
     from pyhmmer.plan7 import HMMFile
 
     try:
         with HMMFile(io.BytesIO(record)) as file:
             hmm = next(file)
+        if hmm.consensus is None:
+            hmm.set_consensus(None)
     except (ValueError, EOFError, RuntimeError, StopIteration) as error:
         raise InputError(f"{place} cannot be read. {error}") from error
-    _check_numbers(hmm, place)
-    if hmm.consensus is None:
-        hmm.set_consensus(None)
     return hmm
 
 
@@ -89,6 +93,10 @@ def _check_numbers(hmm: "HMM", place: str) -> None:
 
 def record_of(hmm: "HMM", source: str, line: int = 0) -> ProfileRecord:
     """A parsed profile as a binary record."""
+    return _header_of(hmm, source, line), binary(hmm)
+
+
+def _header_of(hmm: "HMM", source: str, line: int = 0) -> ProfileHeader:
     cutoffs = {key: list(pair) for key, name in _CUTOFFS.items() if (pair := getattr(hmm.cutoffs, name))}
     try:
         names = (hmm.name or "", hmm.accession or "", hmm.description or "")
@@ -96,7 +104,7 @@ def record_of(hmm: "HMM", source: str, line: int = 0) -> ProfileRecord:
         raise InputError.at(source, line, f"a profile's name or description is not UTF-8: {error.object!r}.") from None
     header = ProfileHeader(*names, hmm.M, _ALPHABETS.get(hmm.alphabet.type.lower(), ""), cutoffs, line)
     _check_usable(source, header, calibrated=hmm.evalue_parameters.f_lambda is not None)
-    return header, binary(hmm)
+    return header
 
 
 def binary(hmm: "HMM") -> bytes:
@@ -133,8 +141,6 @@ def _check_usable(source: str, header: ProfileHeader, calibrated: bool) -> None:
 
 def _text_record(source: str, line: int, record: bytes) -> ProfileRecord:
     record = record if record.isascii() else b"\n".join(decode(text).encode() for text in record.split(b"\n"))
-    if not record.startswith(b"HMMER3/"):  # HMMER2 profiles are calibrated as they are read, which is done only once
-        return record_of(parse(record, f"{source}, line {line:,}: the profile"), source, line)
     if not (nodes := _NODES.search(record)):
         raise InputError.at(source, line, "this profile has no HMM line.")
     found = _FIELD.findall(record, 0, nodes.start())
@@ -150,6 +156,12 @@ def _text_record(source: str, line: int, record: bytes) -> ProfileRecord:
         raise InputError.at(source, line, f"this profile's header has a bad number: {error}.") from error
     if not 0 < 3 * length < len(record):
         raise InputError(f"{header.place(source)} cannot have {length:,} nodes, as its LENG line says.")
+    if not record.startswith(b"HMMER3/"):
+        # HMMER's reader crashes if the null model comes before the alphabet, or not at all.
+        if "NULE" not in fields or list(fields).index("NULE") < list(fields).index("ALPH"):
+            raise InputError(f"{header.place(source)} needs a NULE line after its ALPH line.")
+        _check_usable(source, header, calibrated=True)  # as it is read, which is done only once
+        return record_of(parse(record, header.place(source)), source, line)
     _check_usable(source, header, calibrated="STATS" in fields)
     return header, record
 
@@ -162,46 +174,3 @@ def _cutoff(text: str, alphabet: str) -> list[float]:
     words = text.replace(";", " ").split()
     sequence, domain = words[:2] if alphabet == "protein" else words[:1] * 2
     return [float(sequence), float(domain)]
-
-
-class _Content(io.RawIOBase):
-    """A source as a file."""
-
-    def __init__(self, source: Source) -> None:
-        self._source, self._block = source, io.BytesIO()
-        self.tail = b""
-        self.error: InputError | None = None  # pyhmmer would take an exception for the end of the file
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        try:
-            if not (data := self._block.read(len(buffer))):
-                self._block = io.BytesIO(self._source.read())
-                data = self._block.read(len(buffer))
-        except InputError as error:
-            data, self.error = b"", error
-        buffer[: len(data)], self.tail = data, (self.tail + data)[-16:]
-        return len(data)
-
-
-def _binary_records(source: Source) -> Iterator[ProfileRecord]:
-    from pyhmmer.plan7 import HMMFile
-
-    stream, count = _Content(source), 0
-    with HMMFile(io.BufferedReader(stream)) as file:
-        while True:
-            try:
-                hmm = file.read()
-            except (ValueError, EOFError, RuntimeError) as error:
-                raise stream.error or InputError(
-                    f"{source.name}: profile {count + 1:,} cannot be read. {error}"
-                ) from error
-            if hmm is None:
-                break
-            count, record = count + 1, record_of(hmm, source.name)
-            yield record
-    # HMMER's reader does not notice a cut within a profile's last array.
-    if stream.error or (count and not record[1].endswith(stream.tail)):
-        raise stream.error or InputError(f"{source.name}: profile {count:,} is truncated.")

@@ -13,6 +13,8 @@ from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 import gpubio
+from gpubio.io.hmmfile import parse
+from gpubio.search.examples import DATA
 from tests.inputs import formats
 from tests.inputs.formats import ALIGNED, COMPRESSIONS, ENCODINGS, LAYOUTS, PACKINGS, TEXTS, UNALIGNED
 
@@ -131,14 +133,18 @@ def test_no_way_of_saving_and_no_size_of_block_changes_the_value(file, form, lay
         assert read(file(packing(encoding(layout(text))))) == value
 
 
+REAL = {"real HMMER3": "txt/Thioesterase.hmm", "real HMMER2": "txt2/Thioesterase.hmm2"}
+
+
 @functools.cache
-def binaries():
+def other_samples():
     pressed = formats.saved(
         lambda stream: [hmm.write(stream, binary=True) for hmm in map(_parsed, formats.EMISSIONS.items())]
     )
     values = np.array([list(row.values()) for row in formats.COUNTS.values()])
     numbered = {f"gene{i}": {f"sample{j}": value for j, value in enumerate(row)} for i, row in enumerate(values)}
     return {
+        **{name: (formats.read_profiles, (DATA / "hmms" / path).read_bytes(), None) for name, path in REAL.items()},
         "pressed profiles": (formats.read_profiles, pressed, formats.EMISSIONS),
         "workbook": (formats.read_table, formats.workbook(formats.COUNTS), formats.COUNTS),
         "BIOM 2": (formats.read_table, formats.biom2(formats.COUNTS), formats.COUNTS),
@@ -147,13 +153,11 @@ def binaries():
 
 
 def _parsed(named):
-    from gpubio.io.hmmfile import parse
-
     return parse(formats.profile(named[0], named[1][1:]).encode(), named[0])
 
 
 def sample(form):
-    read, content, value = TEXTS.get(form) or binaries()[form]
+    read, content, value = TEXTS.get(form) or other_samples()[form]
     return read, content.encode() if isinstance(content, str) else content, value
 
 
@@ -184,7 +188,7 @@ def edited(content, edit):
     return content[:place] + added + content[place + cut :]
 
 
-@pytest.mark.parametrize("form", [*TEXTS, *BINARIES])
+@pytest.mark.parametrize("form", [*TEXTS, *BINARIES, *REAL])
 @examples
 @given(changes=st.lists(edits, min_size=2, max_size=6))
 def test_a_mangled_file_is_read_or_refused(file, form, changes):
@@ -198,11 +202,14 @@ def test_a_mangled_file_is_read_or_refused(file, form, changes):
 def test_a_slip_in_one_place_loses_or_changes_no_other(file, form, edit):
     """It may touch the two rows that it falls between. Anything more would be a silent misread."""
     read, content, value = sample(form)
-    assume(form not in ("tree", "gene lengths", "scores") or not edit[1])  # where a heading or a bracket rules all
+    if form == "matrix in PHYLIP triangle":  # which gives each number to two rows
+        value = {name: dict(list(row.items())[:at]) for at, (name, row) in enumerate(value.items())}
+    in_first_line = edited(content, edit).split(b"\n")[0] != content.split(b"\n")[0]
+    assume(not (in_first_line and form in ("proteins in PIR", "gene lengths", "scores")))  # it may be another good file
     if (found := value_or_refusal(read, file(edited(content, edit)))) is None:
         return
 
-    if form.startswith(("table", "matrix")) and edited(content, edit).split(b"\n")[0] != content.split(b"\n")[0]:
+    if in_first_line and form.startswith(("table", "matrix")):
         value = {name: {} for name in value}  # other headings are other samples
 
     def is_kept(row, original):

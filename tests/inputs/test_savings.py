@@ -166,6 +166,24 @@ def test_a_spoilt_number_in_a_profile_is_refused(file):
         formats.read_profiles(file(TEXTS["profiles"][1].replace("2.30259", "x.30259", 2)))
 
 
+@pytest.mark.parametrize("place", [8, 12, -4])
+@pytest.mark.parametrize("number", [-1, 0, 2**31 - 1])
+def test_a_false_size_in_a_pressed_profile_is_refused(file, place, number):
+    """The sizes are of the nodes, the alphabet and the name. HMMER's own reader crashes on some of these."""
+    hmm = next(iter(gpubio.read_profiles(file(TEXTS["profiles"][1]))))
+    data = formats.saved(lambda stream: hmm.write(stream, binary=True))
+    at = place if place > 0 else data.index(hmm.name.encode()) + place
+    with pytest.raises(InputError, match="profile 2 is"):
+        gpubio.read_profiles(file(data + data[:at] + number.to_bytes(4, "little", signed=True) + data[at + 4 :]))
+
+
+@pytest.mark.parametrize("key", ["ALPH", "NULE", "LENG"])
+def test_a_hmmer2_profile_that_lacks_a_line_is_refused(file, key):
+    text = (examples.DATA / "hmms/txt2/Thioesterase.hmm2").read_text()
+    with pytest.raises(InputError, match=f"{key} line"):
+        gpubio.read_profiles(file(re.sub(f"(?m)^{key}.*\n", "", text)))
+
+
 def shifted(text):
     return re.sub("(?m)^(?=.)", ";;", text)
 

@@ -1,8 +1,5 @@
 """Reading FASTA, and cutting it into chunks."""
 
-import bz2
-import gzip
-import lzma
 import tracemalloc
 from unittest import mock
 
@@ -16,31 +13,11 @@ from gpubio.io import chunks, ingest
 from gpubio.io.fasta import read_fasta
 from gpubio.io.source import Source
 
-CLEAN = ">één first protein\nMKVL\nAAGW\n>empty\n>third\nmkv*\n"
-VARIANTS = {
-    "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
-    "CR": lambda text: text.replace("\n", "\r").encode(),
-    "byte-order mark": lambda text: text.encode("utf-8-sig"),
-    "UTF-16": lambda text: text.encode("utf-16"),
-    "Latin-1": lambda text: text.encode("latin-1"),
-    "blank lines": lambda text: ("\n \n" + text.replace("\n", "\n\n")).encode(),
-    "no final newline": lambda text: text.rstrip().encode(),
-    "numbered": lambda text: text.replace("MKVL\n", "  1 MK VL\n  5 ").encode(),
-    "gzip in two members": lambda text: gzip.compress(text[:30].encode()) + gzip.compress(text[30:].encode()),
-    "bzip2": lambda text: bz2.compress(text.encode()),
-    "xz": lambda text: lzma.compress(text.encode()),
-}
 
-
-def contents(sequences):
-    return [(record.description, str(record.seq)) for record in sequences]
-
-
-@pytest.mark.parametrize("variant", VARIANTS)
-def test_files_as_people_save_them(tmp_path, variant):
-    (tmp_path / "misnamed.gz").write_bytes(VARIANTS[variant](CLEAN))
-    expected = [("één first protein", "MKVLAAGW"), ("empty", ""), ("third", "mkv*")]
-    assert contents(gpubio.read_sequences(tmp_path / "misnamed.gz")) == expected
+def test_letters_and_descriptions_are_kept_as_written(tmp_path):
+    (tmp_path / "in.faa").write_text(">één first protein\n  1 MK VL\n  5 AAGW\n>empty\n>third\nmkv*\n")
+    found = [(record.description, str(record.seq)) for record in gpubio.read_sequences(tmp_path / "in.faa")]
+    assert found == [("één first protein", "MKVLAAGW"), ("empty", ""), ("third", "mkv*")]
 
 
 @given(

@@ -1,6 +1,5 @@
 """Alignments and matrices as text."""
 
-import gzip
 import io
 import sys
 
@@ -40,19 +39,11 @@ def written_by_biopython(form):
 
 
 FORMS = ["fasta", "phylip", "phylip-relaxed", "phylip-sequential", "nexus", "clustal", "stockholm"]
-SAVINGS = {
-    "plain": str.encode,
-    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
-    "utf-16": lambda text: text.encode("utf-16"),
-    "blank lines first": lambda text: f"\n\n{text.rstrip()}".encode(),
-    "gzip": lambda text: gzip.compress(text.encode()),
-}
 
 
-@pytest.mark.parametrize("saving", SAVINGS)
 @pytest.mark.parametrize("form", FORMS)
-def test_each_format_is_found_by_its_content(read, form, saving):
-    assert read(SAVINGS[saving](written_by_biopython(form))) == SEQUENCES
+def test_each_format_is_found_by_its_content(read, form):
+    assert read(written_by_biopython(form)) == SEQUENCES
 
 
 @pytest.mark.parametrize(
@@ -122,18 +113,6 @@ def test_nexus_corners(read, caplog):
 def test_bad_alignments_are_refused_by_place_and_cause(read, text, message):
     with pytest.raises(gpubio.InputError, match=f"input.*({message})"):
         read(text)
-
-
-@given(st.sampled_from(FORMS), st.integers(0, 1500), st.integers(0, 30), st.binary(max_size=3))
-def test_a_damaged_file_is_read_or_refused_but_never_crashes(tmp_path_factory, form, place, cut, added):
-    text, path = written_by_biopython(form).encode(), tmp_path_factory.getbasetemp() / "damaged"
-    path.write_bytes(text[:place] + added + text[place + cut :])
-    try:
-        found = gpubio.alignment(path)
-    except gpubio.InputError as error:
-        assert str(path) in str(error)
-    else:
-        assert {len(row) for row in letters_of(found).values()} == {found.sites}
 
 
 PROTEINS = {"alpha": "MKVLEFPQ-*WX", "beta": "MKILDFPQBZUO"}
