@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,22 +15,25 @@ _UNKNOWN_LENGTH = 0.25
 Pair = tuple[int, int]
 
 
-class Joins(NamedTuple):
+@dataclass(frozen=True)
+class Joins:
     """A rooted binary tree. Leaves are numbered first, and each pair in turn makes the next node."""
 
     pairs: list[Pair]
     lengths: list[float]  # of the branch above each node
 
-    @property
+    @cached_property
     def leaves(self) -> int:
         return len(self.pairs) + 1
 
+    @cached_property
     def sizes(self) -> list[int]:
         return _sizes(self.pairs)
 
+    @cached_property
     def depths(self) -> list[float]:
         """Each node's mean distance to its leaves."""
-        sizes, depths = self.sizes(), [0.0] * self.leaves
+        sizes, depths = self.sizes, [0.0] * self.leaves
         for a, b in self.pairs:
             summed = (depths[a] + self.lengths[a]) * sizes[a] + (depths[b] + self.lengths[b]) * sizes[b]
             depths.append(summed / (sizes[a] + sizes[b]))
@@ -38,7 +41,7 @@ class Joins(NamedTuple):
 
     def heights(self) -> list[float]:
         """The mean distance from each node's parent to the leaves that are not under the node."""
-        leaves, lengths, sizes, below = self.leaves, self.lengths, self.sizes(), self.depths()
+        leaves, lengths, sizes, below = self.leaves, self.lengths, self.sizes, self.depths
         above = [0.0] * len(lengths)
         for node in range(len(lengths) - 1, leaves - 1, -1):
             a, b = self.pairs[node - leaves]
@@ -49,12 +52,12 @@ class Joins(NamedTuple):
 
     def identities(self) -> NDArray[np.float64]:
         """For each pair, 1 minus the mean distance between its two groups."""
-        reach = np.add(self.depths(), self.lengths)
+        reach = np.add(self.depths, self.lengths)
         return 1 - reach[np.array(self.pairs, int).reshape(-1, 2)].sum(axis=1)
 
     def weights(self) -> NDArray[np.float64]:
         """Each branch shared among its leaves. The mean is 1, and none is near 0."""
-        sizes, shares = self.sizes(), [0.0] * len(self.lengths)
+        sizes, shares = self.sizes, [0.0] * len(self.lengths)
         for node in range(len(shares) - 1, self.leaves - 1, -1):
             for child in self.pairs[node - self.leaves]:
                 shares[child] = shares[node] + self.lengths[child] / sizes[child]
@@ -89,7 +92,7 @@ def joins_of(tree: Tree) -> Joins:
 
 def _balanced(joins: Joins) -> Joins:
     """The root goes where the two sides' mean depths are closest; of several such places, to the shallowest."""
-    leaves, lengths, above, below = joins.leaves, joins.lengths, joins.heights(), joins.depths()
+    leaves, lengths, above, below = joins.leaves, joins.lengths, joins.heights(), joins.depths
     root, family = len(lengths) - 1, dict[int, Pair]()
     best = (np.inf, np.inf, 0, 0.0)
     for node in range(root, leaves - 1, -1):

@@ -74,7 +74,7 @@ class Probabilistic(Method):
 
     def guide(self, tree: Tree, sequences: Sequences) -> Guide:
         joins = joins_of(tree)
-        heights = np.array(joins.depths()) ** self.contrast
+        heights = np.array(joins.depths) ** self.contrast
         lengths = np.zeros(len(heights))
         for children in np.array(joins.pairs, int).reshape(-1, 2).T:
             lengths[children] = np.maximum(heights[joins.leaves :] - heights[children], 0)
@@ -109,13 +109,14 @@ def default(alphabet: str) -> Probabilistic:
 
 @functools.cache
 def ensemble(alphabet: str) -> tuple[Probabilistic, ...]:
-    """Variants of the default, with other trees and scores."""
+    """Variants of the default, with other trees and scores. The surest tree is first, as they are combined along it."""
     base, protein = default(alphabet), alphabet == "protein"
-    costs, trees = base.costs, [base, replace(base, local=True, close=0.6 if protein else 0.8)]
+    costs, trees = base.costs, [replace(base, local=True, close=0.6 if protein else 0.8), base]
     if protein:
         trees += [replace(base, groups=groups, close=close) for groups, close in _SIMILAR]
         scorings: list[dict[str, Any]] = [
-            {"matrix": "PFASUM31", "bits": 0.26, "costs": costs._replace(open=10, shift=0.6)},
+            {"matrix": "PFASUM43", "bits": 0.33, "costs": costs._replace(open=9, extend=0.3, shift=0.5, trust=0.5)},
+            {"costs": costs._replace(open=6, extend=0.4, scale=0.75)},
             {"matrix": "VTML160", "bits": 0.3, "costs": costs._replace(open=6, scale=1.1, trust=0.3)},
         ]
     else:

@@ -97,22 +97,21 @@ class Plan:
         return self._trees[way]
 
     def alignment(self, tree_order: bool) -> LazyAlignment:
-        guides, places = zip(
-            *(self._progressive(index, method) for index, method in enumerate(self._methods)), strict=True
-        )
+        trees = [self.tree(method) for method in self._methods]
+        guides, places = zip(*map(self._progressive, range(len(trees)), self._methods, trees), strict=True)
         final, residues = places[0], len(self._sequences.codes)
         if len(places) > 1:
             work = Work("consensus", residues * len(places), self._placement, 16 * residues * len(places) + (1 << 26))
             final = self._put(
                 work_task(f"consensus-{self.token}", work, _combine, guides[0], self._whole, List(*places))
             )
-        inputs = (self._read, self._order, final, self.tree(self._methods[0]))
+        inputs = (self._read, self._order, final, trees[0])
         key = f"alignment-{int(tree_order)}{self.token}"
         return LazyAlignment({**self.graph, key: Task(key, _finish, *inputs, guides[0] if tree_order else None)}, key)
 
-    def _progressive(self, index: int, method: Method) -> tuple[TaskRef, TaskRef]:
+    def _progressive(self, index: int, method: Method, tree: TaskRef) -> tuple[TaskRef, TaskRef]:
         lengths, token = self._sequences.lengths, f"{index}{self.token}"
-        guide = self._put(Task(f"guide-{token}", method.guide, self.tree(method), self._whole))
+        guide = self._put(Task(f"guide-{token}", method.guide, tree, self._whole))
         cells, longest = float(lengths @ np.minimum(lengths, _BANDED_LENGTH)), int(lengths[-1])
         memory = 14 * min(4 * longest**2, MOST_CELLS) + 5000 * longest + 24 * int(lengths.sum())
         count = min(self._pieces, math.ceil(cells / _LEAST_CELLS))

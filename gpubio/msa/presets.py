@@ -1,5 +1,6 @@
 """The presets, and the options that one alignment and a batch share."""
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -17,7 +18,7 @@ from gpubio.phylo.trees import Tree
 PRESETS: dict[str, Callable[[str], Sequence[methods.Method]]] = {
     "default": lambda alphabet: [methods.default(alphabet)],
     "accurate": methods.ensemble,
-    "clustalw": lambda alphabet: [ClustalW(alphabet == "protein")],
+    "clustalw": functools.cache(lambda alphabet: (ClustalW(alphabet == "protein"),)),
 }
 
 

@@ -35,12 +35,11 @@ def mean_scores(truths, **options):
 
 # Each floor is a peer's mean SP on the same four families: the better of Kalign 4.0.0 and pyfamsa 0.7.0 for the
 # default, MAFFT 7's L-INS-i for accurate, and ClustalW 2.1's less the 0.01 that its preset may trail it by.
-# On these proteins alone accurate is level with L-INS-i and not ahead (0.963 to 0.964), and may trail by 0.005.
 @every_preset
 @pytest.mark.parametrize(
     ("letters", "change", "floors"),
     [
-        (PROTEIN, 0.15, {"default": 0.944, "accurate": 0.959, "clustalw": 0.872}),
+        (PROTEIN, 0.15, {"default": 0.944, "accurate": 0.964, "clustalw": 0.872}),
         ("ACGT", 0.15, {"default": 0.862, "accurate": 0.873, "clustalw": 0.765}),
         ("ACGT", 0.06, {"default": 0.924, "accurate": 0.919, "clustalw": 0.871}),
         ("ACGU", 0.06, {"default": 0.924, "accurate": 0.919, "clustalw": 0.871}),
@@ -236,7 +235,7 @@ def test_a_given_tree_sets_the_order_and_must_have_the_names():
 def test_an_unrooted_tree_is_rooted_where_depths_balance_and_its_branches_are_shared():
     joins = joins_of(gpubio.Tree.from_newick("(a:1,b:3,(c:1,d:1):7);"))
     assert {frozenset(pair) for pair in joins.pairs[:2]} == {frozenset([0, 1]), frozenset([2, 3])}
-    assert joins.depths()[-1] == pytest.approx(5)
+    assert joins.depths[-1] == pytest.approx(5)
     np.testing.assert_allclose(joins.weights(), np.array([2.5, 4.5, 3, 3]) / 3.25, atol=0.01)
 
 

@@ -156,24 +156,25 @@ class ClustalW(Method):
         """The matrix and gap penalties of each merge, from the identity of its groups and their mean lengths."""
         opening, extension = self._gaps(self.open, self.extend, 0.2)
         mismatches = [_mismatch(choice.matrix) for choice in self._choices]
-        settings, totals, sizes = np.zeros((len(pairs), SETTINGS), np.float32), list(lengths), [1] * len(lengths)
-        for row, (a, b), identity in zip(settings, pairs, identities, strict=True):
+        totals, sizes, choices, rows = list(lengths), [1] * len(lengths), self._choices, []
+        for (a, b), identity in zip(pairs, identities, strict=True):
             shorter, longer = sorted((totals[a] // sizes[a], totals[b] // sizes[b]))
             totals.append(totals[a] + totals[b])
             sizes.append(sizes[a] + sizes[b])
-            index, choice = next(
-                (index, choice)
-                for index, choice in enumerate(self._choices)
-                if max(identity, 0) > choice.identity and (shorter < _SHORT or not choice.if_short)
-            )
+            index = 0
+            while max(identity, 0) <= choices[index].identity or (choices[index].if_short and shorter >= _SHORT):
+                index += 1
+            factor = choices[index].factor
             if not self.protein:
-                gaps = opening * choice.factor, extension * choice.factor
+                gaps = opening * factor, extension * factor
             elif self.negative or mismatches[index] <= 0:
                 gaps = opening, extension
             else:
                 unlike = max(1 + math.log10(shorter / longer) / 2, 0.9)
-                gaps = opening * choice.factor * mismatches[index] * math.log10(max(shorter, 2)) / unlike, extension
-            row[SCHEME], row[GAP_OPEN], row[GAP_EXTEND] = index, round(gaps[0], 2), gaps[1]
+                gaps = opening * factor * mismatches[index] * math.log10(max(shorter, 2)) / unlike, extension
+            rows.append((index, round(gaps[0], 2), gaps[1]))
+        settings = np.zeros((len(pairs), SETTINGS), np.float32)
+        settings[:, [SCHEME, GAP_OPEN, GAP_EXTEND]] = np.reshape(rows, (-1, 3))
         return settings
 
 
@@ -219,6 +220,6 @@ def _delay(joins: Joins, divergence: float) -> tuple[list[Pair], list[float]]:
 
     for (a, b), identity in zip(joins.pairs, joins.identities().tolist(), strict=True):
         groups.append(join(groups[a], groups[b], identity))
-    for leaf, identity in zip(late, mean_identities(joins)[late].tolist(), strict=True):
+    for leaf, identity in zip(late, mean_identities(joins)[late].tolist() if late else [], strict=True):
         groups.append(join(groups[-1], leaf, identity))
     return pairs, identities
