@@ -1,4 +1,4 @@
-"""The limits on inputs and results, all well above real use. docs/limits.md gives the reason for each."""
+"""The limits on inputs and results, all well above real use. docs/limits.md describes each."""
 
 import contextlib
 import os
@@ -68,7 +68,7 @@ def check_memory(needed: float, subject: str, advice: str = "") -> None:
     """Refuse what this process could never hold. Call it before allocating."""
     if needed > (there := memory()):
         raise InputError(
-            f"{subject} needs more than the {_size(there)} of memory here: at least {_size(needed)}. {advice}".rstrip()
+            f"{subject} needs more than the {size_text(there)} of memory here: at least {size_text(needed)}. {advice}".rstrip()
         )
 
 
@@ -84,8 +84,11 @@ def check_disk(needed: float, path: str | os.PathLike[str], advice: str = "") ->
     target = Path(path).absolute()
     free = shutil.disk_usage(next(folder for folder in (target, *target.parents) if folder.is_dir())).free
     if needed > free:
-        raise GpubioError(f"{path} needs {_size(needed)}, but its disk has {_size(free)} free. {advice}".rstrip())
+        raise GpubioError(
+            f"{path} needs {size_text(needed)}, but its disk has {size_text(free)} free. {advice}".rstrip()
+        )
 
 
-def _size(count: float) -> str:
-    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.1f} MB"
+def size_text(count: float) -> str:
+    power = sum(count >= 1000**larger for larger in (2, 3, 4))
+    return f"{count / 1000 ** (power + 1):,.1f} {'kMGT'[power]}B"

@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
+from gpubio.cluster.tokens import digest
 from gpubio.coabundance.cells import NpyCells
-from gpubio.coabundance.tables import Table, check_shape, digest, in_memory
+from gpubio.coabundance.tables import Table, check_shape, in_memory
 from gpubio.errors import InputError, UsageError
 from gpubio.io import table_store
 from gpubio.io.delimited import restored

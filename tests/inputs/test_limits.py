@@ -157,7 +157,7 @@ def test_a_tree_may_be_as_deep_as_it_is_large(file):
 
 def test_an_output_needs_room_on_its_disk(tmp_path):
     limits.check_disk(1, tmp_path / "new" / "out")
-    with pytest.raises(gpubio.GpubioError, match=r"out needs 1,000,000,000\.0 GB, but its disk has"):
+    with pytest.raises(gpubio.GpubioError, match=r"out needs 1,000,000\.0 TB, but its disk has"):
         limits.check_disk(1e18, tmp_path / "new" / "out")
 
 
