@@ -69,7 +69,10 @@ def large(data: Path, folder: Path) -> None:
     for label, source in inputs.items():
         for preset in ("default", "clustalw"):
             taken = run([*ALIGN, source, "-o", folder / "out.afa", "--preset", preset])
-            print(f"{label}, {preset}: {taken.seconds:.1f} s, {taken.megabytes:.0f} MB", flush=True)
+            print(
+                f"{label}, {preset}: {taken.seconds:.1f} s, CPU {taken.cpu_seconds:.1f} s, {taken.megabytes:.0f} MB",
+                flush=True,
+            )
 
 
 def main(data: Path, cases: list[str]) -> None:

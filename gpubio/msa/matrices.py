@@ -18,10 +18,10 @@ BACKGROUND = np.array(_PERCENTAGES.split(), float) / 99.89
 
 
 @functools.cache
-def named(name: str) -> Matrix:
+def named(name: str, letters: str = PROTEIN.canonical) -> Matrix:
     from scoring_matrices import ScoringMatrix
 
-    return np.array(ScoringMatrix.from_name(name).shuffle(PROTEIN.canonical), float)
+    return np.array(ScoringMatrix.from_name(name).shuffle(letters), float)
 
 
 def nucleotide(match: float, transition: float, transversion: float) -> Matrix:

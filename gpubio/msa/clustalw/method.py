@@ -46,9 +46,18 @@ class _Choice(NamedTuple):
     if_short: bool = False  # only for groups under _SHORT residues
 
 
-def _series(name: str | Table, protein: bool) -> list[_Choice]:
-    named, gonnet = matrices.named, matrices.gonnet
+def _named(name: str) -> Matrix:
+    """With B, Z and X last, which count in the mean cost of a mismatch."""
+    return matrices.named(name, f"{PROTEIN.canonical}BZX")
+
+
+def _series(name: str | Table, protein: bool, negative: bool = False) -> list[_Choice]:
+    gonnet = matrices.gonnet
     match name:
+        case "gonnet" | "blosum" | "pam" if negative:
+            return [
+                _Choice(-1, gonnet(250) if name == "gonnet" else _named("PAM120" if name == "pam" else "BLOSUM40"), 1)
+            ]
         case "gonnet":
             longer = [
                 _Choice(0.25, gonnet(120), 0.375),
@@ -59,10 +68,10 @@ def _series(name: str | Table, protein: bool) -> list[_Choice]:
         case "blosum":
             steps = ((0.8, 80, 0.75), (0.6, 62, 0.75), (0.4, 45, 0.75), (0.3, 45, 0.5), (0.2, 45, 0.6), (-1, 30, 0.6))
             # ClustalW's BLOSUM62 is in quarter bits.
-            return [_Choice(least, named(f"BLOSUM{n}") * (1 + (n == 62)), factor) for least, n, factor in steps]
+            return [_Choice(least, _named(f"BLOSUM{n}") * (1 + (n == 62)), factor) for least, n, factor in steps]
         case "pam":
             return [
-                _Choice(least, named(f"PAM{n}"), 0.75) for least, n in ((0.8, 20), (0.6, 60), (0.4, 120), (-1, 350))
+                _Choice(least, _named(f"PAM{n}"), 0.75) for least, n in ((0.8, 20), (0.6, 60), (0.4, 120), (-1, 350))
             ]
         case "id":
             return [_Choice(-1, 10 * np.eye(20), 1)]
@@ -107,13 +116,15 @@ class ClustalW(Method):
         """In tenths. As in ClustalW, opening a gap costs more than the stated penalty, and more in longer proteins."""
         name = self.pair_matrix or ("gonnet" if self.protein else "iub")
         if name in ("blosum", "pam"):
-            scores = matrices.named("BLOSUM30" if name == "blosum" else "PAM350")
+            scores = _named("BLOSUM30" if name == "blosum" else "PAM350")
         else:
             scores = matrices.gonnet(250) if name == "gonnet" else _series(name, self.protein)[0].matrix
         opening, extension = self._gaps(self.pair_open, self.pair_extend, 0.1)
         if self.protein:
             opening = (opening + math.log(np.median(sequences.lengths))) * (max(_mismatch(scores), 0) or 1)
-        tenths = np.pad(10 * scores, (0, 1)).round().astype(np.int32)
+        elif name == "clustalw":
+            opening, extension = opening * 2 / 3, extension * 0.751
+        tenths = np.pad(10 * scores[:20, :20], (0, 1)).round().astype(np.int32)
         return PairScoring(tenths, round(20 * opening), round(10 * extension))
 
     def _gaps(self, opening: float | None, extension: float | None, protein_extension: float) -> tuple[float, float]:
@@ -122,7 +133,7 @@ class ClustalW(Method):
 
     @cached_property
     def _choices(self) -> list[_Choice]:
-        return _series(self.matrix or ("gonnet" if self.protein else "iub"), self.protein)
+        return _series(self.matrix or ("gonnet" if self.protein else "iub"), self.protein, self.negative)
 
     @cached_property
     def scoring(self) -> Scoring:
@@ -130,7 +141,7 @@ class ClustalW(Method):
         tables, costs = [], []
         for choice in self._choices:
             shift = 0 if self.negative else -min(choice.matrix.min(), 0)
-            table = choice.matrix + shift
+            table = choice.matrix[:20, :20] + shift
             if not self.protein:
                 table = np.where(matrices.nucleotide(0, 1, 0), self.transitions * table[0, 0], table)
             tables.append(table)
@@ -168,7 +179,7 @@ class ClustalW(Method):
             if not self.protein:
                 gaps = opening * factor, extension * factor
             elif self.negative or mismatches[index] <= 0:
-                gaps = opening, extension
+                gaps = opening + (not self.negative) / math.log10(max(shorter, 2)), extension
             else:
                 unlike = max(1 + math.log10(shorter / longer) / 2, 0.9)
                 gaps = opening * factor * mismatches[index] * math.log10(max(shorter, 2)) / unlike, extension
