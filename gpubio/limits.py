@@ -67,9 +67,8 @@ def memory() -> int:
 def check_memory(needed: float, subject: str, advice: str = "") -> None:
     """Refuse what this process could never hold. Call it before allocating."""
     if needed > (there := memory()):
-        raise InputError(
-            f"{subject} needs more than the {size_text(there)} of memory here: at least {size_text(needed)}. {advice}".rstrip()
-        )
+        cause = f"needs more than the {size_text(there)} of memory here: at least {size_text(needed)}"
+        raise InputError(f"{subject} {cause}. {advice}".rstrip())
 
 
 def check_held(size: int, source: str) -> None:

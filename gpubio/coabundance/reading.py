@@ -5,7 +5,7 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -93,8 +93,8 @@ def ingest_table(path: PathLike, store: PathLike, **layout: Any) -> None:
 
 
 def _keep(stream: Stream, layout: Layout, store: PathLike | None, source: Callable[[], Mapping[str, str]]) -> Table:
-    stream, held, size = as_genes(stream, layout), list[Piece](), 0
-    samples = stream.columns
+    stream = as_genes(stream, layout)
+    samples, held = stream.columns, _Held(len(stream.columns))
 
     def finish(genes: int) -> Mapping[str, str]:
         check_shape(stream.name, genes, len(samples))
@@ -104,17 +104,16 @@ def _keep(stream: Stream, layout: Layout, store: PathLike | None, source: Callab
     check_shape(stream.name, None, len(samples))
     if store is None:
         for piece in stream.pieces:
-            held.append(piece._replace(values=table_store.narrowed(piece.values)))
-            if (size := size + held[-1].values.nbytes) > _MEMORY_BYTES:
+            held.add(piece)
+            if held.values.nbytes > _MEMORY_BYTES:
                 break
         else:
-            genes = [name for piece in held for name in piece.names]
-            origin = finish(len(genes))
-            lengths = [piece.lengths for piece in held if piece.lengths is not None]
-            table = in_memory(_joined(held), genes, samples, origin)
-            return replace(table, _own_lengths=functools.partial(np.concatenate, lengths)) if lengths else table
+            table = in_memory(held.values, held.names, samples, finish(len(held.names)))
+            return (
+                replace(table, _own_lengths=functools.partial(np.concatenate, held.lengths)) if held.lengths else table
+            )
     path = temporary_store() if store is None else store
-    table_store.write_table(path, samples, chain((held.pop(0) for _ in range(len(held))), stream.pieces), finish)
+    table_store.write_table(path, samples, chain(held.release(), stream.pieces), finish)
     table, origin = _from_store(path), source()
     # A temporary store is made again by the run that resumes a killed one, and must then count as the same.
     return (
@@ -122,14 +121,28 @@ def _keep(stream: Stream, layout: Layout, store: PathLike | None, source: Callab
     )
 
 
-def _joined(pieces: list[Piece]) -> Any:
-    """The pieces' values as one array. Each piece is let go once it is copied, so the table is not held twice."""
-    end, dtype = sum(len(piece.values) for piece in pieces), np.result_type(*{piece.values.dtype for piece in pieces})
-    values = np.empty((end, pieces[0].values.shape[1]), dtype)
-    while pieces:
-        part = pieces.pop().values
-        values[end - len(part) : end], end = part, end - len(part)
-    return values
+class _Held:
+    """Pieces in one array that grows in place. Joining them at the end would take twice the memory."""
+
+    def __init__(self, width: int) -> None:
+        self.names, self.lengths = list[str](), list[Any]()
+        self.values: Any = np.empty((0, width), np.float32)
+
+    def add(self, piece: Piece) -> None:
+        part, start = table_store.narrowed(piece.values), len(self.names)
+        if part.itemsize > self.values.itemsize:
+            self.values = self.values.astype(part.dtype)
+        self.names += piece.names
+        self.lengths += [piece.lengths] * (piece.lengths is not None)
+        self.values.resize((len(self.names), part.shape[1]), refcheck=False)
+        self.values[start:] = part
+
+    def release(self) -> Iterator[Piece]:
+        values, self.values = self.values, None
+        lengths, step = np.concatenate(self.lengths) if self.lengths else None, rows_per_piece(values.shape[1])
+        for at in range(0, len(values), step):
+            rows = slice(at, at + step)
+            yield Piece(self.names[rows], values[rows].copy(), None if lengths is None else lengths[rows])
 
 
 def _from_store(path: PathLike) -> Table:
