@@ -28,6 +28,7 @@ from gpubio.io.output import check_outputs, format_suffix, is_stream, open_outpu
 from gpubio.io.scratch import write_whole
 from gpubio.io.source import PathLike
 from gpubio.io.store import check_replaceable
+from gpubio.limits import size_text
 from gpubio_kernels.coabundance.arrays import Pairs
 
 log = logging.getLogger(__name__)
@@ -117,8 +118,8 @@ def _check_room(folder: Path, needed: float, pairs: int) -> None:
     free = shutil.disk_usage(folder).free
     if needed > free:
         raise GpubioError(
-            f"about {pairs:,} pairs need {_size(needed)} more in {folder.parents[2]}, "
-            f"but only {_size(free)} is free. "
+            f"about {pairs:,} pairs need {size_text(needed)} more in {folder.parents[2]}, "
+            f"but only {size_text(free)} is free. "
             "Raise the threshold, leave out rare genes with --min-prevalence, or write to another disk."
         )
 
@@ -194,15 +195,10 @@ def estimate(tiling: Tiling, output: Output) -> dict[str, str]:
         "comparisons": f"{tiling.all_pairs:,}",
         "tasks": f"{reads + 2 * len(grid):,}, for {len(grid):,} tiles of side {grid.edge:,}",
         "pairs": f"about {float(f'{tiling.expected_pairs:.2g}'):,.0f}",
-        "output size": f"about {_size(size)}, and {_size(saved)} more during the run",
-        "memory": f"about {_size(memory)}",
+        "output size": f"about {size_text(size)}, and {size_text(saved)} more during the run",
+        "memory": f"about {size_text(memory)}",
         "time": f"about {_duration(seconds)} on {threads} CPU thread{'s' * (threads != 1)} like this one",
     }
-
-
-def _size(size: float) -> str:
-    power = min(int(np.log10(max(size, 1))) // 3, 4)
-    return f"{size / 1000**power:,.{int(power > 0)}f} {('bytes', 'kB', 'MB', 'GB', 'TB')[power]}"
 
 
 def _duration(seconds: float) -> str:

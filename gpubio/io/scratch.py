@@ -1,7 +1,6 @@
 """Files and folders that hold work in progress. What a killed run leaves of them, the next run removes."""
 
 import fcntl
-import itertools
 import mmap
 import os
 import secrets
@@ -48,12 +47,11 @@ def partial(target: Path, *, folder: bool = False, mode: int = 0o777) -> Iterato
     Its owner holds a lock on it, so one that can be locked is left over. Names are numbered, so that those are found
     without listing the folder, and they differ between machines, which may not see each other's locks.
     """
-    machine = zlib.crc32(os.fsencode(os.uname().nodename))
-    for number in itertools.count():
+    machine, number, descriptor = zlib.crc32(os.fsencode(os.uname().nodename)), 0, None
+    while descriptor is None:
         path = hidden_beside(target, f"{machine:08x}-{number}.partial")
         _remove_if_abandoned(path)
-        if (descriptor := _claim(path, folder, mode)) is not None:
-            break
+        descriptor, number = _claim(path, folder, mode), number + 1
     try:
         yield path
     finally:

@@ -145,12 +145,12 @@ def create_store(path: PathLike) -> Iterator["zarr.Group"]:
         try:
             yield zarr.create_group(os.fspath(folder / "store"))
         except BaseException:
-            finish_writes()
+            _finish_writes()
             raise
         publish(folder / "store", path)
 
 
-def finish_writes() -> None:
+def _finish_writes() -> None:
     """Wait for the chunks that Zarr goes on writing after an error, which would bring a removed folder back."""
     import asyncio
 

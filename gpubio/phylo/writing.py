@@ -13,6 +13,7 @@ import numpy as np
 
 from gpubio import limits
 from gpubio.cluster.checkpoint import checkpoint, read_tile, tile_path
+from gpubio.cluster.tokens import digest
 from gpubio.cluster.work import DeviceChoice
 from gpubio.errors import GpubioError, InputError, UsageError
 from gpubio.io import distance_store, matrix_text
@@ -27,7 +28,7 @@ from gpubio.phylo import pairs
 from gpubio.phylo.alignments import Alignment
 from gpubio.phylo.distances import tiling_of
 from gpubio.phylo.models import DistanceModel, as_model
-from gpubio.phylo.tiles import Tile, Tiling, compute_tile, count_undefined, describe_undefined, digest
+from gpubio.phylo.tiles import Tile, Tiling, compute_tile, count_undefined, describe_undefined
 from gpubio_kernels.cpu.phylo.numbers import MAX_DECIMALS, format_numbers
 from gpubio_kernels.cpu.phylo.transpose import transposed_bands
 

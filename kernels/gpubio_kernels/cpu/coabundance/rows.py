@@ -127,11 +127,12 @@ def _standardise(piece: Any, starts: Any, all_samples: Any, all_values: Any, off
 
 def rank(piece: NDArray[np.float64]) -> None:
     """Replace each row's cells by twice their mean rank, less that of its minimum."""
-    _rank(piece, np.sort(piece, axis=1), np.empty(piece.shape[1]), np.empty(piece.shape[1], np.uint16))
+    width = piece.shape[1]
+    _rank(piece, np.sort(piece, axis=1), np.empty(width), np.empty(width, np.uint16), np.empty(width, np.int64))
 
 
 @kernel
-def _rank(piece: Any, ordered: Any, ranks: Any, samples: Any) -> None:
+def _rank(piece: Any, ordered: Any, ranks: Any, samples: Any, places: Any) -> None:
     width = piece.shape[1]
     for index in range(len(piece)):
         row, least = v.pointer(piece) + index * width, ordered[index, 0]
@@ -140,12 +141,17 @@ def _rank(piece: Any, ordered: Any, ranks: Any, samples: Any) -> None:
         for at in range(count):
             first = first if rest[at] == rest[first] else at
             ranks[first] = first + at + 1 + width - count
+        # All cells take each step of their binary searches together, so that none waits for a comparison.
+        cells, lows, span = v.pointer(samples), v.pointer(places), count
         for at in range(count):
-            sample, low, span = samples[at], 0, count
-            while span > 1:
-                low += (span >> 1) * (rest[low + (span >> 1) - 1] < row[sample])
-                span -= span >> 1
-            row[sample] = ranks[low]
+            lows[at] = 0
+        while span > 1:
+            half = span >> 1
+            for at in range(count):
+                lows[at] += half & -np.int64(rest[lows[at] + half - 1] < row[cells[at]])
+            span -= half
+        for at in range(count):
+            row[cells[at]] = v.pointer(ranks)[lows[at]]
         at = 0
         if least != 0:
             for sample in range(width):

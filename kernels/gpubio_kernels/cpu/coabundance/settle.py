@@ -40,7 +40,7 @@ def _full_sum(a: v.Pointer, b: v.Pointer, count: int) -> float:
 
 @inline
 def _packed(row: int, column: int, r_bits: Any, way: int) -> int:
-    a, b = row, np.int64(column)
+    a, b = np.int64(row), np.int64(column)
     if way == BACKWARD or (way == TRIANGLE and b < a):
         a, b = b, a
     return int(a << 48 | b << 32 | np.int64(r_bits))
