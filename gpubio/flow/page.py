@@ -59,7 +59,8 @@ def write_page(path: Path, summary: str, record: Record, report: Report, timelin
 
 
 def _notices(record: Record) -> list[str]:
-    notices = [f'<p class="notice error">{escape(record["error"])}</p>'] if record["error"] else []
+    where = "".join(f'In the step "{step["name"]}": ' for step in record["steps"][-1:] if step["state"] == "unfinished")
+    notices = [f'<p class="notice error">{escape(where + record["error"])}</p>'] if record["error"] else []
     warnings = list(dict.fromkeys(record["warnings"]))
     if len(warnings) > _MOST_WARNINGS:
         warnings[_MOST_WARNINGS:] = [f"The record has {len(warnings) - _MOST_WARNINGS:,} more warnings."]

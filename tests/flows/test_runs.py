@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -96,7 +97,7 @@ def test_a_failure_leaves_a_log_and_the_last_results(cli):
     assert status == 1 and "words.py, line 34: ZeroDivisionError" in said and "Traceback" not in said
     log = Path(said.split()[-1])
     assert 'error in the step "count d"' in log.read_text() and "Traceback" in log.read_text()
-    assert "ZeroDivisionError" in log.with_name("report.html").read_text()
+    assert re.search("count d.*ZeroDivisionError", log.with_name("report.html").read_text())
     assert results() == expected
     Path("texts/d.txt").write_text("mended")
     assert ran(cli) == ["count d", "total"]
