@@ -249,6 +249,9 @@ def read_gene_lengths(path: PathLike) -> dict[str, float]:
             cells = split(decode(text), dialect.separator)
             if is_blank(cells):
                 continue
+            if any(map(str.strip, cells[len(dialect.headings) :])):
+                cause = f"the row has {len(cells):,} fields, but the table has {len(dialect.headings):,} columns."
+                raise InputError.at(source.name, line, cause)
             name, cell = restored(cells[0].strip(), dialect.separator), cells[column] if column < len(cells) else "?"
             if (value := dialect.notation.value(cell)) is None:
                 cause = f"expected a gene's length in column {column + 1}. {dialect.notation.doubt(cell)}"

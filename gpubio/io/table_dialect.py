@@ -187,7 +187,8 @@ def _extent(cells: list[str]) -> int:
 
 def _table_start(rows: list[Row], source: str) -> int:
     """The place of the header, or of the first values, after titles and comments."""
-    width = max((_filled(cells) for _, cells in rows[len(rows) // 2 :] if not cells[0].startswith("#")), default=0)
+    later = sorted(_filled(cells) for _, cells in rows[len(rows) // 2 :] if not cells[0].startswith("#"))
+    width = later[(len(later) - 1) // 2] if later else 0
     start = None
     for at, (_, cells) in enumerate(rows):
         filled, lone_heading = _filled(cells), width == len(cells) == 2 and not cells[0].strip()
@@ -196,7 +197,8 @@ def _table_start(rows: list[Row], source: str) -> int:
         texts = sum(bool(cell.strip()) and not _is_number(cell) for cell in cells[:100])
         if filled >= width - 1 and filled > 2 - (width < 4):
             # Shorter lines are a title only above a plain header. Above values, they are rows that lack some.
-            return at if start is None or 2 * texts > min(filled, 100) else start
+            is_header = 2 * texts > min(filled, 100) and at < len(rows) - 1
+            return at if start is None or is_header else start
         start = at if start is None else start
     if start is None:
         raise InputError(f"{source}: there is no table here. Expected rows of a name followed by numbers.")

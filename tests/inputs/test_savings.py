@@ -261,6 +261,12 @@ def test_ambiguous_tables_are_refused(file, text, message):
         gpubio.read_table(file(text))
 
 
+def test_two_joined_rows_are_not_taken_for_the_header(file):
+    read, text, _ = TEXTS["gene lengths"]
+    with pytest.raises(InputError, match="line 6: the row has 5 fields"):
+        read(file(text.replace("\nsixth", "sixth")))
+
+
 def test_guesses_about_a_table_bring_warnings(file, caplog):
     gpubio.read_table(file("entrez,liver,gut,skin\n7157,1,2,3\n672,3,1,2\n"))
     gpubio.read_table(file("id,a,b,c\ng,1,2,3\nTotal,1,2,3\n"))
