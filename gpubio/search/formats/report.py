@@ -102,7 +102,7 @@ def _scores(ranking: Ranking, query: Query, style: Style, numbers: Iterator[str]
 def _domain_fields(ranking: Ranking, chosen: NDArray[np.intp]) -> list[NDArray[Any]]:
     domains, pairs = ranking.domains, rows(ranking.hits, ranking.domains["hit"][chosen], "profile sequence")
     nodes, residues = np.array([(ranking.profiles[a].length, ranking.sequences[b].length) for a, b in pairs]).T
-    fields = [domains["number"][chosen], np.where(domains["included"][chosen], *b"!?")]
+    fields: list[Any] = [domains["number"][chosen], np.where(domains["included"][chosen], *b"!?")]
     fields += columns(domains, chosen, "score bias c_evalue i_evalue")
     for span, length in (("hmm", nodes), ("ali", residues), ("env", residues)):
         first, last = columns(domains, chosen, f"{span}_from {span}_to")

@@ -100,5 +100,5 @@ def _integer(data: v.Pointer, at: int) -> tuple[int, int]:
     """Where the digits end, and their value."""
     value = 0
     while _ZERO <= data[at] <= _ZERO + 9:
-        value, at = 10 * value + np.int64(data[at]) - _ZERO, at + 1
+        value, at = 10 * value + int(data[at] - _ZERO), at + 1
     return at, value
