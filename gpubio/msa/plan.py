@@ -54,7 +54,7 @@ class Plan:
         tree: Tree | None = None,
         share: float = 1,
     ) -> None:
-        self._methods, self._placement = methods, placement
+        self._methods, self._placement, self._alphabet = methods, placement, family.alphabet
         coded = family.coded()
         texts = [piece.tobytes() for piece in split(coded.codes, coded.lengths)]
         self.order = np.array(sorted(range(len(family)), key=lambda n: (len(texts[n]), texts[n], family.names[n])))
@@ -107,7 +107,8 @@ class Plan:
             )
         inputs = (self._read, self._order, final, trees[0])
         key = f"alignment-{int(tree_order)}{self.token}"
-        return LazyAlignment({**self.graph, key: Task(key, _finish, *inputs, guides[0] if tree_order else None)}, key)
+        finish = Task(key, _finish, *inputs, guides[0] if tree_order else None)
+        return LazyAlignment({**self.graph, key: finish}, key, self._alphabet)
 
     def _progressive(self, index: int, method: Method, tree: TaskRef) -> tuple[TaskRef, TaskRef]:
         lengths, token = self._sequences.lengths, f"{index}{self.token}"

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from dask.typing import Key
 from numpy.typing import NDArray
 
 from gpubio import display, limits
@@ -102,6 +103,10 @@ class MultipleAlignment(Mapping[str, str]):
 
 class LazyAlignment(Lazy[MultipleAlignment]):
     """What `gpubio.align` returns. Each method computes it anew, so ``compute()`` it first to use it twice."""
+
+    def __init__(self, graph: Mapping[Key, Any], key: Key, alphabet: str) -> None:
+        super().__init__(graph, key)
+        self.alphabet = alphabet
 
     def items(self) -> ItemsView[str, str]:
         return self._computed().items()

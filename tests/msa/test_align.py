@@ -246,6 +246,12 @@ def test_the_result_feeds_distances_and_biopython():
         assert {record.id: str(record.seq) for record in source.to_biopython()} == dict(source.items())
 
 
+def test_the_result_keeps_its_alphabet_when_its_letters_could_be_dna():
+    lazy = gpubio.align({"a": "MKRAGSTDKHW", "b": "MKRAGTDKHW", "c": "MRRAGSTDKYW"}, alphabet="protein")
+    for source in (lazy, lazy.persist(), lazy.compute()):
+        assert gpubio.distance(source).attrs["model"] == "poisson"
+
+
 @pytest.mark.parametrize("letters", [PROTEIN, "ACGU"])
 @pytest.mark.parametrize(
     ("suffix", "form"),
