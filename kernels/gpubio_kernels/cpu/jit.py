@@ -28,11 +28,6 @@ def kernel(function: Callable[..., Any]) -> Any:
     return _cached(numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, _nrt=False)(function))
 
 
-def allocating_kernel(function: Callable[..., Any]) -> Any:
-    """Like `kernel`, for code that creates arrays. It compiles and runs slower."""
-    return _cached(numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function))
-
-
 def routine(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call."""
     return numba.njit(**_INNER)(function)
