@@ -1,14 +1,10 @@
 """Plans a tree, from an alignment or a matrix, as one graph."""
 
 import os
-import uuid
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-import numpy as np
 from dask.task_spec import DataNode, List, Task, TaskRef
 from dask.typing import Key
 
@@ -24,27 +20,24 @@ from gpubio.io.source import PathLike, Source
 from gpubio.io.store import is_store, read_stamp
 from gpubio.phylo import alignments
 from gpubio.phylo.alignments import Alignment
-from gpubio.phylo.distances import read_task, store_token
 from gpubio.phylo.joining import Recipe, build_tree
+from gpubio.phylo.matrices import (
+    Matrix,
+    held_matrix,
+    is_matrix,
+    matrix_of,
+    require_distances,
+    stored_matrix,
+    tiled_matrix,
+)
 from gpubio.phylo.models import DistanceModel, as_model
 from gpubio.phylo.support import announce, finish_tree, replicate_branches
-from gpubio.phylo.tiles import Tiling, compute_tile
+from gpubio.phylo.tiles import Tiling
 from gpubio.phylo.trees import Tree
 
 _BATCHES_PER_THREAD = 8
 _JOINING_COST = 1500  # for each pair, in the unit of a tile's cost
 _JOINING_BYTES = 7  # for each cell of the matrix, distances included
-_BAND = 256
-
-
-@dataclass(frozen=True)
-class Matrix:
-    """Distances as tasks. Each piece is a key, after the row and the column where its values start."""
-
-    names: Sequence[str]
-    graph: dict[Key, Any]
-    pieces: list[tuple[int, int, Key]]
-    token: str
 
 
 def tree(
@@ -96,7 +89,7 @@ def tree(
         if others:
             raise InputError(f"{source}: the file holds several data sets. Read them with gpubio.read_alignments.")
     else:
-        data = _matrix_of(source) if _is_matrix(source) else alignments.alignment(source)
+        data = matrix_of(source) if is_matrix(source) else alignments.alignment(source)
     planned = plan_tree(data, None if model is None else as_model(model), recipe, Placement(device, workers))
     return Lazy(*planned._then("tree", announce))
 
@@ -105,13 +98,13 @@ def read_data_sets(path: PathLike, alphabet: str | None = None) -> Iterator[Alig
     """Each alignment or matrix in a file or a store."""
     if is_store(path):
         of_distances = read_stamp(path)["kind"] == distance_store.DISTANCES.kind
-        yield _stored_matrix(path) if of_distances else alignments.alignment(path, alphabet)
+        yield stored_matrix(path) if of_distances else alignments.alignment(path, alphabet)
         return
     with Source(path) as source:
         if format_of(source) or not matrix_text.holds_matrix(source):
             yield from alignments.alignments_in(source, alphabet)
         else:
-            yield from (_held_matrix(*matrix, source.name) for matrix in matrix_text.read_matrices(source))
+            yield from (held_matrix(*matrix, source.name) for matrix in matrix_text.read_matrices(source))
 
 
 def plan_tree(
@@ -123,9 +116,9 @@ def plan_tree(
     if not cluster_threads():  # before any distance is computed
         limits.check_memory(_JOINING_BYTES * taxa**2, subject)
     if isinstance(data, Alignment):
-        _require_distances((model := model or DistanceModel()).name)
+        require_distances((model := model or DistanceModel()).name)
         tiling = Tiling(data, None, model, placement)
-        data = _tiled_matrix(tiling)
+        data = tiled_matrix(tiling)
         replicates = _plan_replicates(tiling, recipe, data.graph)
     elif model is not None or recipe.bootstrap:
         raise UsageError(f"{'bootstrap' if recipe.bootstrap else 'a model'} needs an alignment, but this is a matrix.")
@@ -136,18 +129,6 @@ def plan_tree(
     built = work_task(f"join-{token}", work, build_tree, pieces, DataNode(None, data.names), recipe)
     finished = Task(f"finish-tree-{token}", finish_tree, built.ref(), List(*(x.ref() for x in replicates)), recipe)
     return Lazy(data.graph | {task.key: task for task in (*replicates, built, finished)}, finished.key)
-
-
-def _require_distances(model: str | None) -> None:
-    if model in ("similarity", "overlap"):
-        raise UsageError(f"{model} is not a distance, so no tree can be built from it.")
-
-
-def _tiled_matrix(tiling: Tiling) -> Matrix:
-    tiles = {(j, i): tiling.task("tile", j, i, compute_tile) for i, j in tiling.places()}
-    pieces = [(i * tiling.edge, j * tiling.edge, tile.key) for (i, j), tile in tiles.items()]
-    graph = tiling.inputs() | {tile.key: tile for tile in tiles.values()}
-    return Matrix(tiling.rows.names, graph, pieces, tiling.token)
 
 
 def _plan_replicates(tiling: Tiling, recipe: Recipe, graph: dict[Key, Any]) -> list[Task]:
@@ -166,74 +147,3 @@ def _plan_replicates(tiling: Tiling, recipe: Recipe, graph: dict[Key, Any]) -> l
         key = (f"bootstrap-{digest(tiling.token, recipe, size)}", start)
         tasks.append(work_task(key, work, replicate_branches, blocks, columns.ref(), recipe, batch))
     return tasks
-
-
-def _is_matrix(source: Any) -> bool:
-    letters = isinstance(source, np.ndarray) and source.dtype.kind in "SU"
-    return hasattr(source, "data_vars") or (getattr(source, "ndim", 0) == 2 and not letters)
-
-
-def _matrix_of(source: Any) -> Matrix:
-    _require_distances(getattr(source, "attrs", {}).get("model"))
-    if hasattr(source, "data_vars"):
-        if "distance" not in source:
-            raise InputError("the given dataset has no variable named 'distance'.")
-        source = source["distance"]
-    if hasattr(source, "dims"):
-        labels, values = [source[dimension].values for dimension in source.dims], source.data
-    else:
-        labels = getattr(source, "axes", None) or [range(size) for size in source.shape]
-        values = source if hasattr(source, "dask") else np.asarray(source)
-    if len(labels) != 2:
-        raise InputError(f"the given distances have {len(labels)} dimensions, not 2.")
-    rows, columns = ([str(label) for label in axis] for axis in labels)
-    if not hasattr(values, "dask"):
-        return _held_matrix(rows, columns, values, "the given matrix")
-    _check_names(rows, columns, "the given matrix")
-    tops, lefts = (np.cumsum([0, *sizes]).tolist() for sizes in values.chunks)
-    places = [(i, j) for i, j in np.ndindex(*values.numblocks) if lefts[j] < tops[i + 1]]
-    pieces: list[Any] = [(tops[i], lefts[j], (values.name, i, j)) for i, j in places]
-    return Matrix(rows, dict(values.dask.cull({key for _, _, key in pieces})), pieces, digest(values.name, rows))
-
-
-def _check_names(rows: Sequence[str], columns: Sequence[str], source: str) -> None:
-    if len(rows) != len(columns) or not rows:
-        raise InputError(f"{source}: a tree needs a square matrix, not one of {len(rows):,} by {len(columns):,}.")
-    for number, (row, column) in enumerate(zip(rows, columns, strict=True), 1):
-        if row != column:
-            raise InputError(f'{source}: row {number:,} is "{row}", but column {number:,} is "{column}".')
-    for name, uses in Counter(rows).most_common(1):
-        if uses > 1:
-            raise InputError(f'{source}: {uses:,} rows are named "{name}".')
-
-
-def _held_matrix(rows: list[str], columns: list[str], values: Any, source: str) -> Matrix:
-    _check_names(rows, columns, source)
-    if values.dtype.kind not in "fiu":
-        raise InputError(f"{source}: distances must be numbers, not {values.dtype}.")
-    for row in np.flatnonzero(values.diagonal())[:1]:
-        raise InputError(f'{source}: "{rows[row]}" is at distance {values[row, row]:g} from itself, not 0.')
-    for top in range(0, len(rows), _BAND):
-        for left in range(0, top + 1, _BAND):
-            below, above = (
-                values[top : top + _BAND, left : left + _BAND],
-                values[left : left + _BAND, top : top + _BAND].T,
-            )
-            if not np.array_equal(below, above):
-                for i, j in np.argwhere(~np.isclose(below, above, atol=2e-6, equal_nan=True))[:1]:
-                    pair = f'"{rows[top + i]}" to "{rows[left + j]}" is {below[i, j]:g}'
-                    raise InputError(f"{source}: the matrix is not symmetric: {pair}, but {above[i, j]:g} back.")
-    token = uuid.uuid4().hex  # hashing the values would take as long as joining them
-    node = DataNode(f"matrix-{token}", values)
-    return Matrix(rows, {node.key: node}, [(0, 0, node.key)], token)
-
-
-def _stored_matrix(path: PathLike) -> Matrix:
-    rows, columns, chunk = distance_store.read_layout(path)
-    _check_names(rows, columns, os.fspath(path))
-    _require_distances(read_stamp(path)["summary"]["model"])
-    token, whole = store_token(path), (len(rows), len(rows))
-    places = [(i, j) for i in range(-(-len(rows) // chunk[0])) for j in range(i + 1)]
-    tasks = {(i, j): read_task((f"read-distances-{token}", i, j), path, i, j, chunk, whole) for i, j in places}
-    pieces = [(i * chunk[0], j * chunk[1], task.key) for (i, j), task in tasks.items()]
-    return Matrix(rows, {task.key: task for task in tasks.values()}, pieces, token)

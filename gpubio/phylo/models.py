@@ -30,6 +30,7 @@ _PROTEIN_MODELS: dict[str, tuple[str, ...]] = {
     "jukes-cantor": ("gamma",),
     **dict.fromkeys(("p", "similarity", "snp", "overlap"), ()),
 }
+NOT_DISTANCES = ("similarity", "overlap")  # these are greatest for the closest pairs
 MAX_SITE_WEIGHT = 10_000
 MAX_CATEGORIES = 9
 

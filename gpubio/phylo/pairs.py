@@ -15,7 +15,7 @@ from gpubio.errors import UsageError
 from gpubio.io.distance_store import DIMENSIONS
 from gpubio.phylo.columns import Scheme
 from gpubio.phylo.distances import tiling_of
-from gpubio.phylo.models import DistanceModel
+from gpubio.phylo.models import NOT_DISTANCES, DistanceModel
 from gpubio.phylo.tiles import Block, Tiling, compute_tile, count_undefined, describe_undefined
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ def close_pairs(
 
 
 def check_limit(model: DistanceModel, max_distance: float) -> None:
-    if model.name in ("similarity", "overlap"):
+    if model.name in NOT_DISTANCES:
         raise UsageError(f"{model.name} is not a distance, so it cannot have a greatest one. Use p or snp.")
     if not 0 <= max_distance < np.inf:
         raise UsageError(f"the greatest distance must be a number of at least 0, not {max_distance}.")
