@@ -1,7 +1,6 @@
 """The sequences of one alignment: read, checked, and coded for the kernels."""
 
 import functools
-import hashlib
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from gpubio import limits
 from gpubio.alphabet import ALPHABETS, DNA, NOT_A_LETTER
+from gpubio.cluster.tokens import digest
 from gpubio.errors import InputError
 from gpubio.io.alignment_writers import GAP
 from gpubio.io.ingest import Ingest
@@ -47,9 +47,7 @@ class Family:
         return Sequences(letter_codes(self.alphabet)[self.letters.codes], self.letters.offsets)
 
     def digest(self) -> str:
-        digest = hashlib.sha256(repr((self.names, self.descriptions, self.alphabet)).encode())
-        digest.update(self.letters.codes.tobytes() + self.letters.offsets.tobytes())
-        return digest.hexdigest()
+        return digest(self.names, self.descriptions, self.alphabet, self.letters.codes, self.letters.offsets)
 
 
 @functools.cache

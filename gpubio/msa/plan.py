@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 import gpubio
 from gpubio.cluster.execution import parallelism
+from gpubio.cluster.lazy import Lazy
 from gpubio.cluster.tokens import digest
 from gpubio.cluster.work import Placement, Work, file_task, work_task
 from gpubio.msa.family import Family, read_family
@@ -57,37 +58,41 @@ class Plan:
         self._methods, self._placement, self._alphabet = methods, placement, family.alphabet
         coded = family.coded()
         texts = [piece.tobytes() for piece in split(coded.codes, coded.lengths)]
-        self.order = np.array(sorted(range(len(family)), key=lambda n: (len(texts[n]), texts[n], family.names[n])))
-        self._sequences, self._names = coded.take(self.order), [family.names[n] for n in self.order.tolist()]
+        order = np.array(sorted(range(len(family)), key=lambda n: (len(texts[n]), texts[n], family.names[n])))
+        self._sequences, self._names = coded.take(order), [family.names[n] for n in order.tolist()]
         threads = parallelism()
         self._pieces = 1 if threads == 1 else max(round(share * threads * _PIECES_PER_THREAD / len(methods)), 1)
         given = tree and tree.to_newick()
-        self.token = digest(gpubio.__version__, family.digest(), family.store, methods, placement, self._pieces, given)
-        self.graph: Graph = {}
-        self._order = self._put(DataNode(f"order-{self.token}", self.order))
+        self._token = digest(gpubio.__version__, family.digest(), family.store, methods, placement, self._pieces, given)
+        self._graph: Graph = {}
+        self._order = self._put(DataNode(f"order-{self._token}", order))
         if family.store:  # the graph then carries no letters
-            self._read = self._put(file_task(f"family-{self.token}", family.store, read_family, family.alphabet))
+            self._read = self._put(file_task(f"family-{self._token}", family.store, read_family, family.alphabet))
         else:
-            self._read = self._put(DataNode(f"family-{self.token}", family))
-        self._whole = self._put(Task(f"sequences-{self.token}", _in_order, self._read, self._order))
+            self._read = self._put(DataNode(f"family-{self._token}", family))
+        self._whole = self._put(Task(f"sequences-{self._token}", _in_order, self._read, self._order))
         self._given = tree and self._put(
-            DataNode(f"given-tree-{self.token}", with_leaves(tree, self._names, family.source))
+            DataNode(f"given-tree-{self._token}", with_leaves(tree, self._names, family.source))
         )
         self._trees: dict[tuple[str, str], TaskRef] = {}
 
     def _put(self, node: Task | DataNode) -> TaskRef:
-        self.graph[node.key] = node
+        self._graph[node.key] = node
         return TaskRef(node.key)
 
-    def tree(self, method: Method) -> TaskRef:
-        """The guide tree, with its leaves in the sorted order."""
+    def guide_tree(self) -> Lazy[Tree]:
+        """The first method's tree alone, with its leaves in the sorted order."""
+        tree = self._tree(self._methods[0])
+        return Lazy(self._graph, tree.key)
+
+    def _tree(self, method: Method) -> TaskRef:
         if self._given:
             return self._given
         measure, joining = method.measure(self._sequences), method.joining(len(self._names))
         if (way := (repr(measure), joining)) not in self._trees:
             plan = TreePlan(
-                self.graph,
-                f"{len(self._trees)}{self.token}",
+                self._graph,
+                f"{len(self._trees)}{self._token}",
                 self._whole,
                 self._sequences.lengths,
                 measure,
@@ -97,21 +102,21 @@ class Plan:
         return self._trees[way]
 
     def alignment(self, tree_order: bool) -> LazyAlignment:
-        trees = [self.tree(method) for method in self._methods]
+        trees = [self._tree(method) for method in self._methods]
         guides, places = zip(*map(self._progressive, range(len(trees)), self._methods, trees), strict=True)
         final, residues = places[0], len(self._sequences.codes)
         if len(places) > 1:
             work = Work("consensus", residues * len(places), self._placement, 16 * residues * len(places) + (1 << 26))
             final = self._put(
-                work_task(f"consensus-{self.token}", work, _combine, guides[0], self._whole, List(*places))
+                work_task(f"consensus-{self._token}", work, _combine, guides[0], self._whole, List(*places))
             )
         inputs = (self._read, self._order, final, trees[0])
-        key = f"alignment-{int(tree_order)}{self.token}"
+        key = f"alignment-{int(tree_order)}{self._token}"
         finish = Task(key, _finish, *inputs, guides[0] if tree_order else None)
-        return LazyAlignment({**self.graph, key: finish}, key, self._alphabet)
+        return LazyAlignment({**self._graph, key: finish}, key, self._alphabet)
 
     def _progressive(self, index: int, method: Method, tree: TaskRef) -> tuple[TaskRef, TaskRef]:
-        lengths, token = self._sequences.lengths, f"{index}{self.token}"
+        lengths, token = self._sequences.lengths, f"{index}{self._token}"
         guide = self._put(Task(f"guide-{token}", method.guide, tree, self._whole))
         cells, longest = float(lengths @ np.minimum(lengths, _BANDED_LENGTH)), int(lengths[-1])
         memory = 14 * min(4 * longest**2, MOST_CELLS) + 5000 * longest + 24 * int(lengths.sum())

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpubio.alphabet import DNA, PROTEIN
-from gpubio.cluster.lazy import Lazy
 from gpubio.cluster.work import Placement
 from gpubio.errors import InputError, UsageError
 from gpubio.io.alignment_writers import GAP, Text, write_text
@@ -90,7 +89,7 @@ class _Job:
         method, given = self._method(family), self._given_tree("", family)
         plan = Plan(family, [method], self._placement, given)
         if only_tree:
-            self._write_guide(tree_path, Lazy(plan.graph, plan.tree(method).key).compute())
+            self._write_guide(tree_path, plan.guide_tree().compute())
             return
         aligned = plan.alignment(flags.get("OUTORDER") != "input").compute()
         self._write_guide(tree_path, aligned.guide_tree)
@@ -116,7 +115,7 @@ class _Job:
         method, profiles = self._method(family), [first_filled] if adding else [first_filled, second_filled]
         if adding:
             plan = Plan(family, [method], self._placement, self._given_tree("", family))
-            trees = [with_leaves(Lazy(plan.graph, plan.tree(method).key).compute(), family.names, family.source)]
+            trees = [with_leaves(plan.guide_tree().compute(), family.names, family.source)]
         else:
             parts = [family_of(*part, family.alphabet) for part in zip(sources, (first, second), strict=True)]
             trees = [
