@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from gpubio.cli.tables import table_text
 from gpubio.errors import UsageError
 
 # What a worker calls before it takes tasks, so that no task waits for an import or the compiler.
@@ -177,12 +178,5 @@ def _as_text(found: dict[str, Any]) -> str:
         taken = f"{each['seconds']:.0f} s"
         jobs.append([each["number"], each["label"], each["state"], f"{each['progress']:.0%}", taken, left])
     heading = [[name, found[key]] for name, key in (("scheduler", "address"), ("dashboard", "dashboard")) if found[key]]
-    parts = [_table(heading), _table(workers) if found["workers"] else "No worker has joined."]
-    return "\n\n".join([*parts, _table(jobs)] if found["jobs"] else parts)
-
-
-def _table(rows: list[list[Any]]) -> str:
-    # Names come from other users, and must not be able to steer this terminal.
-    cells = [["".join(c if c.isprintable() else "?" for c in str(cell)) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    parts = [table_text(heading), table_text(workers) if found["workers"] else "No worker has joined."]
+    return "\n\n".join([*parts, table_text(jobs)] if found["jobs"] else parts)

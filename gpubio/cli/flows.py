@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gpubio.cli.options import execution_options
+from gpubio.cli.tables import table_text
 from gpubio.errors import InputError
 
 if TYPE_CHECKING:
@@ -160,10 +161,8 @@ def runs(places: tuple[str, ...], last: int, as_json: bool) -> None:
     elif not found:
         log.info("there are no runs yet.")
     else:
-        rows = [("run", "flow", "started", "status", "time", "steps", "folder"), *(_row(*run) for run in found)]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        for row in rows:
-            click.echo("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+        headings = ("run", "flow", "started", "status", "time", "steps", "folder")
+        click.echo(table_text([headings, *(_row(*run) for run in found)]))
 
 
 def _row(folder: Path, record: dict[str, Any]) -> tuple[str, ...]:
