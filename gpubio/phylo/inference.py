@@ -87,7 +87,8 @@ def tree(
     if isinstance(source, str | os.PathLike):
         data, *others = islice(read_data_sets(source), 2)
         if others:
-            raise InputError(f"{source}: the file holds several data sets. Read them with gpubio.read_alignments.")
+            advice = " Read them with gpubio.read_alignments." if isinstance(data, Alignment) else ""
+            raise InputError(f"{source}: the file holds several data sets, but one is needed here.{advice}")
     else:
         data = matrix_of(source) if is_matrix(source) else alignments.alignment(source)
     planned = plan_tree(data, None if model is None else as_model(model), recipe, Placement(device, workers))

@@ -213,3 +213,9 @@ def test_what_is_not_a_distance_gives_no_tree():
         gpubio.tree(gpubio.distance(sequences, model="similarity"))
     with pytest.raises(ValueError, match="bootstrap needs an alignment"):
         gpubio.tree(matrix(sequences), bootstrap=10)
+
+
+def test_several_matrices_are_not_sent_to_the_reader_of_alignments(tmp_path):
+    (path := tmp_path / "two.phy").write_text("2\na 0 1\nb 1 0\n" * 2)
+    with pytest.raises(gpubio.InputError, match=r"several data sets, but one is needed here\.$"):
+        gpubio.tree(path)
