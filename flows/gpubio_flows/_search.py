@@ -11,11 +11,11 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, model_validator
 
 import gpubio
 from gpubio import flow
@@ -38,6 +38,12 @@ class SearchSettings(flow.Settings):
     """Use the profiles' own ga, tc or nc scores in place of those two."""
     search_space: Literal["all", "each"] | Annotated[float, Field(gt=0)] = "all"
     """What E-values count: the proteins of all proteomes, those of each one alone, or a number, as HMMER's -Z."""
+
+    @model_validator(mode="after")
+    def _has_one_threshold(self) -> Self:
+        if self.cutoffs and (both := self.model_fields_set & {"evalue", "domain_evalue"}):
+            raise ValueError(f"{min(both)} and cutoffs set the same threshold. Give only one")
+        return self
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,8 @@ class TreeSettings(flow.Settings):
 
     @model_validator(mode="after")
     def _is_a_model(self) -> Self:
-        self.distance_model()
+        if self.distance_model().name in ("similarity", "overlap"):
+            raise ValueError(f"a tree needs distances, which the model {self.model} does not give")
         return self
 
     def distance_model(self) -> gpubio.DistanceModel:

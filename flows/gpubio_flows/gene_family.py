@@ -4,10 +4,10 @@ import json
 import re
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat, model_validator
 
 import gpubio
 from gpubio import flow
@@ -25,6 +25,11 @@ class Settings(TreeSettings, SearchSettings):
     """The least share of its profile that a domain must span. Each profile is a family."""
     replace_undefined: NonNegativeFloat | None = 3.0
     """A distance for pairs that have none, such as two halves of the domain."""
+
+    @model_validator(mode="after")
+    def _is_for_proteins(self) -> Self:
+        gpubio.distance({"a": "MEFL", "b": "MEFI"}, model=self.distance_model())  # plans, and computes nothing
+        return self
 
 
 def run(settings: Settings, run: flow.Run) -> None:

@@ -26,7 +26,7 @@ class Settings(flow.Settings):
     """The table has a row for each sample."""
     header: bool | None = None
     """Whether the first line names the columns. By default its look decides."""
-    skip_columns: list[str] = Field([])
+    skip_columns: list[str | int] | str = Field([])
     """Columns that are not abundances: names, numbers, or ranges such as 2-14."""
     missing: Literal["error", "zero", "drop"] = "error"
     """An empty cell or NA is an error, is zero, or makes its gene drop out."""

@@ -129,7 +129,8 @@ def dnadist(
         raise click.UsageError("--lower applies only to PHYLIP output.")
     model, form = _model(**options) or DistanceModel(), "lower" if lower else form
     target = Output.of(output, model, against is not None, form, max_distance, decimals, strict_names)
-    check_outputs([output, target.names_path], [alignment, against, options["weights"], options["categories"]])
+    inputs = [alignment, against, options["weights"], options["categories"]]
+    check_outputs([output, target.names_path], inputs, also=[".zarr"])
     columns = None if against is None else alignments.alignment(against, alphabet)
     with execution.active("distances"):
         jobs = _jobs(alignments.read_alignments(alignment, alphabet), model, data_set)

@@ -120,7 +120,7 @@ def _search(mode: "Mode", profiles: str, sequences: str, execution: "Execution",
     switches = {"bias": not given.pop("nobias"), "null2": not given.pop("nonull2"), "alignments": alignments}
     switches["_every_query"] = "report" in paths or "pfamtblout" in paths
     options = Options(**given, **switches, cutoffs=cutoffs[0] if cutoffs else None)  # type: ignore[arg-type]
-    check_outputs(paths.values(), [text_or_pressed(profiles), sequences])
+    check_outputs(paths.values(), [text_or_pressed(profiles), sequences], also=[".parquet"])
     for name in paths.keys() & {"hits", "domains"}:
         check_format(paths[name])
 

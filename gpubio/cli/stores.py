@@ -15,7 +15,7 @@ from gpubio.cli.coabundance import layout_options
 @click.option(
     "--kind",
     type=click.Choice(["sequences", "profiles", "alignment", "table"]),
-    help="What FILE holds.  [default: by its look; FASTA is taken for sequences]",
+    help="What FILE holds.  [default: by its look; a pipe is taken for sequences]",
 )
 @layout_options
 def ingest(file: str, store: str, kind: str | None, **layout: Any) -> None:
@@ -24,7 +24,7 @@ def ingest(file: str, store: str, kind: str | None, **layout: Any) -> None:
     from gpubio.io.output import check_outputs
     from gpubio.io.store import check_replaceable, is_store, read_stamp
 
-    check_outputs([store], [file])
+    check_outputs([store], [file], also=[".zarr"])
     check_replaceable(store)
     if is_store(file):
         raise click.UsageError(f"{file} is a store of {read_stamp(file)['kind']} already. Copy it like any folder.")

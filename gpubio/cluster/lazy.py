@@ -25,7 +25,7 @@ class Lazy(DaskMethodsMixin, Generic[T]):
         self._graph, self._key = graph, key
 
     def __repr__(self) -> str:
-        return f"<gpubio: {key_split(self._key)}, not computed>"
+        return f"<Lazy, not computed: {key_split(self._key)}>"
 
     def _repr_html_(self) -> str:
         title = f"{key_split(self._key).replace('-', ' ').capitalize()}, not computed"

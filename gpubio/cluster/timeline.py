@@ -60,7 +60,7 @@ class Timeline:
         return len(self._rows)
 
     def __repr__(self) -> str:
-        return f"<gpubio.Timeline: {len(self):,} tasks>"
+        return f"<Timeline: {len(self):,} tasks>"
 
     def _repr_html_(self) -> str:
         return card("Timeline", {"tasks": len(self)}, self.shares if self._rows else None)

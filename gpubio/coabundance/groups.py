@@ -47,7 +47,7 @@ class Groups:
         return len(self._names)
 
     def __repr__(self) -> str:
-        return f"<{len(self):,} groups of {len(self._genes):,} genes>"
+        return f"<Groups: {len(self):,} groups of {len(self._genes):,} genes>"
 
     def _repr_html_(self) -> str:
         facts = {"groups": len(self), "genes in them": len(self._genes), "samples": len(self._samples)}
@@ -118,7 +118,7 @@ class GroupSearch:
     _placement: Placement
 
     def __repr__(self) -> str:
-        return f"<a search for groups among {len(self._table):,} genes, not yet computed>"
+        return f"<Groups, not computed: of {len(self._table):,} genes>"
 
     def _repr_html_(self) -> str:
         rules = {name.replace("_", " "): value for name, value in vars(self._rules).items()}

@@ -68,12 +68,12 @@ def read_table(
     Examples
     --------
     >>> gpubio.read_table(np.eye(4, 3))
-    <Table of 4 genes in 3 samples, from an array>
+    <Table: 4 genes in 3 samples, from an array>
     """
     layout = Layout(samples_in_rows, header, skip_columns, missing)
     is_path = isinstance(source, str | os.PathLike)
     if store is not None:
-        check_outputs([store], [source] * is_path)
+        check_outputs([store], [source] * is_path, also=[".zarr"])
     if isinstance(source, Table) or (is_path and is_store(source)):
         if replace(layout, missing="error") != Layout() or store is not None:
             raise UsageError("this table has been read already, so its layout and its store cannot be chosen again.")

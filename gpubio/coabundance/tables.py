@@ -60,7 +60,7 @@ class Table:
         return self.shape[0]
 
     def __repr__(self) -> str:
-        return f"<Table of {self.shape[0]:,} genes in {self.shape[1]:,} samples, from {self._source['name']}>"
+        return f"<Table: {self.shape[0]:,} genes in {self.shape[1]:,} samples, from {self._source['name']}>"
 
     def _repr_html_(self) -> str:
         steps = {name.replace("_", " "): value for name, value in self._steps.items()}

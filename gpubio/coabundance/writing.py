@@ -59,7 +59,9 @@ class Output:
         if format == "parquet":
             import_extra("pyarrow", "parquet", "Parquet output")
         files = [file for source in inputs for file in (source._files if isinstance(source, Table) else [source])]
-        check_outputs([path], [file for file in files if isinstance(file, str | os.PathLike)])
+        check_outputs(
+            [path], [file for file in files if isinstance(file, str | os.PathLike)], also=[".zarr", ".parquet"]
+        )
         return cls(path, format)
 
     def bytes_per_pair(self, tiling: Tiling) -> float:

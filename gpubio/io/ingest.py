@@ -59,7 +59,8 @@ class Ingest:
             alphabet = "nucleotide"
         else:
             alphabet = "protein" if self._protein_evidence else "unknown"
-        return {**self._counts, "alphabet": alphabet, "first_non_nucleotide": self._protein_evidence}
+        evidence = {"first_non_nucleotide": self._protein_evidence, "first_with_gaps": self._gapped[1] or None}
+        return {**self._counts, "alphabet": alphabet, **evidence}
 
     def _place(self, record: Record, position: int) -> str:
         name = f'"{record.name()}"'

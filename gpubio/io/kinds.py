@@ -1,15 +1,38 @@
 """Tells which reader an input is for."""
 
+from gpubio.errors import InputError
 from gpubio.io.hmmfile import holds_profiles
-from gpubio.io.records import format_of
+from gpubio.io.letters import GAPS, LAYOUT
+from gpubio.io.records import format_of, holds_matrix, read_records
 from gpubio.io.source import Source
 from gpubio.io.table_formats import holds_table
 
+_TELLING_ROWS = 64
+
 
 def kind_of(source: Source) -> str:
-    """The kind of store that an input would make. Aligned FASTA counts as sequences. Nothing is consumed."""
+    """The kind of store that loses least of an input. This consumes some of the source."""
     if holds_profiles(source):
         return "profiles"
     if (form := format_of(source)) is None:
+        if holds_matrix(source):
+            raise InputError(
+                f"{source.name}: this is a PHYLIP distance matrix, which is not ingested. gpubio tree reads it as it "
+                "is, and gpubio dnadist -o NAME.zarr writes distances as a store."
+            )
         return "table" if holds_table(source) else "sequences"
+    if form in ("FASTA", "PIR"):
+        return "alignment" if _has_aligned_gaps(source) else "sequences"
     return "alignment" if form in ("PHYLIP", "NEXUS", "Clustal", "Stockholm", "MSF") else "sequences"
+
+
+def _has_aligned_gaps(source: Source) -> bool:
+    """Whether rows are equally long and have gaps. Without gaps, a store of sequences serves as an alignment too."""
+    lengths, gapped, count = set(), False, 0
+    for count, record in enumerate(read_records(source), 1):
+        row = record.body.translate(None, LAYOUT)
+        lengths.add(len(row))
+        gapped = gapped or len(row.translate(None, GAPS + b"?")) < len(row)
+        if len(lengths) > 1 or (gapped and count >= _TELLING_ROWS):
+            break
+    return gapped and count > 1 and len(lengths) == 1

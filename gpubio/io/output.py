@@ -5,7 +5,7 @@ import re
 import shutil
 import stat
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -17,6 +17,7 @@ from gpubio.io.scratch import partial
 from gpubio.io.source import PathLike
 
 _COMPRESSIONS = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
+_BINARY_SUFFIXES = [".zarr", ".parquet", ".xlsx", ".xls", ".biom", ".npy", ".h5", ".zip", ".pdf", ".png", ".svg"]
 _STANDARD_OUTPUT = ("-", "/dev/stdout")
 
 
@@ -77,8 +78,13 @@ def open_output(path: PathLike) -> Iterator[IO[bytes]]:
             unfinished.replace(target)
 
 
-def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
-    """Before any work: refuse outputs that cannot be made, or that would overwrite an input or each other."""
+def check_outputs(
+    outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None], also: Collection[str] = ()
+) -> None:
+    """Before any work: refuse outputs that cannot be made, or that would overwrite an input or each other.
+
+    Outputs are text, so a suffix that promises something else is refused, unless the caller writes that `also`.
+    """
     taken: dict[object, str] = {}  # by path, and by inode for the other names that a file may have
     around: dict[object, str] = {}  # the folders that hold those
 
@@ -94,6 +100,8 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike 
     for path in outputs:
         if path is None:
             continue
+        if (suffix := format_suffix(path)) in _BINARY_SUFFIXES and suffix not in also:
+            raise UsageError(f"{path}: this output cannot be {suffix}. It is {' or '.join(['text', *also])}.")
         target, streams = real_path(path), is_stream(path)
         if streams:
             names = _inode(1 if os.fspath(path) in _STANDARD_OUTPUT else path)

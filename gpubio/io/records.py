@@ -47,6 +47,11 @@ def format_of(source: Source) -> str | None:
     return "PIR" if found == "FASTA" and fasta.is_pir(source.start()) else found
 
 
+def holds_matrix(source: Source) -> bool:
+    """Whether a source starts as PHYLIP's distances do, with a count on a line of its own. Nothing is consumed."""
+    return source.first_line().strip().isdigit() and bool(re.search(rb"\s\d+\.\d+\s", source.start()))
+
+
 def read_records(source: Source) -> Iterator[Record]:
     """Every sequence of a file, with any gaps. An empty file has none."""
     return chain.from_iterable(map(_with_unknown_letters, read_data_sets(source)))
@@ -78,6 +83,8 @@ def read_data_sets(source: Source) -> Iterator[Iterable[Record]]:
 def _refuse_unless_empty(source: Source) -> None:
     if source.peek().startswith(ZIP_MARK):
         raise InputError(f"{source.name}: expected sequences, but this is a workbook.")
+    if holds_matrix(source):
+        raise InputError(f"{source.name}: expected sequences, but this looks like a distance matrix, for gpubio tree.")
     for line, text in enumerate(source.lines(), 1):
         if found := text.strip():
             kind = next((kind for start, kind in _OTHER_STARTS.items() if found.startswith(start)), None)

@@ -1,6 +1,7 @@
 """Sets of unaligned sequences, in memory or in a store."""
 
 import hashlib
+import logging
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
@@ -19,10 +20,12 @@ from gpubio.io.letters import GIVEN, Record, letters_of, split_header
 from gpubio.io.records import read_records
 from gpubio.io.sequence_store import FORMAT, RESIDUES, SEQUENCES, WINDOW, Index
 from gpubio.io.source import PathLike, Source
-from gpubio.io.store import create_store, is_store, temporary_store
+from gpubio.io.store import create_store, is_store, read_stamp, temporary_store
 
 if TYPE_CHECKING:
     from Bio.SeqRecord import SeqRecord
+
+log = logging.getLogger(__name__)
 
 
 class SequenceSet:
@@ -97,15 +100,21 @@ def read_sequences(source: SequenceInput, *, store: PathLike | None = None) -> S
     >>> gpubio.read_sequences({"oxytocin": "CYIQNCPLG", "vasopressin": "CYFQNCPRG"})
     <SequenceSet the given sequences: 2 sequences, 18 residues>
     """
+    name, records = GIVEN, None
     if isinstance(source, str | os.PathLike) and is_store(source):
-        source = _open(source)
+        if read_stamp(source)["kind"] == "alignment":
+            name, records = os.fspath(source), _rows_of_alignment(source)
+        else:
+            source = _open(source)
     if isinstance(source, SequenceSet) and store is None:
         return source
     with ExitStack() as stack:
-        file = stack.enter_context(Source(source)) if isinstance(source, str | os.PathLike) else None
-        name = file.name if file else GIVEN
+        file = None
+        if records is None and isinstance(source, str | os.PathLike):
+            file = stack.enter_context(Source(source))
+            name, records = file.name, read_records(file)
         ingest = Ingest(name)
-        windows = ingest.windows(read_records(file) if file else _records_of(source))
+        windows = ingest.windows(records or _records_of(source))
         held = [window for window in (next(windows, []), next(windows, [])) if window]
         if store is None and len(held) < 2:
             chunks = held[0] if held else []
@@ -120,6 +129,13 @@ def read_sequences(source: SequenceInput, *, store: PathLike | None = None) -> S
 def _open(path: PathLike) -> SequenceSet:
     summary = FORMAT.check(path)["summary"]
     return SequenceSet(os.fspath(path), summary, sequence_store.read_index(path), str(Path(path).resolve()))
+
+
+def _rows_of_alignment(path: PathLike) -> Iterator[Record]:
+    from gpubio.io.alignment_store import read_letters  # which loads kernels
+
+    log.warning(f"{path}: a store of an alignment keeps no descriptions, and no lower case; RNA has T for U.")
+    return read_letters(path)
 
 
 def _records_of(source: Any) -> Iterator[Record]:

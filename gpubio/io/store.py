@@ -87,6 +87,8 @@ def _unchecked_stamp(path: PathLike) -> dict[str, Any]:
         raise InputError(f"{path}: cannot be read: {error.strerror}.") from error
     except (OSError, ValueError, KeyError, TypeError) as error:
         cause = "it is not a complete gpubio store" if Path(path).exists() else "there is no such store"
+        if Path(path).is_dir() and Path(path).suffix != ".zarr" and not Path(path, "zarr.json").exists():
+            cause += ". If it is a folder of inputs, name the files in it"
         raise InputError(f"{path}: {cause}.") from error
 
 

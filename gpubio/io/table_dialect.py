@@ -20,6 +20,9 @@ _CORNER = re.compile(
 )
 _LENGTH = re.compile(r"(contig|gene)?[ ._]?len(gth)?", re.IGNORECASE)
 _ANNOTATION = re.compile(r"totalAvgDepth|position|taxonomy|consensus ?lineage|chr|strand", re.IGNORECASE)
+_IDENTIFIER = re.compile(
+    r"(gene|contig|feature|otu|asv|tax|taxon)[ ._]?(id|name)?|(.*[ ._])?id|entrez.*", re.IGNORECASE
+)
 _TRIAL_ROWS, _TRIAL_BYTES = 40, 1 << 18
 _MOST_PREAMBLE = 100_000  # lines
 Row = tuple[int, list[str]]  # a line's place from 0, and its cells
@@ -243,6 +246,14 @@ def _choose_columns(
             skipped.add(at)
         if heading.lower() == "end" and at and headings[at - 1].lower() == "start":  # apart, they may be times
             skipped |= {at - 1, at}
+    samples = (
+        [] if layout.samples_in_rows else [headings[at] for at in range(named, len(headings)) if at not in skipped]
+    )
+    if 0 < 2 * len(identifiers := list(filter(_IDENTIFIER.fullmatch, samples))) <= len(samples):
+        raise InputError(
+            f'{source}: the column "{identifiers[0]}" seems to hold names, and is not the first. '
+            "Make it the first, or leave it out with --skip-columns."
+        )
     others = [headings[at] or f"column {at + 1}" for at in sorted(skipped)]
     blank = {at for at, name in enumerate(headings) if not name and body and not any(c[at].strip() for c in body)}
     end = len(headings)

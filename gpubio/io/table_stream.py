@@ -16,7 +16,11 @@ from gpubio.errors import InputError, UsageError
 log = logging.getLogger(__name__)
 Missing = Literal["error", "zero", "drop"]
 PIECE_CELLS = 1 << 18
-_TOTAL = re.compile(r"(grand |row |column )?(totals?|sums?|summe|gesamt|mean|average):?", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"(grand |row |column )?(totals?|sums?|summe|gesamt|mean|average):?"
+    r"|__(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)",
+    re.IGNORECASE,
+)  # HTSeq's
 
 
 @dataclass(frozen=True)
@@ -110,7 +114,7 @@ def _cleaned(source: str, samples: list[str], pieces: Iterator[Piece], missing: 
     genes, affected, count, last = Distinct(), 0, 0, list[str]()
     for names, values, lengths in pieces:
         limits.GENES.check(count := count + len(names), source)
-        last = (last + names[-3:])[-3:]
+        last = (last + names[-5:])[-5:]
         check_cells(values, missing, describe_cell(source, names, samples))
         if missing != "error" and (gaps := np.isnan(values).any(axis=1)).any():
             affected += int(gaps.sum())

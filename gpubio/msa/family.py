@@ -116,7 +116,7 @@ def family_of(source: str, records: Sequence[Record], alphabet: str | None) -> F
 
     uses = Counter(names)
     refuse(letters.lengths == 0, "these records have no residues")
-    refuse((uses[name] > 1 for name in names), "names must be distinct, but these are repeated")
+    refuse((uses[name] > 1 for name in names), "names must be distinct in their first word, but these are repeated")
     longest = int(letters.lengths.argmax())
     limits.FAMILY_LENGTH.check(len(bodies[longest]), f"{source}: {_list([records[longest]])}")
     return Family(source, names, descriptions, letters, _alphabet(source, records, bodies, alphabet))

@@ -61,7 +61,7 @@ class MultipleAlignment(Mapping[str, str]):
         return text_of(self._family, self._places, [self._numbers[name]], self.columns).letters.tobytes().decode()
 
     def __repr__(self) -> str:
-        return f"<gpubio.MultipleAlignment: {len(self):,} {self.alphabet} sequences in {self.columns:,} columns>"
+        return f"<MultipleAlignment: {len(self):,} {self.alphabet} sequences in {self.columns:,} columns>"
 
     def _repr_html_(self) -> str:
         names = list(islice(self, display.MAX_ROWS))

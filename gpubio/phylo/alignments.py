@@ -18,8 +18,9 @@ from gpubio.io.letters import ALIGNED, BLANKS, GIVEN, Record, checked_line, lett
 from gpubio.io.output import check_outputs
 from gpubio.io.packing import Packer, alphabet_named, chunk_rows, unpack
 from gpubio.io.records import read_data_sets
+from gpubio.io.sequences import read_sequences
 from gpubio.io.source import PathLike, Source
-from gpubio.io.store import create_store, is_store
+from gpubio.io.store import create_store, is_store, read_stamp
 from gpubio.io.store_arrays import read_rows, write_names
 
 if TYPE_CHECKING:
@@ -79,7 +80,7 @@ class Alignment:
         return len(self.names)
 
     def __repr__(self) -> str:
-        return f"<gpubio.Alignment: {len(self):,} sequences of {self.sites:,} sites, from {self._source['name']}>"
+        return f"<Alignment: {len(self):,} sequences of {self.sites:,} sites, from {self._source['name']}>"
 
     def _repr_html_(self) -> str:
         facts = {"from": self._source["name"], "sequences": len(self), "sites": self.sites, "alphabet": self.alphabet}
@@ -148,11 +149,17 @@ def alignment(source: Any, alphabet: str | None = None) -> Alignment:
 
 def read_alignments(path: PathLike, alphabet: str | None = None) -> Iterator[Alignment]:
     """Each data set in a file, such as the replicates that PHYLIP's seqboot writes."""
-    if is_store(path):
+    if not is_store(path):
+        with Source(path) as source:
+            yield from alignments_in(source, alphabet)
+    elif (stamp := read_stamp(path))["kind"] != "sequences":
         yield _of_alphabet(_open_store(path), alphabet)
-        return
-    with Source(path) as source:
-        yield from alignments_in(source, alphabet)
+    elif gapped := stamp["summary"].get("first_with_gaps"):
+        raise InputError(
+            f"{path}: this store of sequences has lost the gaps of {gapped}. Ingest the file with --kind alignment."
+        )
+    else:
+        yield _in_memory(read_sequences(path)._records(), {"name": os.fspath(path)}, alphabet)
 
 
 def alignments_in(source: Source, alphabet: str | None = None) -> Iterator[Alignment]:
@@ -169,7 +176,7 @@ def alignments_in(source: Source, alphabet: str | None = None) -> Iterator[Align
 
 def ingest_alignment(path: PathLike, store: PathLike) -> None:
     """Write the alignment in a text file to a store. FASTA passes through a few megabytes at a time."""
-    check_outputs([store], [path])
+    check_outputs([store], [path], also=[".zarr"])
     with Source(path) as source, create_store(store) as group:
         data_sets = read_data_sets(source)
         packer = Packer(next(data_sets, []), source.name)

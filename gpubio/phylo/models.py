@@ -79,6 +79,7 @@ class DistanceModel:
     deletion: Literal["pairwise", "complete"] = "pairwise"
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "name", str(self.name).lower())
         _require(self.name in MODELS, f"the model must be one of {', '.join(MODELS)}, not {self.name!r}")
         for option in self.options().keys() - {"weights", "deletion", *MODELS[self.name]}:
             users = ", ".join(name for name, options in MODELS.items() if option in options and name != "auto")

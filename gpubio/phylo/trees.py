@@ -45,7 +45,7 @@ class Tree:
     replicates: int = 0
 
     def __repr__(self) -> str:
-        return f"<gpubio.Tree: {len(self.names):,} leaves, {'rooted' if self.rooted else 'unrooted'}>"
+        return f"<Tree: {len(self.names):,} leaves, {'rooted' if self.rooted else 'unrooted'}>"
 
     def _repr_html_(self) -> str:
         facts = {

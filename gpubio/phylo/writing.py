@@ -127,7 +127,11 @@ def write_distances(
     output = Output.of(path, as_model(model), against is not None, format, max_distance, decimals, strict_names)
     inputs = [getattr(source, "_store", source) for source in (alignment, against)]
     inputs += [source._source["name"] for source in (alignment, against) if isinstance(source, Alignment)]
-    check_outputs([path, output.names_path], [source for source in inputs if isinstance(source, str | os.PathLike)])
+    check_outputs(
+        [path, output.names_path],
+        [source for source in inputs if isinstance(source, str | os.PathLike)],
+        also=[".zarr"],
+    )
     write_data_sets([tiling_of(alignment, against, model, device, workers)], output)
 
 

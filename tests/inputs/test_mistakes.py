@@ -1,0 +1,91 @@
+"""What a newcomer tries first either works, or says what to do instead."""
+
+from pathlib import Path
+
+import pytest
+
+import gpubio
+
+ROWS = {"a": "ACGTACGTACGTTTGA", "b": "ACGTACGAACGTTTGA", "c": "ACCTACGAACGTTAGA"}
+GAPPED = ROWS | {"c": "ACCTAC--ACGTTAGA"}
+COUNTS = "1,4,2,8\n", "2,8,4,17\n", "9,1,7,0\n"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, rows in (("plain.fa", ROWS), ("gapped.fa", GAPPED)):
+        Path(name).write_text("".join(f">{label}\n{row}\n" for label, row in rows.items()))
+    Path("counts.csv").write_text("gene,w,x,y,z\n" + "".join(f"g{i},{row}" for i, row in enumerate(COUNTS)))
+
+
+@pytest.mark.parametrize(("name", "kind"), [("plain.fa", "sequences"), ("gapped.fa", "alignment")])
+@pytest.mark.parametrize("command", ["dnadist", "tree", "align"])
+def test_an_ingested_fasta_file_serves_every_command_that_the_file_does(cli, name, kind, command):
+    assert kind in cli("ingest", name, "x.zarr").err.splitlines()[0]
+
+    from_store, from_file = (cli(command, source, "-o", "-") for source in ("x.zarr", name))
+
+    assert (from_store.status, from_store.out) == (0, from_file.out)
+
+
+def test_sequences_that_lost_their_gaps_are_no_alignment(cli):
+    gpubio.read_sequences({"a": "AC-GT", "b": "ACG-T"}, store="x.zarr")
+
+    outcome = cli("dnadist", "x.zarr", "-o", "-")
+
+    assert outcome.status == 1 and "--kind alignment" in outcome.err
+
+
+def test_a_distance_matrix_is_taken_neither_for_a_table_nor_for_sequences(cli):
+    cli("dnadist", "plain.fa", "-o", "d.phy")
+
+    for outcome in (cli("ingest", "d.phy", "d.zarr"), cli("dnadist", "d.phy", "-o", "-")):
+        assert outcome.status == 1 and "distance matrix" in outcome.err
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["dnadist plain.fa d.parquet", "tree plain.fa t.pdf", "align plain.fa a.zarr", "correlate counts.csv r.xlsx"],
+)
+def test_a_suffix_that_the_content_would_belie_is_refused(cli, line):
+    command, source, output = line.split()
+
+    outcome = cli(command, source, "-o", output)
+
+    assert outcome.status == 2 and f"cannot be {Path(output).suffix}" in outcome.err
+    assert not Path(output).exists()
+
+
+@pytest.mark.parametrize("heading", ["gene", "Entrez_ID"])
+def test_a_second_column_of_numeric_names_is_no_sample(heading):
+    Path("t.csv").write_text(f",{heading},w,x,y,z\n" + "".join(f"{i},{7157 * i},{row}" for i, row in enumerate(COUNTS)))
+
+    with pytest.raises(gpubio.InputError, match=f'"{heading}" seems to hold names'):
+        gpubio.read_table("t.csv")
+    assert gpubio.read_table("t.csv", skip_columns=heading).shape == (3, 4)
+
+
+def test_htseqs_summary_rows_bring_a_warning(caplog):
+    Path("t.csv").write_text(Path("counts.csv").read_text() + "__no_feature,90,80,70,60\n")
+
+    gpubio.read_table("t.csv")
+
+    assert '"__no_feature" is read as a gene' in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ("flow: annotate\nevalue: 0.1\ncutoffs: ga", "same threshold"),
+        ("flow: gene-family\nmodel: f84", "of protein"),
+        ("flow: gene-family\nmodel: similarity", "needs distances"),
+    ],
+)
+def test_settings_that_cannot_work_together_are_found_before_a_run(cli, settings, said):
+    Path("p.hmm").touch()
+    Path("f.yaml").write_text(f"{settings}\nprofiles: p.hmm\nproteomes: plain.fa\n")
+
+    outcome = cli("run", "--check", "f.yaml")
+
+    assert outcome.status and said in outcome.err
