@@ -17,6 +17,8 @@ class Inputs(flow.Settings):
     """Sequences to align: a file, a folder, a pattern, or a list of these."""
     alignment: flow.File | None = None
     """Or a file in which they are aligned already."""
+    alphabet: Literal["DNA", "RNA", "protein"] | None = None
+    """DNA, RNA or protein. By default the letters tell."""
 
 
 class Settings(TreeSettings, Inputs):
@@ -33,12 +35,14 @@ class Settings(TreeSettings, Inputs):
 def run(settings: Settings, run: flow.Run) -> None:
     aligned = settings.alignment
     if aligned is None:
-        aligned = run.step("align", align, settings.sequences or [], settings.preset) / "aligned.afa"
+        aligned = run.step("align", align, settings.sequences or [], settings.preset, settings.alphabet) / "aligned.afa"
         run.publish(aligned)
     for suffix in ["zarr"] if settings.matrix == "none" else ["zarr", settings.matrix]:
         name = f"distances.{suffix}"
-        run.publish(run.step(f"write {name}", measure, aligned, settings.distance_model(), name) / name)
-    run.publish(run.step("build the tree", build_tree, aligned, settings.recipe()) / "tree.nwk")
+        run.publish(
+            run.step(f"write {name}", measure, aligned, settings.distance_model(), name, settings.alphabet) / name
+        )
+    run.publish(run.step("build the tree", build_tree, aligned, settings.recipe(), settings.alphabet) / "tree.nwk")
 
     tree, matrix = gpubio.Tree.read(run.folder / "tree.nwk"), gpubio.read_distances(run.folder / "distances.zarr")
     run.report.facts({"sequences": len(tree.names), "model": matrix.attrs["model"], "bootstrap": settings.bootstrap})
@@ -51,8 +55,8 @@ def run(settings: Settings, run: flow.Run) -> None:
     run.report.figure("A row for each sequence", lambda: gpubio.plot.alignment(aligned))
 
 
-def measure(step: flow.Step, aligned: Path, model: gpubio.DistanceModel, name: str) -> None:
-    gpubio.write_distances(aligned, step.folder / name, model=model, **step.placement)
+def measure(step: flow.Step, aligned: Path, model: gpubio.DistanceModel, name: str, alphabet: str | None) -> None:
+    gpubio.write_distances(gpubio.alignment(aligned, alphabet), step.folder / name, model=model, **step.placement)
 
 
 def example(folder: Path) -> dict[str, Any]:

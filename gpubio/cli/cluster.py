@@ -56,7 +56,9 @@ def scheduler(host: str, port: int, dashboard_port: int, no_dashboard: bool, tls
 @click.option("--name", help="Its name for --workers. Its GPUs are NAME-gpu0 and so on.  [default: the host's]")
 @click.option("--threads", "--nthreads", type=click.IntRange(min=1), help="CPU threads.  [default: all cores]")
 @click.option("--memory", "--memory-limit", metavar="SIZE", help="Memory to use, such as 2GB.  [default: all]")
-@click.option("--device", type=click.Choice(["auto", "cpu", "gpu"]), default="auto", show_default=True)
+@click.option(
+    "--device", type=click.Choice(["auto", "cpu", "gpu"], case_sensitive=False), default="auto", show_default=True
+)
 @click.option("--host", help="Address to listen on, for other workers.  [default: the one that faces the scheduler]")
 @_tls
 @_insecure

@@ -20,7 +20,7 @@ _LAYOUT_OPTIONS = [
     ),
     click.option(
         "--missing",
-        type=click.Choice(["error", "zero", "drop"]),
+        type=click.Choice(["error", "zero", "drop"], case_sensitive=False),
         default="error",
         show_default=True,
         help="An empty cell or NA is an error, is 0, or leaves its gene out.",
@@ -33,7 +33,11 @@ _SCALING_OPTIONS = [
     ),
     click.option("--gene-lengths", metavar="FILE", help="Divide by length: lines of gene and length, or 'table'."),
     click.option("--depth", is_flag=True, help="Scale each sample to a sum of one million."),
-    click.option("--transform", type=click.Choice(["log", "clr"]), help="Logarithms, or centred log-ratios."),
+    click.option(
+        "--transform",
+        type=click.Choice(["log", "clr"], case_sensitive=False),
+        help="Logarithms, or centred log-ratios.",
+    ),
     click.option("--pseudocount", type=float, default=1.0, metavar="X", help="For --transform.  [default: 1]"),
     click.option(
         "--method",
@@ -63,7 +67,12 @@ def _read(path: str, gene_lengths: str | None, **options: Any) -> "Table":
 @click.option("--absolute", is_flag=True, help="Judge pairs by the size of r, whatever its sign.")
 @click.option("--top", "--top-k", type=click.IntRange(min=1), metavar="K", help="Only each gene's K best partners.")
 @click.option("--against", metavar="PROFILES", help="Compare each gene with the rows of this table instead.")
-@click.option("--format", "form", type=click.Choice(["tsv", "csv", "parquet", "zarr"]), help="[default: by suffix]")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["tsv", "csv", "parquet", "zarr"], case_sensitive=False),
+    help="[default: by suffix]",
+)
 @click.option("--dry-run", is_flag=True, help="Only estimate the time, the memory and the output's size.")
 @with_options(_SCALING_OPTIONS + _LAYOUT_OPTIONS)
 @execution_options

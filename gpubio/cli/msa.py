@@ -29,7 +29,13 @@ _FORMATS = ["fasta", "clustal", "phylip", "nexus", "msf", "pir", "stockholm"]
 @click.option(
     "--type", "alphabet", type=click.Choice(["protein", "dna", "rna"], case_sensitive=False), help="[default: found]"
 )
-@click.option("--order", type=click.Choice(["input", "tree"]), default="input", show_default=True, help="Of the rows.")
+@click.option(
+    "--order",
+    type=click.Choice(["input", "tree"], case_sensitive=False),
+    default="input",
+    show_default=True,
+    help="Of the rows.",
+)
 @click.option("--guide-tree", metavar="FILE.nwk", help="Join the sequences as this tree says.")
 @click.option("--tree-out", metavar="FILE.nwk", help="Also write the guide tree.")
 @click.option("--force", is_flag=True, help="With --outdir: align again what is already done.")
@@ -71,7 +77,7 @@ def align(
     check_outputs([output, tree_out], [*sources, guide_tree])
     with execution.active("align"):
         aligned = align_one(sources[0], guide_tree=guide_tree, workers=placement.workers, **shared).compute()
-    aligned.write(output or "-", form)
-    if tree_out:
+    if tree_out:  # first, because the reader of standard output may stop early
         aligned.guide_tree.write(tree_out)
+    aligned.write(output or "-", form)
     return 0

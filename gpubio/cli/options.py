@@ -13,7 +13,7 @@ _OPTIONS = [
     ),
     click.option(
         "--device",
-        type=click.Choice(["auto", "cpu", "gpu"]),
+        type=click.Choice(["auto", "cpu", "gpu"], case_sensitive=False),
         default="auto",
         show_default=True,
         help="What may compute. Results do not depend on it.",
@@ -45,13 +45,10 @@ def execution_options(command: Callable[..., Any]) -> Callable[..., Any]:
         from gpubio.cluster.execution import Execution
         from gpubio.cluster.work import Placement
 
-        placement = Placement(device, workers)
-        if placement.workers and not scheduler:
-            raise click.UsageError("--workers names workers of a cluster, so it needs --scheduler.")
         if quiet:
             for name in ("gpubio", "gpubio_kernels"):
                 logging.getLogger(name).setLevel(logging.WARNING)
         threads = 1 if threads == 0 else threads  # HMMER's --cpu 0 means no extra threads
-        return command(execution=Execution(threads, scheduler, placement, quiet), **others)
+        return command(execution=Execution(threads, scheduler, Placement(device, workers), quiet), **others)
 
     return with_options(_OPTIONS)(with_execution)

@@ -39,7 +39,7 @@ _MODEL_OPTIONS = [
     click.option("--weights", metavar="FILE", help="A character for each site: 0-9, or A-Z for 10-35."),
     click.option(
         "--deletion",
-        type=click.Choice(["pairwise", "complete"]),
+        type=click.Choice(["pairwise", "complete"], case_sensitive=False),
         help="Skip gaps pair by pair, or drop each site that has one.  [default: pairwise]",
     ),
     click.option(
@@ -96,7 +96,10 @@ def _jobs(
 @click.option("--against", metavar="ALIGNMENT", help="Compare with these sequences, which become the columns.")
 @click.option("--max-distance", type=float, metavar="D", help="Write only the pairs this close, one to a line.")
 @click.option(
-    "--format", "form", type=click.Choice(["phylip", "lower", "tsv", "csv", "zarr"]), help="[default: by suffix]"
+    "--format",
+    "form",
+    type=click.Choice(["phylip", "lower", "tsv", "csv", "zarr"], case_sensitive=False),
+    help="[default: by suffix]",
 )
 @click.option("--lower", is_flag=True, help="PHYLIP's lower triangle: short for --format lower.")
 @click.option("--decimals", type=int, metavar="N", help="[default: 6, or 0 for counts]")

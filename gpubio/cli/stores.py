@@ -14,7 +14,7 @@ from gpubio.cli.coabundance import layout_options
 @click.argument("store")
 @click.option(
     "--kind",
-    type=click.Choice(["sequences", "profiles", "alignment", "table"]),
+    type=click.Choice(["sequences", "profiles", "alignment", "table"], case_sensitive=False),
     help="What FILE holds.  [default: by its look; a pipe is taken for sequences]",
 )
 @layout_options

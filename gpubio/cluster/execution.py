@@ -15,6 +15,7 @@ import dask.threaded
 from gpubio.cluster import devices
 from gpubio.cluster.progress import TerminalProgress, terminal_bar
 from gpubio.cluster.work import Placement
+from gpubio.errors import UsageError
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Execution:
     @contextmanager
     def active(self, label: str) -> Iterator[None]:
         """Within the block, ``.compute()`` runs as these options say, with a progress bar named `label`."""
+        if self.placement.workers and not self.scheduler:
+            raise UsageError("--workers names workers of a cluster, so it needs --scheduler.")
         visible = not self.quiet and os.isatty(2)
         with ExitStack() as stack:
             stack.enter_context(dask.config.set(num_workers=self.threads or dask.system.CPU_COUNT))

@@ -32,7 +32,7 @@ def _has_aligned_gaps(source: Source) -> bool:
     for count, record in enumerate(read_records(source), 1):
         row = record.body.translate(None, LAYOUT)
         lengths.add(len(row))
-        gapped = gapped or len(row.translate(None, GAPS + b"?")) < len(row)
+        gapped = gapped or len(row.translate(None, GAPS)) < len(row)
         if len(lengths) > 1 or (gapped and count >= _TELLING_ROWS):
             break
     return gapped and count > 1 and len(lengths) == 1

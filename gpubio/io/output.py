@@ -100,8 +100,6 @@ def check_outputs(
     for path in outputs:
         if path is None:
             continue
-        if (suffix := format_suffix(path)) in _BINARY_SUFFIXES and suffix not in also:
-            raise UsageError(f"{path}: this output cannot be {suffix}. It is {' or '.join(['text', *also])}.")
         target, streams = real_path(path), is_stream(path)
         if streams:
             names = _inode(1 if os.fspath(path) in _STANDARD_OUTPUT else path)
@@ -109,6 +107,8 @@ def check_outputs(
             names = [*_names(path), *target.parents]
         if role := next(filter(None, map(taken.get, names)), None if streams else around.get(target)):
             raise UsageError(f"{path}: writing here would overwrite {role}. Choose another name.")
+        if (suffix := format_suffix(path)) in _BINARY_SUFFIXES and suffix not in also:
+            raise UsageError(f"{path}: cannot be written as {suffix}: this output is {' or '.join(['text', *also])}.")
         if not streams:
             _check_writable(path, target)
             take(path, "another output")

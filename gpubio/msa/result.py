@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from gpubio import display, limits
 from gpubio.cluster.lazy import Lazy
 from gpubio.io.alignment_writers import GAP, Text, choose_format, write_text
+from gpubio.io.output import check_outputs
 from gpubio.io.source import PathLike
 from gpubio.msa.family import Family
 from gpubio.phylo.trees import Tree
@@ -80,6 +81,7 @@ class MultipleAlignment(Mapping[str, str]):
 
     def write(self, path: PathLike, format: str | None = None) -> None:
         """Write fasta, clustal, phylip, nexus, msf, pir or stockholm. By default the suffix decides, or it is FASTA."""
+        check_outputs([path], [self._family.source])
         write_text(self._text(), path, choose_format(path, format))
 
     def to_biopython(self) -> "MultipleSeqAlignment":

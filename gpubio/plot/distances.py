@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from gpubio.errors import UsageError
 from gpubio.phylo.distances import read_distances
 from gpubio.phylo.inference import tree
+from gpubio.phylo.models import NOT_DISTANCES
 from gpubio.plot import canvas
 from gpubio.plot.trees import Layout
 
@@ -58,7 +59,7 @@ def heatmap(distances: Any, *, limit: int = 2000, title: str | None = None) -> F
         beside.set_axis_off()
 
     known = np.ma.masked_invalid(values)
-    shades = matplotlib.colormaps["viridis" if model in ("similarity", "overlap") else "viridis_r"]
+    shades = matplotlib.colormaps["viridis" if model in NOT_DISTANCES else "viridis_r"]
     low, high = _range(values)
     image = axes.imshow(known, shades.with_extremes(bad=canvas.GREY), vmin=low, vmax=high, aspect="auto")
     beyond = bool(known.count()) and known.max() > high
@@ -101,7 +102,7 @@ def _labelled(distances: Any) -> tuple[Any, str | None]:
 
 def _clustered(values: NDArray[np.float32], model: str | None) -> Layout:
     finite = np.isfinite(values)
-    apart = values[finite].max(initial=0) - values if model in ("similarity", "overlap") else values
+    apart = values[finite].max(initial=0) - values if model in NOT_DISTANCES else values
     apart = np.where(finite, apart, apart[finite].max(initial=0))
     apart = (apart + apart.T) / 2
     np.fill_diagonal(apart, 0)

@@ -9,7 +9,7 @@ from dask.typing import Key
 from gpubio.cluster.lazy import Lazy
 from gpubio.display import card
 from gpubio.errors import UsageError
-from gpubio.io.output import open_output, reporting_write_errors
+from gpubio.io.output import check_outputs, open_output, reporting_write_errors
 from gpubio.io.source import PathLike
 from gpubio.search.formats import frames, report, stockholm, tabular
 from gpubio.search.formats.common import Style
@@ -68,6 +68,7 @@ class SearchResults:
             raise UsageError(f"format must be one of {', '.join(known)}, not {format!r}.")
         if format == "stockholm" and (inputs.scans or not inputs.options.alignments):
             raise UsageError("only hmmsearch with alignments=True can write a Stockholm alignment.")
+        check_outputs([path], [inputs.profile_file, inputs.sequence_file], also=[".parquet"])
         frames.check_format(path)
         self._write_all({format: path}, Style(alignments=inputs.options.alignments), inputs.options.alignments)
 

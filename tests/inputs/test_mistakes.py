@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import gpubio
+from gpubio.search.examples import PROFILE_FILES
 
 ROWS = {"a": "ACGTACGTACGTTTGA", "b": "ACGTACGAACGTTTGA", "c": "ACCTACGAACGTTAGA"}
 GAPPED = ROWS | {"c": "ACCTAC--ACGTTAGA"}
@@ -53,7 +54,7 @@ def test_a_suffix_that_the_content_would_belie_is_refused(cli, line):
 
     outcome = cli(command, source, "-o", output)
 
-    assert outcome.status == 2 and f"cannot be {Path(output).suffix}" in outcome.err
+    assert outcome.status == 2 and f"cannot be written as {Path(output).suffix}" in outcome.err
     assert not Path(output).exists()
 
 
@@ -89,3 +90,13 @@ def test_settings_that_cannot_work_together_are_found_before_a_run(cli, settings
     outcome = cli("run", "--check", "f.yaml")
 
     assert outcome.status and said in outcome.err
+
+
+def test_a_result_is_not_written_over_its_own_input():
+    Path("p.faa").write_text(">p\nMEFLIKQ\n")
+    aligned, searched = gpubio.align("plain.fa").compute(), gpubio.hmmsearch(PROFILE_FILES[0], "p.faa").compute()
+
+    with pytest.raises(gpubio.UsageError, match="overwrite an input"):
+        aligned.write("plain.fa")
+    with pytest.raises(gpubio.UsageError, match="overwrite an input"):
+        searched.write("p.faa", "tblout")

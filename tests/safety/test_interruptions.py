@@ -70,7 +70,10 @@ def test_a_disk_that_fills_at_any_moment(cli, job, new_folder, before_each_chang
             return cli(*job.arguments), len(made)
 
     for room in spread(range(run(10**6)[1] - 1), 5):
-        outcome, _ = run(room)
+        outcome, made = run(room)
+        if room and made <= room:  # Zarr's threads race to make folders, so a run may take fewer steps than the first
+            assert outcome.status == 0
+            continue
         assert outcome.status == 1 and "cannot be written: No space left" in outcome.err
         assert_whole_or_absent(".", job)
         assert not litter(".") or "Run the same command again" in outcome.err
