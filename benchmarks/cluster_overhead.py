@@ -19,8 +19,8 @@ from distributed.versions import get_versions
 
 from benchmarks.cluster_rig import uneven_costs
 from gpubio.cluster import identity
-from gpubio.cluster.scheduler import Scheduler
-from gpubio.cluster.work import Work, work_task
+from gpubio.cluster.deploy.scheduler import Scheduler
+from gpubio.graph.work import Work, work_task
 
 FAN_IN = 16
 SPEEDS = [100] + [10] * 4 + [1] * 5  # repeated over the workers

@@ -19,8 +19,8 @@ import zarr
 
 import gpubio
 from benchmarks.timing import GPUBIO, Run, machine, run
-from gpubio.io.store import read_stamp
-from gpubio_kernels.reference.coabundance import unit_rows
+from gpubio.io.stores.store import read_stamp
+from gpubio_kernels.coabundance.reference import unit_rows
 
 # Each real table, with how gpubio is told to read it, and how pandas is.
 _PLAIN = {"sep": "\t", "index_col": 0}

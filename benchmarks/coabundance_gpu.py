@@ -9,7 +9,7 @@ import numpy as np
 import gpubio
 from benchmarks.phylo_gpu import _best
 from gpubio.coabundance.tiles import Question, load_block, search_tile
-from gpubio_kernels.cuda.device import Device
+from gpubio_kernels.gpu.device import Device
 
 _SAMPLES = 800
 

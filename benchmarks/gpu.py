@@ -23,9 +23,9 @@ import benchmarks
 import gpubio
 from benchmarks import gpu_kernels, timing
 from gpubio.alphabet import PROTEIN
-from gpubio.cluster import devices
+from gpubio.runtime import devices
 from gpubio.search import examples
-from gpubio_kernels.cuda.startup import open_card
+from gpubio_kernels.gpu.startup import open_card
 
 CELLS_PER_CORE = 2e11  # makes a search last long enough to repay starting a GPU
 DEVICES = {"CPU alone": "cpu", "GPU alone": "gpu", "CPU and GPU": "auto"}

@@ -8,13 +8,13 @@ from pyhmmer import easel
 
 from gpubio.alphabet import PROTEIN
 from gpubio.search.tables import optimise, profile_set
-from gpubio_kernels.cpu.search import filters as cpu_filters
-from gpubio_kernels.cpu.search.matrices import CpuMatrixWork
-from gpubio_kernels.cuda.search import layout
-from gpubio_kernels.cuda.search.filters import filter_pairs
-from gpubio_kernels.cuda.search.matrices import GpuMatrixWork
-from gpubio_kernels.cuda.search.stages import Stages
 from gpubio_kernels.search.arrays import FilterSettings, Sequences
+from gpubio_kernels.search.cpu import filters as cpu_filters
+from gpubio_kernels.search.cpu.matrices import CpuMatrixWork
+from gpubio_kernels.search.gpu import layout
+from gpubio_kernels.search.gpu.filters import filter_pairs
+from gpubio_kernels.search.gpu.matrices import GpuMatrixWork
+from gpubio_kernels.search.gpu.stages import Stages
 from gpubio_kernels.search.matrices import LENGTH, PROFILE, make_jobs
 
 TARGET_GCUPS = 5000  # of SSV on an H100

@@ -10,7 +10,7 @@ from gpubio.alphabet import PROTEIN
 from gpubio.msa.clustalw.method import ClustalW
 from gpubio.msa.family import read_family
 from gpubio.msa.measures import Subsequence
-from gpubio_kernels.cuda.device import Device
+from gpubio_kernels.gpu.device import Device
 
 
 def _made_up(count: int, length: int) -> dict[str, str]:

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 import gpubio
-from gpubio.cluster.work import Placement
+from gpubio.graph.work import Placement
 from gpubio.phylo.alignments import Alignment
 from gpubio.phylo.tiles import Tiling, compute_tile
-from gpubio_kernels.cpu.phylo.differences import concatenate, find_differences
-from gpubio_kernels.cuda.device import Device
+from gpubio_kernels.gpu.device import Device
+from gpubio_kernels.phylo.cpu.differences import concatenate, find_differences
 
 _SITES = 1500
 

@@ -13,8 +13,8 @@ from pyhmmer import easel
 import gpubio
 from gpubio.search.tables import optimise
 from gpubio.search.warm import warm
-from gpubio_kernels.cpu.search import bias, domains, filters, msv
-from gpubio_kernels.cpu.search.matrices import CpuMatrixWork
+from gpubio_kernels.search.cpu import bias, domains, filters, msv
+from gpubio_kernels.search.cpu.matrices import CpuMatrixWork
 from gpubio_kernels.search.matrices import LENGTH, PROFILE
 
 

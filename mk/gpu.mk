@@ -35,7 +35,7 @@ gpu-check: $(CUDA_READY)
 else
 # An environment of its own, because the CuPy that suits the driver may clash with that of test-cuda.
 GPU_PYTHON := $(VENV)-gpu/bin/python
-GPU_EXTRA := $$(PYTHONPATH=kernels $(PYTHON) -c 'from gpubio_kernels.cuda.driver import survey; print(survey().extra)')
+GPU_EXTRA := $$(PYTHONPATH=kernels $(PYTHON) -c 'from gpubio_kernels.gpu.driver import survey; print(survey().extra)')
 GPU_INSTALL := $(PYTHON) -m venv $(VENV)-gpu && \
 	$(GPU_PYTHON) -m pip install -q -c constraints.txt -e ".[dev,$(GPU_EXTRA)]"
 endif

@@ -7,7 +7,7 @@ import click
 from gpubio.cli.options import execution_options
 
 if TYPE_CHECKING:
-    from gpubio.cluster.execution import Execution
+    from gpubio.runtime.execution import Execution
 
 
 class _ClustalCommand(click.Command):

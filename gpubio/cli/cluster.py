@@ -40,8 +40,8 @@ def scheduler(host: str, port: int, dashboard_port: int, no_dashboard: bool, tls
     check_exposure(host, bool(folder), insecure)
     credentials = Credentials.load(folder, "scheduler") if folder else None
 
-    from gpubio.cluster.scheduler import run_scheduler
-    from gpubio.cluster.serving import serve
+    from gpubio.cluster.deploy.scheduler import run_scheduler
+    from gpubio.cluster.deploy.serving import serve
 
     dashboard = None if no_dashboard else dashboard_port
     serve(
@@ -77,11 +77,11 @@ def worker(
     address: str, name: str | None, memory: str | None, tls: str | None, no_warm: bool, supervised: bool, **options: Any
 ) -> None:
     """Lend this machine's CPU and GPUs to the scheduler at ADDRESS."""
-    from gpubio.cluster.config import parse_memory
     from gpubio.cluster.connection import locate
+    from gpubio.cluster.deploy.config import parse_memory
+    from gpubio.cluster.deploy.serving import serve
+    from gpubio.cluster.deploy.worker import WorkerOptions, run_workers
     from gpubio.cluster.security import Credentials
-    from gpubio.cluster.serving import serve
-    from gpubio.cluster.worker import WorkerOptions, run_workers
 
     if name is not None and ("," in name or name != name.strip() or not name):
         raise UsageError(f"--name {name!r} could not be given to --workers: it must have no commas or outer spaces.")
@@ -119,7 +119,7 @@ def cluster() -> None:
 @click.option("--renew", is_flag=True, help="Replace the certificates, which shuts out all holders of the old ones.")
 def init(config: Path, renew: bool) -> None:
     """Check CONFIG, or write a first one, and make its certificates."""
-    from gpubio.cluster.control import initialise
+    from gpubio.cluster.deploy.control import initialise
 
     initialise(config, renew)
 
@@ -130,16 +130,16 @@ def init(config: Path, renew: bool) -> None:
 def up(config: Path, foreground: bool) -> int:
     """Start the scheduler and all workers, and print the address."""
     if not foreground:
-        from gpubio.cluster.control import start_in_background
+        from gpubio.cluster.deploy.control import start_in_background
 
         if address := start_in_background(config):
             click.echo(address)
         return 0 if address else 1
 
-    from gpubio.cluster.config import read_config
-    from gpubio.cluster.serving import serve
+    from gpubio.cluster.deploy.config import read_config
+    from gpubio.cluster.deploy.serving import serve
+    from gpubio.cluster.deploy.supervisor import supervise
     from gpubio.cluster.state import State
-    from gpubio.cluster.supervisor import supervise
 
     serve(partial(supervise, config=read_config(config), state=State(config), ready=click.echo))
     return 0
@@ -161,7 +161,7 @@ def status(config: str, as_json: bool) -> None:
 @_config
 def down(config: Path) -> None:
     """Stop the scheduler and all workers."""
-    from gpubio.cluster.control import stop
+    from gpubio.cluster.deploy.control import stop
 
     stop(config)
 

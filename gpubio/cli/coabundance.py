@@ -7,8 +7,8 @@ import click
 from gpubio.cli.options import execution_options, with_options
 
 if TYPE_CHECKING:
-    from gpubio.cluster.execution import Execution
     from gpubio.coabundance.tables import Table
+    from gpubio.runtime.execution import Execution
 
 _LAYOUT_OPTIONS = [
     click.option("--samples-in-rows", is_flag=True, help="The table has a row for each sample."),
@@ -145,10 +145,10 @@ def species(
     TABLE has a row for each gene: a store, or TSV, CSV, BIOM, .npy or .xlsx. Repeat a killed command to resume it.
     """
     import gpubio
-    from gpubio.cluster.checkpoint import saved_steps
     from gpubio.coabundance.canopies import Rules
     from gpubio.coabundance.groups import find_groups
-    from gpubio.io.output import check_outputs
+    from gpubio.graph.checkpoint import saved_steps
+    from gpubio.io.files.output import check_outputs
 
     others = {name: options.pop(name) for name in ("method", "min_genes", "root_check", "max_top_share")}
     rules = Rules.of(threshold, merge, recruit, **others)

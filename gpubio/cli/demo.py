@@ -7,15 +7,15 @@ import click
 from gpubio.cli.options import execution_options
 
 if TYPE_CHECKING:
-    from gpubio.cluster.execution import Execution
+    from gpubio.runtime.execution import Execution
 
 
 @click.command()
 @execution_options
 def demo(execution: "Execution") -> None:
     """Search real profiles against a bacterial proteome, and show the hits."""
-    from gpubio.io.profiles import read_profiles
-    from gpubio.io.sequences import read_sequences
+    from gpubio.io.profiles.library import read_profiles
+    from gpubio.io.sequences.sets import read_sequences
     from gpubio.search import examples
     from gpubio.search.api import plan_search
     from gpubio.search.options import Options

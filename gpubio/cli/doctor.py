@@ -11,7 +11,7 @@ import gpubio
 from gpubio.errors import GpubioError
 
 if TYPE_CHECKING:
-    from gpubio.cluster.work import DeviceChoice
+    from gpubio.graph.work import DeviceChoice
 
 _LONGEST_PROTEIN, _PROTEINS = 120, 30
 
@@ -25,9 +25,9 @@ def doctor() -> None:
     """
     import dask.system
 
-    from gpubio.cluster import devices
+    from gpubio.runtime import devices
     from gpubio_kernels.cache import cache_root
-    from gpubio_kernels.cpu.vector.host import VECTOR_BYTES
+    from gpubio_kernels.vector.host import VECTOR_BYTES
 
     _say(
         "gpubio", f"{gpubio.__version__}, Python {platform.python_version()}, {platform.system()} {platform.machine()}"

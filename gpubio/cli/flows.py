@@ -13,8 +13,8 @@ from gpubio.cli.tables import table_text
 from gpubio.errors import InputError
 
 if TYPE_CHECKING:
-    from gpubio.cluster.execution import Execution
     from gpubio.flow.flowfile import FlowFile
+    from gpubio.runtime.execution import Execution
 
 log = logging.getLogger(__name__)
 
@@ -67,8 +67,8 @@ def run(
 
 def _merged(given: "Execution", file: "FlowFile") -> "Execution":
     """The command line's options, and the file's where it has none."""
-    from gpubio.cluster.execution import Execution
-    from gpubio.cluster.work import Placement
+    from gpubio.graph.work import Placement
+    from gpubio.runtime.execution import Execution
 
     common, source = file.common, click.get_current_context().get_parameter_source("device")
     device = common.device if source is click.core.ParameterSource.DEFAULT else given.placement.device
@@ -127,7 +127,7 @@ def schedule(flow_file: str, crontab: bool, systemd: bool, outdir: str | None) -
 
 
 def _give_units(units: dict[str, str], outdir: str | None) -> None:
-    from gpubio.io.output import open_output
+    from gpubio.io.files.output import open_output
 
     for name, text in units.items():
         if outdir:

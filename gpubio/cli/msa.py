@@ -7,7 +7,7 @@ import click
 from gpubio.cli.options import execution_options
 
 if TYPE_CHECKING:
-    from gpubio.cluster.execution import Execution
+    from gpubio.runtime.execution import Execution
 
 _FORMATS = ["fasta", "clustal", "phylip", "nexus", "msf", "pir", "stockholm"]
 
@@ -58,7 +58,7 @@ def align(
     An input is FASTA, a store, or an alignment to be redone. In a batch, a bad input is reported and the rest
     finish; repeating the command skips what is done.
     """
-    from gpubio.io.output import check_outputs
+    from gpubio.io.files.output import check_outputs
     from gpubio.msa.api import align as align_one
     from gpubio.msa.api import align_batch
 

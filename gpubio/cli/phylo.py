@@ -12,7 +12,7 @@ from gpubio.errors import InputError
 from gpubio.phylo.models import MODELS, DistanceModel
 
 if TYPE_CHECKING:
-    from gpubio.cluster.execution import Execution
+    from gpubio.runtime.execution import Execution
 
 
 def _numbers(_: click.Context, __: click.Parameter, text: str | None) -> list[float] | None:
@@ -54,7 +54,7 @@ _MODEL_OPTIONS = [
 
 def _model(gamma_cv: float | None, **options: Any) -> DistanceModel | None:
     """The model that the options describe, if any was given."""
-    from gpubio.io.site_values import read_site_values
+    from gpubio.io.sequences.site_values import read_site_values
 
     given = {name: value for name, value in options.items() if value is not None}
     if gamma_cv is not None:
@@ -123,7 +123,7 @@ def dnadist(
 
     ALIGNMENT is a store, or FASTA, PHYLIP, NEXUS, Clustal or Stockholm. Repeat a killed command to resume it.
     """
-    from gpubio.io.output import check_outputs, format_suffix
+    from gpubio.io.files.output import check_outputs, format_suffix
     from gpubio.phylo import alignments
     from gpubio.phylo.tiles import Tiling
     from gpubio.phylo.writing import Output, write_data_sets
@@ -173,7 +173,7 @@ def tree(
 
     A matrix is a store, or PHYLIP (square or lower triangle), TSV or CSV.
     """
-    from gpubio.io.output import check_outputs, open_output
+    from gpubio.io.files.output import check_outputs, open_output
     from gpubio.phylo.inference import plan_tree, read_data_sets
     from gpubio.phylo.joining import Recipe
     from gpubio.phylo.support import announce

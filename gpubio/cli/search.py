@@ -10,7 +10,7 @@ import click
 from gpubio.cli.options import execution_options, with_options
 
 if TYPE_CHECKING:
-    from gpubio.cluster.execution import Execution
+    from gpubio.runtime.execution import Execution
     from gpubio.search.options import Mode
 
 
@@ -93,8 +93,8 @@ def hmmscan(**given: Any) -> None:
 
 
 def _search(mode: "Mode", profiles: str, sequences: str, execution: "Execution", **given: Any) -> None:
-    from gpubio.io.output import check_outputs
-    from gpubio.io.profiles import text_or_pressed
+    from gpubio.io.files.output import check_outputs
+    from gpubio.io.profiles.library import text_or_pressed
     from gpubio.search.api import plan_search
     from gpubio.search.formats.common import Style
     from gpubio.search.formats.frames import check_format

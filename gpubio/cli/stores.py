@@ -21,8 +21,8 @@ from gpubio.cli.coabundance import layout_options
 def ingest(file: str, store: str, kind: str | None, **layout: Any) -> None:
     """Read FILE once into a Zarr STORE, which every command takes in its place."""
     import gpubio
-    from gpubio.io.output import check_outputs
-    from gpubio.io.store import check_replaceable, is_store, read_stamp
+    from gpubio.io.files.output import check_outputs
+    from gpubio.io.stores.store import check_replaceable, is_store, read_stamp
 
     check_outputs([store], [file], also=[".zarr"])
     check_replaceable(store)
@@ -48,18 +48,18 @@ def ingest(file: str, store: str, kind: str | None, **layout: Any) -> None:
 @click.option("--verify", is_flag=True, help="Also read every chunk, and test its checksum.")
 def info(store: str, as_json: bool, verify: bool) -> None:
     """Show what a store holds, its format version, and where it came from."""
-    from gpubio.io.store import read_stamp
+    from gpubio.io.stores.store import read_stamp
 
     if verify:
-        from gpubio.io.store_arrays import verify_chunks
+        from gpubio.io.stores.arrays import verify_chunks
 
         verify_chunks(store)
     click.echo(json.dumps(read_stamp(store), indent=2) if as_json else _describe(store))
 
 
 def _guess_kind(file: str) -> str:
+    from gpubio.io.files.source import Source
     from gpubio.io.kinds import kind_of
-    from gpubio.io.source import Source
 
     if file == "-" or not Path(file).is_file():  # a pipe can be read only once
         return "sequences"
@@ -68,7 +68,7 @@ def _guess_kind(file: str) -> str:
 
 
 def _describe(store: str) -> str:
-    from gpubio.io.store import read_stamp
+    from gpubio.io.stores.store import read_stamp
 
     stamp = read_stamp(store)
     provenance = stamp["provenance"]

@@ -21,9 +21,9 @@ from gpubio.cluster.addresses import Address, knock
 from gpubio.cluster.balancer import admission, install
 from gpubio.cluster.security import FOLDER_VARIABLE, Credentials, Role
 from gpubio.cluster.state import State
-from gpubio.cluster.work import Placement
 from gpubio.errors import GpubioError
-from gpubio.io.source import PathLike
+from gpubio.graph.work import Placement
+from gpubio.io.files.source import PathLike
 
 log = logging.getLogger(__name__)
 _POLL, _CONNECT = 0.25, 15  # seconds

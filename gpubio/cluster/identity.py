@@ -11,7 +11,7 @@ from typing import Any
 import dask
 
 import gpubio
-from gpubio.cluster import devices
+from gpubio.runtime import devices
 
 WARMING = "gpubio_warming"  # in a worker's heartbeat: whether it is still preparing its kernels
 _GPU_PROMISE = 50  # how many CPU threads a card is guessed to be worth, until it is measured

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from gpubio.errors import GpubioError
-from gpubio.io.output import open_output, reporting_write_errors
+from gpubio.io.files.output import open_output, reporting_write_errors
 
 
 @dataclass(frozen=True)

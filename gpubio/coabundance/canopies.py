@@ -15,21 +15,21 @@ from dask.task_spec import DataNode, List, Task
 from dask.typing import Key
 from numpy.typing import NDArray
 
-from gpubio.cluster.checkpoint import Steps
-from gpubio.cluster.lazy import Lazy
-from gpubio.cluster.tokens import digest
-from gpubio.cluster.work import Placement
 from gpubio.coabundance.cells import Slab
 from gpubio.coabundance.correlation import found_pairs
 from gpubio.coabundance.tables import Table, in_memory
 from gpubio.coabundance.tiles import Method, Question, Tiling, search_tile, warn_of_chance
 from gpubio.errors import UsageError
-from gpubio.io.pair_files import NO_PAIRS, Batch
-from gpubio.io.table_store import narrowed
-from gpubio_kernels.cpu.coabundance.pairs import Block
+from gpubio.graph.checkpoint import Steps
+from gpubio.graph.lazy import Lazy
+from gpubio.graph.tokens import digest
+from gpubio.graph.work import Placement
+from gpubio.io.tables.pair_files import NO_PAIRS, Batch
+from gpubio.io.tables.store import narrowed
+from gpubio_kernels.coabundance.cpu.pairs import Block
 
 if TYPE_CHECKING:
-    from gpubio_kernels.cuda.device import Device
+    from gpubio_kernels.gpu.device import Device
 
 Genes = NDArray[np.int64]
 Profiles = NDArray[Any]  # of floats

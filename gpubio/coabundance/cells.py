@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpubio.errors import InputError
-from gpubio.io.table_store import StoredCells
-from gpubio.io.table_stream import check_cells
+from gpubio.io.tables.store import StoredCells
+from gpubio.io.tables.stream import check_cells
 
 Transform = Literal["log", "clr"]
 _CACHED_CELLS = 1 << 16  # so that a piece stays in the cache from one step to the next

@@ -8,16 +8,16 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 from numpy.typing import NDArray
 
 from gpubio import limits
-from gpubio.cluster.lazy import Lazy
-from gpubio.cluster.tokens import digest
-from gpubio.cluster.work import DeviceChoice, Placement
 from gpubio.coabundance.merging import merges
 from gpubio.coabundance.reading import read_table
 from gpubio.coabundance.tables import Table, in_memory
 from gpubio.coabundance.tiles import Found, Grid, Method, Question, Tiling, report_unused
 from gpubio.errors import InputError
-from gpubio.io.pair_files import COLUMNS, NO_PAIRS, Batch
-from gpubio.io.table_formats import numbered
+from gpubio.graph.lazy import Lazy
+from gpubio.graph.tokens import digest
+from gpubio.graph.work import DeviceChoice, Placement
+from gpubio.io.tables.formats import numbered
+from gpubio.io.tables.pair_files import COLUMNS, NO_PAIRS, Batch
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -11,15 +11,15 @@ import dask.config
 import numpy as np
 
 from gpubio import display
-from gpubio.cluster.checkpoint import Steps
-from gpubio.cluster.work import DeviceChoice, Placement
 from gpubio.coabundance.canopies import Canopies, Clustering, Rules
 from gpubio.coabundance.reading import read_table
 from gpubio.coabundance.tables import Table
 from gpubio.coabundance.tiles import Method
-from gpubio.io.delimited import line, separator_of
-from gpubio.io.output import check_outputs, open_output
-from gpubio.io.source import PathLike
+from gpubio.graph.checkpoint import Steps
+from gpubio.graph.work import DeviceChoice, Placement
+from gpubio.io.files.delimited import line, separator_of
+from gpubio.io.files.output import check_outputs, open_output
+from gpubio.io.files.source import PathLike
 
 if TYPE_CHECKING:
     import pandas as pd

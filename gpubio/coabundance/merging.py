@@ -7,9 +7,9 @@ from itertools import pairwise
 import numpy as np
 
 from gpubio.coabundance.tiles import Grid, Question
-from gpubio.io.pair_files import Batch
+from gpubio.io.tables.pair_files import Batch
 from gpubio_kernels.coabundance.arrays import Pairs
-from gpubio_kernels.cpu.coabundance.order import Best, interleave
+from gpubio_kernels.coabundance.cpu.order import Best, interleave
 
 _BATCH_PAIRS = 1 << 18
 

@@ -13,18 +13,18 @@ from typing import Any
 
 import numpy as np
 
-from gpubio.cluster.tokens import digest
 from gpubio.coabundance.cells import NpyCells
 from gpubio.coabundance.tables import Table, check_shape, in_memory
 from gpubio.errors import InputError, UsageError
-from gpubio.io import table_store
-from gpubio.io.delimited import restored
-from gpubio.io.output import check_outputs
-from gpubio.io.source import PathLike, Source, decode
-from gpubio.io.store import is_store, temporary_store
-from gpubio.io.store_arrays import read_rows
-from gpubio.io.table_dialect import is_blank, open_text, split
-from gpubio.io.table_formats import (
+from gpubio.graph.tokens import digest
+from gpubio.io.files.delimited import restored
+from gpubio.io.files.output import check_outputs
+from gpubio.io.files.source import PathLike, Source, decode
+from gpubio.io.stores.arrays import read_rows
+from gpubio.io.stores.store import is_store, temporary_store
+from gpubio.io.tables import store as table_store
+from gpubio.io.tables.dialect import is_blank, open_text, split
+from gpubio.io.tables.formats import (
     NPY_MARK,
     array_stream,
     check_array,
@@ -33,7 +33,7 @@ from gpubio.io.table_formats import (
     table_blocks,
     without_skipped,
 )
-from gpubio.io.table_stream import Layout, Missing, Piece, Stream, as_genes, cut, rows_per_piece
+from gpubio.io.tables.stream import Layout, Missing, Piece, Stream, as_genes, cut, rows_per_piece
 
 log = logging.getLogger(__name__)
 _MEMORY_BYTES = 1 << 29  # a larger table goes to a temporary store

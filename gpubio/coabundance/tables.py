@@ -13,11 +13,11 @@ from dask.typing import Key
 from numpy.typing import NDArray
 
 from gpubio import display, limits
-from gpubio.cluster.tokens import digest
-from gpubio.cluster.work import file_task
 from gpubio.coabundance.cells import NpyCells, Scaling, Slab, Transform
 from gpubio.errors import InputError, UsageError
-from gpubio.io.table_store import StoredCells
+from gpubio.graph.tokens import digest
+from gpubio.graph.work import file_task
+from gpubio.io.tables.store import StoredCells
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -12,18 +12,18 @@ from dask.typing import Key
 
 import gpubio
 from gpubio import limits
-from gpubio.cluster.execution import parallelism
-from gpubio.cluster.tokens import digest
-from gpubio.cluster.work import Placement, Work, work_task
 from gpubio.coabundance.cells import Slab
 from gpubio.coabundance.tables import Table
 from gpubio.errors import UsageError
+from gpubio.graph.tokens import digest
+from gpubio.graph.work import Placement, Work, work_task
+from gpubio.runtime.execution import parallelism
 from gpubio_kernels.coabundance.arrays import MAX_ROWS, Pairs
-from gpubio_kernels.cpu.coabundance import pairs as cpu
-from gpubio_kernels.cpu.coabundance.rows import make_rows, rank
+from gpubio_kernels.coabundance.cpu import pairs as cpu
+from gpubio_kernels.coabundance.cpu.rows import make_rows, rank
 
 if TYPE_CHECKING:
-    from gpubio_kernels.cuda.device import Device
+    from gpubio_kernels.gpu.device import Device
 
 log = logging.getLogger(__name__)
 Method = Literal["pearson", "spearman"]
@@ -105,7 +105,7 @@ def load_block(path: str | None, slab: Slab, question: Question) -> cpu.Block:
 
 def search_tile(device: "Device | None", rows: cpu.Block, columns: cpu.Block | None, question: Question) -> Found:
     if device is not None:
-        from gpubio_kernels.cuda.coabundance.pairs import find_pairs
+        from gpubio_kernels.coabundance.gpu.pairs import find_pairs
 
         sides = [(block.key, block.rows) for block in (rows, columns) if block is not None]
         pairs = find_pairs(device, sides, rows.floor, question.absolute)

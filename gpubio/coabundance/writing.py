@@ -15,20 +15,20 @@ import dask.config
 import dask.system
 import numpy as np
 
-from gpubio.cluster.checkpoint import checkpoint, read_tile, tile_path
-from gpubio.cluster.execution import parallelism
-from gpubio.cluster.work import DeviceChoice
 from gpubio.coabundance.correlation import tiling_of
 from gpubio.coabundance.merging import merges
 from gpubio.coabundance.tables import Table
 from gpubio.coabundance.tiles import Found, Method, Question, Tiling, load_block, report_unused, search_tile
 from gpubio.errors import GpubioError, UsageError, import_extra
-from gpubio.io import pair_files
-from gpubio.io.output import check_outputs, format_suffix, is_stream, open_output
-from gpubio.io.scratch import write_whole
-from gpubio.io.source import PathLike
-from gpubio.io.store import check_replaceable
+from gpubio.graph.checkpoint import checkpoint, read_tile, tile_path
+from gpubio.graph.work import DeviceChoice
+from gpubio.io.files.output import check_outputs, format_suffix, is_stream, open_output
+from gpubio.io.files.scratch import write_whole
+from gpubio.io.files.source import PathLike
+from gpubio.io.stores.store import check_replaceable
+from gpubio.io.tables import pair_files
 from gpubio.limits import size_text
+from gpubio.runtime.execution import parallelism
 from gpubio_kernels.coabundance.arrays import Pairs
 
 log = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from gpubio.errors import InputError
 from gpubio.flow.digests import Digests, files_in
-from gpubio.io.scratch import remove
+from gpubio.io.files.scratch import remove
 
 _MANIFEST, _FILES = "step.json", "files"
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from gpubio.errors import InputError
-from gpubio.io.output import open_output
+from gpubio.io.files.output import open_output
 
 # A file's times have a coarse grain, so a second change soon after the first may leave them as they were.
 _SETTLED_NS = 2 * 10**9

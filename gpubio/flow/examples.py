@@ -10,8 +10,8 @@ from pydantic_core import to_jsonable_python
 from gpubio.errors import GpubioError
 from gpubio.flow.catalogue import Flow
 from gpubio.flow.flowfile import Common
-from gpubio.io.output import reporting_write_errors
-from gpubio.io.scratch import partial
+from gpubio.io.files.output import reporting_write_errors
+from gpubio.io.files.scratch import partial
 
 
 def write_example(flow: Flow, name: str, folder: Path) -> Path:

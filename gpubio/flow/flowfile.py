@@ -13,7 +13,7 @@ from gpubio.errors import InputError
 from gpubio.flow import catalogue, cron
 from gpubio.flow.catalogue import Flow
 from gpubio.flow.settings import ABSENT, Lookup, Settings
-from gpubio.io.source import PathLike, Source, decode
+from gpubio.io.files.source import PathLike, Source, decode
 
 S = TypeVar("S", bound=Settings)
 _LARGEST = 4 << 20

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from gpubio.errors import GpubioError, UsageError
-from gpubio.io.output import open_output, reporting_write_errors
-from gpubio.io.scratch import remove
+from gpubio.io.files.output import open_output, reporting_write_errors
+from gpubio.io.files.scratch import remove
 
 log = logging.getLogger(__name__)
 FORMAT_VERSION = 1

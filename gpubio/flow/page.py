@@ -9,10 +9,10 @@ from urllib.parse import quote
 import gpubio
 from gpubio.flow.history import LOG, RECORD, Record
 from gpubio.flow.report import Markup, Report, html_table
-from gpubio.io.output import open_output
+from gpubio.io.files.output import open_output
 
 if TYPE_CHECKING:
-    from gpubio.cluster.timeline import Timeline
+    from gpubio.runtime.timeline import Timeline
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _MOST_ROWS, _MOST_WARNINGS = 200, 20

@@ -11,8 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import gpubio
-from gpubio.cluster.execution import Execution
-from gpubio.cluster.timeline import Timeline
 from gpubio.errors import GpubioError
 from gpubio.flow.cache import Cache
 from gpubio.flow.catalogue import Flow, describe
@@ -21,6 +19,8 @@ from gpubio.flow.flowfile import AbsentInputs, FlowFile
 from gpubio.flow.history import LOG, REPORT, Attempt, History, drop_results, now
 from gpubio.flow.page import write_page
 from gpubio.flow.steps import Run, log
+from gpubio.runtime.execution import Execution
+from gpubio.runtime.timeline import Timeline
 
 _PACKAGES = ("biopython", "dask", "distributed", "numba", "numpy", "pandas", "pyhmmer", "xarray", "zarr")
 _RUNS_THAT_KEEP_STEPS = 3

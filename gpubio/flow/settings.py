@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationInfo
 from pydantic_core import PydanticCustomError
 
-from gpubio.io.output import format_suffix
+from gpubio.io.files.output import format_suffix
 
 ABSENT = "absent_input"  # the type of the errors that time alone can mend
 

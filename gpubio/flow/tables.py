@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from gpubio.io.delimited import separator_of, write_frame
-from gpubio.io.output import open_output
-from gpubio.io.source import PathLike
+from gpubio.io.files.delimited import separator_of, write_frame
+from gpubio.io.files.output import open_output
+from gpubio.io.files.source import PathLike
 
 if TYPE_CHECKING:
     import pandas as pd

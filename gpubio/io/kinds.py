@@ -1,11 +1,11 @@
 """Tells which reader an input is for."""
 
 from gpubio.errors import InputError
-from gpubio.io.hmmfile import holds_profiles
-from gpubio.io.letters import GAPS, LAYOUT
-from gpubio.io.records import format_of, holds_matrix, read_records
-from gpubio.io.source import Source
-from gpubio.io.table_formats import holds_table
+from gpubio.io.files.source import Source
+from gpubio.io.profiles.hmmfile import holds_profiles
+from gpubio.io.sequences.letters import GAPS, LAYOUT
+from gpubio.io.sequences.records import format_of, holds_matrix, read_records
+from gpubio.io.tables.formats import holds_table
 
 _TELLING_ROWS = 64
 

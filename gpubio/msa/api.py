@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from gpubio.cluster.work import DeviceChoice, Placement
-from gpubio.io.source import PathLike
+from gpubio.graph.work import DeviceChoice, Placement
+from gpubio.io.files.source import PathLike
 from gpubio.msa.batch import Batch, run_batch
 from gpubio.msa.family import read_family
 from gpubio.msa.guide import with_leaves

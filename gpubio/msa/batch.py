@@ -11,14 +11,14 @@ from typing import NamedTuple
 from dask.task_spec import List, Task, TaskRef
 
 import gpubio
-from gpubio.cluster.lazy import Lazy
-from gpubio.cluster.tokens import digest
-from gpubio.cluster.work import file_task
 from gpubio.display import card
 from gpubio.errors import GpubioError, UsageError
-from gpubio.io.alignment_writers import SUFFIXES, choose_format
-from gpubio.io.output import check_outputs, format_suffix, open_output, reporting_write_errors
-from gpubio.io.source import PathLike
+from gpubio.graph.lazy import Lazy
+from gpubio.graph.tokens import digest
+from gpubio.graph.work import file_task
+from gpubio.io.files.output import check_outputs, format_suffix, open_output, reporting_write_errors
+from gpubio.io.files.source import PathLike
+from gpubio.io.sequences.alignment_writers import SUFFIXES, choose_format
 from gpubio.msa.family import Family, read_family
 from gpubio.msa.presets import Options
 from gpubio.msa.result import MultipleAlignment

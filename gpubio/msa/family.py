@@ -13,16 +13,16 @@ from numpy.typing import NDArray
 
 from gpubio import limits
 from gpubio.alphabet import ALPHABETS, DNA, NOT_A_LETTER
-from gpubio.cluster.tokens import digest
 from gpubio.errors import InputError
-from gpubio.io.alignment_writers import GAP
-from gpubio.io.ingest import Ingest
-from gpubio.io.letters import GAPS, LAYOUT, Record, split_header
-from gpubio.io.records import read_records
-from gpubio.io.sequences import read_sequences
-from gpubio.io.source import PathLike, Source
-from gpubio.io.store import is_store
-from gpubio_kernels.cpu.msa.layout import Sequences
+from gpubio.graph.tokens import digest
+from gpubio.io.files.source import PathLike, Source
+from gpubio.io.sequences.alignment_writers import GAP
+from gpubio.io.sequences.ingest import Ingest
+from gpubio.io.sequences.letters import GAPS, LAYOUT, Record, split_header
+from gpubio.io.sequences.records import read_records
+from gpubio.io.sequences.sets import read_sequences
+from gpubio.io.stores.store import is_store
+from gpubio_kernels.msa.cpu.layout import Sequences
 
 _NAMED = 5  # records in a message
 _TELLING_LENGTH = 20  # a shorter sequence can pass for either alphabet

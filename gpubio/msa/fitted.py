@@ -5,7 +5,7 @@ families that benchmarks/msa.py leaves out. The third set is for close relatives
 ends are as alike as the rest.
 """
 
-from gpubio_kernels.cpu.msa.layout import Costs
+from gpubio_kernels.msa.cpu.layout import Costs
 
 _VALUES = {
     "scale": (1, 1, 1),

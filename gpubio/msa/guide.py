@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gpubio.errors import InputError
 from gpubio.phylo.trees import Tree
-from gpubio_kernels.cpu.msa.layout import MERGE
+from gpubio_kernels.msa.cpu.layout import MERGE
 
 _UNKNOWN_LENGTH = 0.25
 Pair = tuple[int, int]

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from gpubio.alphabet import PROTEIN
 from gpubio.errors import InputError
-from gpubio.io.source import PathLike, Source, decode
+from gpubio.io.files.source import PathLike, Source, decode
 
 Matrix = NDArray[np.float64]
 

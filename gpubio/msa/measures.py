@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from gpubio_kernels.cpu.msa import pairs as cpu
-from gpubio_kernels.cpu.msa.layout import PairScoring, Sequences, split
+from gpubio_kernels.msa.cpu import pairs as cpu
+from gpubio_kernels.msa.cpu.layout import PairScoring, Sequences, split
 
 if TYPE_CHECKING:
-    from gpubio_kernels.cuda.device import Device
+    from gpubio_kernels.gpu.device import Device
 
 Tile = NDArray[np.float32]
 _LONGEST_ON_GPU = 4096
@@ -41,7 +41,7 @@ def _scores(name: str, device: "Device | None", rows: Sequences, columns: Sequen
     if device is None:
         scores = getattr(cpu, name)(rows, columns, *args)
     else:
-        from gpubio_kernels.cuda.msa import pairs as cuda
+        from gpubio_kernels.msa.gpu import pairs as cuda
 
         scores = getattr(cuda, name)(device, rows, columns, *args)
     return scores + scores.T if columns is None else scores

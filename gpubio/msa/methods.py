@@ -12,7 +12,7 @@ from gpubio.msa import fitted, matrices
 from gpubio.msa.guide import Guide, Joins, joins_of
 from gpubio.msa.measures import LocalScore, Measure, Subsequence, quick_measure, seconds
 from gpubio.phylo.trees import Tree
-from gpubio_kernels.cpu.msa.layout import DECODE, SCHEME, SETTINGS, Costs, PairScoring, Scoring, Sequences
+from gpubio_kernels.msa.cpu.layout import DECODE, SCHEME, SETTINGS, Costs, PairScoring, Scoring, Sequences
 
 
 class Method(ABC):

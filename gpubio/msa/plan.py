@@ -9,23 +9,23 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 from numpy.typing import NDArray
 
 import gpubio
-from gpubio.cluster.execution import parallelism
-from gpubio.cluster.lazy import Lazy
-from gpubio.cluster.tokens import digest
-from gpubio.cluster.work import Placement, Work, file_task, work_task
+from gpubio.graph.lazy import Lazy
+from gpubio.graph.tokens import digest
+from gpubio.graph.work import Placement, Work, file_task, work_task
 from gpubio.msa.family import Family, read_family
 from gpubio.msa.guide import Guide, with_leaves
 from gpubio.msa.methods import Method
 from gpubio.msa.result import LazyAlignment, MultipleAlignment
 from gpubio.msa.trees import Graph, TreePlan
 from gpubio.phylo.trees import Tree
-from gpubio_kernels.cpu.msa.bands import MOST_CELLS
-from gpubio_kernels.cpu.msa.consensus import agree
-from gpubio_kernels.cpu.msa.layout import GIVEN, MERGE, Scoring, Sequences, split
-from gpubio_kernels.cpu.msa.progressive import Profile, merge_profiles, place
+from gpubio.runtime.execution import parallelism
+from gpubio_kernels.msa.cpu.bands import MOST_CELLS
+from gpubio_kernels.msa.cpu.consensus import agree
+from gpubio_kernels.msa.cpu.layout import GIVEN, MERGE, Scoring, Sequences, split
+from gpubio_kernels.msa.cpu.progressive import Profile, merge_profiles, place
 
 if TYPE_CHECKING:
-    from gpubio_kernels.cuda.device import Device
+    from gpubio_kernels.gpu.device import Device
 
 _PIECES_PER_THREAD = 4
 _LEAST_CELLS = 2e7  # of a part

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from gpubio.alphabet import ALPHABETS
-from gpubio.cluster.work import Placement
 from gpubio.errors import UsageError
+from gpubio.graph.work import Placement
 from gpubio.msa import methods
 from gpubio.msa.clustalw.method import ClustalW
 from gpubio.msa.family import Family

@@ -10,10 +10,10 @@ from dask.typing import Key
 from numpy.typing import NDArray
 
 from gpubio import display, limits
-from gpubio.cluster.lazy import Lazy
-from gpubio.io.alignment_writers import GAP, Text, choose_format, write_text
-from gpubio.io.output import check_outputs
-from gpubio.io.source import PathLike
+from gpubio.graph.lazy import Lazy
+from gpubio.io.files.output import check_outputs
+from gpubio.io.files.source import PathLike
+from gpubio.io.sequences.alignment_writers import GAP, Text, choose_format, write_text
 from gpubio.msa.family import Family
 from gpubio.phylo.trees import Tree
 

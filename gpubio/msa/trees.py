@@ -10,17 +10,17 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 from dask.typing import Key
 from numpy.typing import NDArray
 
-from gpubio.cluster.work import Placement, Work, work_task
-from gpubio.io.chunks import even_cuts
+from gpubio.graph.work import Placement, Work, work_task
+from gpubio.io.sequences.chunks import even_cuts
 from gpubio.msa.guide import Guide, joins_of
 from gpubio.msa.measures import Measure, Tile, seconds
 from gpubio.phylo.joining import Recipe, build_tree
 from gpubio.phylo.trees import Tree
-from gpubio_kernels.cpu.msa.layout import Sequences
-from gpubio_kernels.cpu.msa.linkage import Edges, link, spanning_edges
+from gpubio_kernels.msa.cpu.layout import Sequences
+from gpubio_kernels.msa.cpu.linkage import Edges, link, spanning_edges
 
 if TYPE_CHECKING:
-    from gpubio_kernels.cuda.device import Device
+    from gpubio_kernels.gpu.device import Device
 
 Graph = dict[Key, Any]
 MOST_SECONDS = 6.0  # for all pairs, on one core; beyond it the tree is sampled

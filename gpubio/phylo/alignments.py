@@ -12,16 +12,16 @@ from numpy.typing import NDArray
 
 from gpubio.display import MAX_ROWS, Fixed, card
 from gpubio.errors import InputError
-from gpubio.io import alignment_store
-from gpubio.io.alignment_store import ALIGNMENT
-from gpubio.io.letters import ALIGNED, BLANKS, GIVEN, Record, checked_line, letters_of
-from gpubio.io.output import check_outputs
-from gpubio.io.packing import Packer, alphabet_named, chunk_rows, unpack
-from gpubio.io.records import read_data_sets
-from gpubio.io.sequences import read_sequences
-from gpubio.io.source import PathLike, Source
-from gpubio.io.store import create_store, is_store, read_stamp
-from gpubio.io.store_arrays import read_rows, write_names
+from gpubio.io.files.output import check_outputs
+from gpubio.io.files.source import PathLike, Source
+from gpubio.io.sequences import alignment_store
+from gpubio.io.sequences.alignment_store import ALIGNMENT
+from gpubio.io.sequences.letters import ALIGNED, BLANKS, GIVEN, Record, checked_line, letters_of
+from gpubio.io.sequences.packing import Packer, alphabet_named, chunk_rows, unpack
+from gpubio.io.sequences.records import read_data_sets
+from gpubio.io.sequences.sets import read_sequences
+from gpubio.io.stores.arrays import read_rows, write_names
+from gpubio.io.stores.store import create_store, is_store, read_stamp
 
 if TYPE_CHECKING:
     from Bio.Align import MultipleSeqAlignment

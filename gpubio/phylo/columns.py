@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from gpubio.alphabet import PROTEIN
 from gpubio.errors import InputError, UsageError
-from gpubio.io import dna
+from gpubio.io.sequences import dna
 from gpubio.phylo.formulas import BASES, PARTIAL_CODES, formula_of, mean_one_rates, protein_formula
 from gpubio.phylo.models import DistanceModel
-from gpubio_kernels.cpu.phylo.layout import LIKELIHOOD, STATE, UNKNOWN, Formula, Sites
+from gpubio_kernels.phylo.cpu.layout import LIKELIHOOD, STATE, UNKNOWN, Formula, Sites
 
 _GAP, _N = 0, 15
 _RESIDUES = [code for code, letter in enumerate(PROTEIN.symbols) if letter in f"{PROTEIN.canonical}UO"]

@@ -11,18 +11,18 @@ from dask.task_spec import Task
 from dask.typing import Key
 
 from gpubio import limits
-from gpubio.cluster.tokens import digest
-from gpubio.cluster.work import DeviceChoice, Placement, file_task
 from gpubio.errors import InputError
-from gpubio.io import distance_store
-from gpubio.io.distance_store import DIMENSIONS, DISTANCES
-from gpubio.io.matrix_text import read_matrices
-from gpubio.io.source import PathLike, Source
-from gpubio.io.store import is_store
+from gpubio.graph.tokens import digest
+from gpubio.graph.work import DeviceChoice, Placement, file_task
+from gpubio.io.files.source import PathLike, Source
+from gpubio.io.stores.store import is_store
+from gpubio.io.trees import distance_store
+from gpubio.io.trees.distance_store import DIMENSIONS, DISTANCES
+from gpubio.io.trees.matrix_text import read_matrices
 from gpubio.phylo import alignments
 from gpubio.phylo.models import DistanceModel, as_model
 from gpubio.phylo.tiles import Tile, Tiling, compute_tile
-from gpubio_kernels.cpu.phylo.transpose import transposed
+from gpubio_kernels.phylo.cpu.transpose import transposed
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from gpubio.errors import UsageError
 from gpubio.phylo.models import DistanceModel
-from gpubio_kernels.cpu.phylo.layout import COUNT, LIKELIHOOD, LOGARITHMS, LOGDET, SHARE, Formula
+from gpubio_kernels.phylo.cpu.layout import COUNT, LIKELIHOOD, LOGARITHMS, LOGDET, SHARE, Formula
 
 log = logging.getLogger(__name__)
 BASES = [1, 2, 4, 8]  # the codes of A, C, G and T

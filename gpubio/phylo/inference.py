@@ -9,15 +9,14 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 from dask.typing import Key
 
 from gpubio import limits
-from gpubio.cluster.execution import cluster_threads, parallelism
-from gpubio.cluster.lazy import Lazy
-from gpubio.cluster.tokens import digest
-from gpubio.cluster.work import DeviceChoice, Placement, Work, work_task
 from gpubio.errors import InputError, UsageError
-from gpubio.io import distance_store, matrix_text
-from gpubio.io.records import format_of
-from gpubio.io.source import PathLike, Source
-from gpubio.io.store import is_store, read_stamp
+from gpubio.graph.lazy import Lazy
+from gpubio.graph.tokens import digest
+from gpubio.graph.work import DeviceChoice, Placement, Work, work_task
+from gpubio.io.files.source import PathLike, Source
+from gpubio.io.sequences.records import format_of
+from gpubio.io.stores.store import is_store, read_stamp
+from gpubio.io.trees import distance_store, matrix_text
 from gpubio.phylo import alignments
 from gpubio.phylo.alignments import Alignment
 from gpubio.phylo.joining import Recipe, build_tree
@@ -34,6 +33,7 @@ from gpubio.phylo.models import DistanceModel, as_model
 from gpubio.phylo.support import announce, finish_tree, replicate_branches
 from gpubio.phylo.tiles import Tiling
 from gpubio.phylo.trees import Tree
+from gpubio.runtime.execution import cluster_threads, parallelism
 
 _BATCHES_PER_THREAD = 8
 _JOINING_COST = 1500  # for each pair, in the unit of a tile's cost

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from gpubio import limits
 from gpubio.errors import InputError, UsageError
 from gpubio.phylo.trees import Tree
-from gpubio_kernels.cpu.phylo.joining import join, triangle_size
+from gpubio_kernels.phylo.cpu.joining import join, triangle_size
 
 if TYPE_CHECKING:
-    from gpubio_kernels.cuda.device import Device
+    from gpubio_kernels.gpu.device import Device
 
 METHODS = ("nj", "upgma")
 Piece = tuple[int, int, NDArray[Any]]  # a part of a matrix, after the row and the column of its first value

@@ -11,11 +11,11 @@ import numpy as np
 from dask.task_spec import DataNode
 from dask.typing import Key
 
-from gpubio.cluster.tokens import digest
 from gpubio.errors import InputError, UsageError
-from gpubio.io import distance_store
-from gpubio.io.source import PathLike
-from gpubio.io.store import read_stamp
+from gpubio.graph.tokens import digest
+from gpubio.io.files.source import PathLike
+from gpubio.io.stores.store import read_stamp
+from gpubio.io.trees import distance_store
 from gpubio.phylo.distances import read_task, store_token
 from gpubio.phylo.models import NOT_DISTANCES
 from gpubio.phylo.tiles import Tiling, compute_tile

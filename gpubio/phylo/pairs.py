@@ -8,11 +8,11 @@ import numpy as np
 from dask.task_spec import List, Task
 from numpy.typing import NDArray
 
-from gpubio.cluster.lazy import Lazy
-from gpubio.cluster.tokens import digest
-from gpubio.cluster.work import DeviceChoice
 from gpubio.errors import UsageError
-from gpubio.io.distance_store import DIMENSIONS
+from gpubio.graph.lazy import Lazy
+from gpubio.graph.tokens import digest
+from gpubio.graph.work import DeviceChoice
+from gpubio.io.trees.distance_store import DIMENSIONS
 from gpubio.phylo.columns import Scheme
 from gpubio.phylo.distances import tiling_of
 from gpubio.phylo.models import NOT_DISTANCES, DistanceModel
@@ -21,7 +21,7 @@ from gpubio.phylo.tiles import Block, Tiling, compute_tile, count_undefined, des
 if TYPE_CHECKING:
     import pandas as pd
 
-    from gpubio_kernels.cuda.device import Device
+    from gpubio_kernels.gpu.device import Device
 
 log = logging.getLogger(__name__)
 PAIR = np.dtype([("a", "<u4"), ("b", "<u4"), ("distance", "<f4")])

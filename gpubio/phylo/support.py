@@ -13,7 +13,7 @@ from gpubio.phylo.tiles import Block, compute_tile
 from gpubio.phylo.trees import Tree
 
 if TYPE_CHECKING:
-    from gpubio_kernels.cuda.device import Device
+    from gpubio_kernels.gpu.device import Device
 
 log = logging.getLogger(__name__)
 _UNRESOLVED = 1e-6  # of the longest branch: the rounding error of float32 distances

@@ -9,23 +9,23 @@ from dask.typing import Key
 from numpy.typing import NDArray
 
 import gpubio
-from gpubio.cluster.execution import parallelism
-from gpubio.cluster.tokens import digest
-from gpubio.cluster.work import Placement, Work, file_task, work_task
 from gpubio.errors import InputError
-from gpubio.io.packing import MAX_CHUNK_ROWS
+from gpubio.graph.tokens import digest
+from gpubio.graph.work import Placement, Work, file_task, work_task
+from gpubio.io.sequences.packing import MAX_CHUNK_ROWS
 from gpubio.phylo.alignments import Alignment, Chunk, load_chunk
 from gpubio.phylo.columns import Columns, DnaColumns, ProteinColumns, Scheme
 from gpubio.phylo.joining import pairs_of
 from gpubio.phylo.models import DistanceModel
-from gpubio_kernels.cpu.phylo import distances as cpu
-from gpubio_kernels.cpu.phylo import residues
-from gpubio_kernels.cpu.phylo.differences import concatenate, find_differences
-from gpubio_kernels.cpu.phylo.layout import Differences
-from gpubio_kernels.cpu.phylo.residues import Residues
+from gpubio.runtime.execution import parallelism
+from gpubio_kernels.phylo.cpu import distances as cpu
+from gpubio_kernels.phylo.cpu import residues
+from gpubio_kernels.phylo.cpu.differences import concatenate, find_differences
+from gpubio_kernels.phylo.cpu.layout import Differences
+from gpubio_kernels.phylo.cpu.residues import Residues
 
 if TYPE_CHECKING:
-    from gpubio_kernels.cuda.device import Device
+    from gpubio_kernels.gpu.device import Device
 
 Tile = NDArray[np.float32]
 Block = Differences | Residues  # of DNA, and of protein
@@ -138,7 +138,7 @@ def compute_tile(device: "Device | None", rows: Block, columns: Any, scheme: Sch
     elif device is None:
         tile = cpu.distances(rows, columns, scheme.sites, scheme.formula)
     else:
-        from gpubio_kernels.cuda.phylo import distances as cuda
+        from gpubio_kernels.phylo.gpu import distances as cuda
 
         tile = cuda.distances(device, rows, columns, scheme.sites, scheme.formula)
     if columns is None and scheme.to_itself is not None:

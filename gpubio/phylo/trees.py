@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from gpubio.display import card
 from gpubio.errors import InputError
-from gpubio.io.newick import format_newick, parse_newick
-from gpubio.io.output import open_output
-from gpubio.io.source import PathLike, Source, decode
+from gpubio.io.files.output import open_output
+from gpubio.io.files.source import PathLike, Source, decode
+from gpubio.io.trees.newick import format_newick, parse_newick
 
 if TYPE_CHECKING:
     from Bio.Phylo import BaseTree

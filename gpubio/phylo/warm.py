@@ -4,12 +4,12 @@ from importlib import import_module
 
 import numpy as np
 
-from gpubio.cluster.work import Placement
+from gpubio.graph.work import Placement
 from gpubio.phylo.alignments import alignment
 from gpubio.phylo.inference import plan_tree
 from gpubio.phylo.joining import Recipe
 from gpubio.phylo.models import DistanceModel
-from gpubio_kernels.cpu.phylo.transpose import transposed
+from gpubio_kernels.phylo.cpu.transpose import transposed
 
 
 def warm() -> None:

@@ -12,25 +12,25 @@ from typing import IO, Any
 import numpy as np
 
 from gpubio import limits
-from gpubio.cluster.checkpoint import checkpoint, read_tile, tile_path
-from gpubio.cluster.tokens import digest
-from gpubio.cluster.work import DeviceChoice
 from gpubio.errors import GpubioError, InputError, UsageError
-from gpubio.io import distance_store, matrix_text
-from gpubio.io.delimited import COMMA, TAB, text_cell
-from gpubio.io.distance_store import DIMENSIONS, DISTANCES
-from gpubio.io.output import check_outputs, format_suffix, is_stream, open_output
-from gpubio.io.phylip import NAME_WIDTH
-from gpubio.io.scratch import write_whole
-from gpubio.io.source import PathLike
-from gpubio.io.store import check_replaceable, publish
+from gpubio.graph.checkpoint import checkpoint, read_tile, tile_path
+from gpubio.graph.tokens import digest
+from gpubio.graph.work import DeviceChoice
+from gpubio.io.files.delimited import COMMA, TAB, text_cell
+from gpubio.io.files.output import check_outputs, format_suffix, is_stream, open_output
+from gpubio.io.files.scratch import write_whole
+from gpubio.io.files.source import PathLike
+from gpubio.io.sequences.phylip import NAME_WIDTH
+from gpubio.io.stores.store import check_replaceable, publish
+from gpubio.io.trees import distance_store, matrix_text
+from gpubio.io.trees.distance_store import DIMENSIONS, DISTANCES
 from gpubio.phylo import pairs
 from gpubio.phylo.alignments import Alignment
 from gpubio.phylo.distances import tiling_of
 from gpubio.phylo.models import DistanceModel, as_model
 from gpubio.phylo.tiles import Tile, Tiling, compute_tile, count_undefined, describe_undefined
-from gpubio_kernels.cpu.phylo.numbers import MAX_DECIMALS, format_numbers
-from gpubio_kernels.cpu.phylo.transpose import transposed_bands
+from gpubio_kernels.phylo.cpu.numbers import MAX_DECIMALS, format_numbers
+from gpubio_kernels.phylo.cpu.transpose import transposed_bands
 
 log = logging.getLogger(__name__)
 _LINES_AT_ONCE = 1 << 16

@@ -17,10 +17,10 @@ from matplotlib.transforms import IdentityTransform
 from numpy.typing import NDArray
 
 from gpubio.errors import InputError, UsageError
-from gpubio.io.letters import GAPS, LAYOUT, letters_of
-from gpubio.io.records import read_records
-from gpubio.io.source import Source
-from gpubio.io.store import is_store
+from gpubio.io.files.source import Source
+from gpubio.io.sequences.letters import GAPS, LAYOUT, letters_of
+from gpubio.io.sequences.records import read_records
+from gpubio.io.stores.store import is_store
 from gpubio.phylo import alignments
 from gpubio.plot import canvas
 

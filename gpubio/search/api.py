@@ -10,12 +10,12 @@ import numpy as np
 from dask.task_spec import Task, TaskRef
 from dask.tokenize import tokenize
 
-from gpubio.cluster.work import DeviceChoice, Placement
 from gpubio.errors import InputError
-from gpubio.io.letters import split_header
-from gpubio.io.profiles import ProfileInput, ProfileLibrary, read_profiles
-from gpubio.io.sequence_store import LONGEST
-from gpubio.io.sequences import SequenceInput, SequenceSet, read_sequences
+from gpubio.graph.work import DeviceChoice, Placement
+from gpubio.io.profiles.library import ProfileInput, ProfileLibrary, read_profiles
+from gpubio.io.sequences.letters import split_header
+from gpubio.io.sequences.sequence_store import LONGEST
+from gpubio.io.sequences.sets import SequenceInput, SequenceSet, read_sequences
 from gpubio.limits import SEARCH_TARGET
 from gpubio.search.options import Mode, Options
 from gpubio.search.plan import search_graph

@@ -6,26 +6,26 @@ from gpubio_kernels.search.arrays import Candidates, FilterSettings, ProfileSet,
 from gpubio_kernels.search.matrices import MatrixWork
 
 if TYPE_CHECKING:
-    from gpubio_kernels.cuda.device import Device
+    from gpubio_kernels.gpu.device import Device
 
 
 def filter_pairs(
     device: "Device | None", profiles: ProfileSet, sequences: Sequences, settings: FilterSettings
 ) -> Candidates:
     if device is None:
-        from gpubio_kernels.cpu.search.filters import filter_pairs as on_cpu
+        from gpubio_kernels.search.cpu.filters import filter_pairs as on_cpu
 
         return on_cpu(profiles, sequences, settings)
-    from gpubio_kernels.cuda.search.filters import filter_pairs as on_gpu
+    from gpubio_kernels.search.gpu.filters import filter_pairs as on_gpu
 
     return on_gpu(device, profiles, sequences, settings)
 
 
 def matrix_work(device: "Device | None", profiles: ProfileSet, sequences: Sequences) -> MatrixWork:
     if device is None:
-        from gpubio_kernels.cpu.search.matrices import CpuMatrixWork
+        from gpubio_kernels.search.cpu.matrices import CpuMatrixWork
 
         return CpuMatrixWork(profiles, sequences)
-    from gpubio_kernels.cuda.search.matrices import GpuMatrixWork
+    from gpubio_kernels.search.gpu.matrices import GpuMatrixWork
 
     return GpuMatrixWork(device, profiles, sequences)

@@ -6,8 +6,8 @@ import numpy as np
 from pyhmmer import plan7
 
 from gpubio.errors import InputError
-from gpubio.io import hmmfile
-from gpubio.io.hmmfile import ProfileHeader
+from gpubio.io.profiles import hmmfile
+from gpubio.io.profiles.hmmfile import ProfileHeader
 
 _FIRST_NODE = re.compile(rb"\n( +1 .*\n.*\n.*\n)")
 _LENGTH = re.compile(rb"\nLENG +\d+\n")
@@ -26,7 +26,7 @@ def parse_for_search(record: bytes, header: ProfileHeader, source: str) -> plan7
 def _parse_usual(record: bytes, length: int) -> plan7.HMM | None:
     if not (kinds := _MARKS.get(record[:8])) or not (first := _FIRST_NODE.search(record)):
         return None
-    from gpubio_kernels.cpu.text import nodes
+    from gpubio_kernels.text import nodes
 
     # pyhmmer reads the header, as that of a profile of one node.
     text, lengths = _LENGTH.subn(b"\nLENG 1\n", record[: first.end()])

@@ -8,13 +8,13 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 from dask.tokenize import tokenize
 from dask.typing import Key
 
-from gpubio.cluster.execution import parallelism
-from gpubio.cluster.work import Placement, Work, file_task, work_task
-from gpubio.io import profiles as profile_store
-from gpubio.io import sequence_store
-from gpubio.io.chunks import Chunk, even_runs
-from gpubio.io.profiles import ProfileLibrary
-from gpubio.io.sequences import SequenceSet
+from gpubio.graph.work import Placement, Work, file_task, work_task
+from gpubio.io.profiles import library as profile_store
+from gpubio.io.profiles.library import ProfileLibrary
+from gpubio.io.sequences import sequence_store
+from gpubio.io.sequences.chunks import Chunk, even_runs
+from gpubio.io.sequences.sets import SequenceSet
+from gpubio.runtime.execution import parallelism
 from gpubio.search import found, tasks
 from gpubio.search.options import Mode, Options
 

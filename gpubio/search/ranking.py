@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpubio.io.hmmfile import ProfileHeader
-from gpubio.io.letters import split_header
+from gpubio.io.profiles.hmmfile import ProfileHeader
+from gpubio.io.sequences.letters import split_header
 from gpubio.search.found import Annotation, Found
 from gpubio.search.options import Mode, Options
 from gpubio.search.thresholds import evalues, meets

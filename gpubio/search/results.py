@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from dask.typing import Key
 
-from gpubio.cluster.lazy import Lazy
 from gpubio.display import card
 from gpubio.errors import UsageError
-from gpubio.io.output import check_outputs, open_output, reporting_write_errors
-from gpubio.io.source import PathLike
+from gpubio.graph.lazy import Lazy
+from gpubio.io.files.output import check_outputs, open_output, reporting_write_errors
+from gpubio.io.files.source import PathLike
 from gpubio.search.formats import frames, report, stockholm, tabular
 from gpubio.search.formats.common import Style
 from gpubio.search.found import Found

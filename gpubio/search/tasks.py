@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpubio.alphabet import ALPHABETS, Alphabet
-from gpubio.io import hmmfile
-from gpubio.io.chunks import Chunk
-from gpubio.io.hmmfile import ProfileHeader
+from gpubio.io.profiles import hmmfile
+from gpubio.io.profiles.hmmfile import ProfileHeader
+from gpubio.io.sequences.chunks import Chunk
 from gpubio.limits import SEARCH_TARGET
 from gpubio.search import backends, exact
 from gpubio.search.found import Annotation, Found
@@ -130,7 +130,7 @@ def define_domains(device: Any, group: Group, survivors: Survivors, mode: Mode, 
 def _find_hits(device: Any, group: Group, survivors: Survivors, options: Options) -> Iterator[Hits]:
     if not len(survivors.chunk):
         return
-    from gpubio_kernels.cpu.search import domains
+    from gpubio_kernels.search.cpu import domains
 
     tables, sequences, pairs = group.tables, _sequences(survivors.chunk), survivors.pairs
     filters, settings = _filter_settings(options), DomainSettings(options.null2, options.seed, options.alignments)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gpubio.io.hmmfile import ProfileHeader
+from gpubio.io.profiles.hmmfile import ProfileHeader
 from gpubio.search.options import THRESHOLDS, Options
 
 

@@ -9,8 +9,8 @@ from dask.task_spec import DataNode, Task, TaskRef
 from distributed import get_worker
 
 from benchmarks.cluster_rig import simulate
-from gpubio.cluster.lazy import Lazy
-from gpubio.cluster.work import Placement, Work, file_task, work_task
+from gpubio.graph.lazy import Lazy
+from gpubio.graph.work import Placement, Work, file_task, work_task
 
 
 def until(condition, seconds=90):

@@ -14,11 +14,11 @@ from dask.task_spec import Task, TaskRef
 
 from gpubio.cluster import identity
 from gpubio.cluster.balancer import Balancer
-from gpubio.cluster.chunks import map_chunks
-from gpubio.cluster.execution import parallelism
-from gpubio.cluster.lazy import Lazy
-from gpubio.cluster.work import Placement, Work, file_task, work_task
 from gpubio.errors import GpubioError, UsageError
+from gpubio.graph.lazy import Lazy
+from gpubio.graph.map_chunks import map_chunks
+from gpubio.graph.work import Placement, Work, file_task, work_task
+from gpubio.runtime.execution import parallelism
 from tests.cluster import jobs
 from tests.cluster.jobs import here, until
 
@@ -122,7 +122,7 @@ def on_device(device):
 
 
 def test_the_device_narrows_the_workers(stock_cluster, monkeypatch):
-    monkeypatch.setattr("gpubio.cluster.work.run_on_device", lambda work, function, *args: function(None, *args))
+    monkeypatch.setattr("gpubio.graph.work.run_on_device", lambda work, function, *args: function(None, *args))
     client = stock_cluster(box=describing(machine="box"), card=describing(machine="box", gpu=True))
     assert set(on_device("gpu").compute()) == {"card"}
     assert set(on_device("cpu").compute()) == {"box"}

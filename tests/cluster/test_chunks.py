@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import gpubio
-from gpubio.cluster.work import Placement, Work, file_task, find_work
 from gpubio.errors import GpubioError, UsageError
+from gpubio.graph.work import Placement, Work, file_task, find_work
 from tests.cluster import jobs
 
 
@@ -37,7 +37,7 @@ def test_costs_and_memory_reach_the_tasks():
 def test_the_gpu_function_runs_where_there_is_a_gpu(monkeypatch):
     lazy = gpubio.map_chunks(str.lower, ["Ab"], gpu_function=str.upper)
     for device, result in ((None, "ab"), (object(), "AB")):
-        monkeypatch.setattr("gpubio.cluster.work.run_on_device", lambda _, call, *args, on=device: call(on, *args))
+        monkeypatch.setattr("gpubio.graph.work.run_on_device", lambda _, call, *args, on=device: call(on, *args))
         assert lazy.compute() == [result]
 
 
@@ -78,7 +78,7 @@ def test_a_store_that_has_gone_is_an_error(tmp_path):
 def test_a_local_run_does_not_import_distributed():
     script = """if True:
         import sys, gpubio
-        from gpubio.cluster.execution import Execution, parallelism
+        from gpubio.runtime.execution import Execution, parallelism
         with Execution(threads=3).active("label"):
             print(gpubio.map_chunks(abs, [-1]).compute(), parallelism(), "distributed" in sys.modules)
     """

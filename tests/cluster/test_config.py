@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 from gpubio.cli.cluster import worker as worker_command_line
-from gpubio.cluster.config import SlurmConfig, WorkerConfig, read_config
-from gpubio.cluster.slurm import make_job, submitted_jobs
+from gpubio.cluster.deploy.config import SlurmConfig, WorkerConfig, read_config
+from gpubio.cluster.deploy.slurm import make_job, submitted_jobs
+from gpubio.cluster.deploy.supervisor import uses_tls, worker_command
 from gpubio.cluster.state import State
-from gpubio.cluster.supervisor import uses_tls, worker_command
 from gpubio.errors import GpubioError
 
 SHIPPED = Path(__file__).parents[2] / "cluster-configs"

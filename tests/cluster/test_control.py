@@ -13,8 +13,8 @@ import pytest
 import gpubio
 from benchmarks.cluster_rig import GPUBIO
 from gpubio.cluster.connection import session
+from gpubio.cluster.deploy.supervisor import _Child
 from gpubio.cluster.state import State
-from gpubio.cluster.supervisor import _Child
 from tests.cluster.jobs import here, is_alive, until
 
 SHIPPED = Path(__file__).parents[2] / "cluster-configs"

@@ -13,7 +13,7 @@ import pytest
 import gpubio
 from gpubio.cluster.addresses import Address
 from gpubio.cluster.connection import session
-from gpubio.cluster.work import Placement
+from gpubio.graph.work import Placement
 from tests.cluster import jobs
 from tests.cluster.jobs import until
 
@@ -21,7 +21,7 @@ CLIENT = """
 import sys
 import gpubio
 from benchmarks.cluster_rig import simulate
-from gpubio.cluster.execution import Execution
+from gpubio.runtime.execution import Execution
 try:
     with Execution(scheduler=sys.argv[1]).active("long"):
         gpubio.map_chunks(simulate, [600] * 3).compute()

@@ -10,9 +10,9 @@ import pytest
 from dask.task_spec import Task, TaskRef
 
 import gpubio
-from gpubio.cluster.lazy import Lazy
-from gpubio.cluster.work import Placement, Work, file_task, work_task
 from gpubio.errors import GpubioError, InputError
+from gpubio.graph.lazy import Lazy
+from gpubio.graph.work import Placement, Work, file_task, work_task
 from tests.cluster import jobs
 
 STORE = "/proc/self/cwd/store"

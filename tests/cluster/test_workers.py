@@ -10,7 +10,7 @@ import psutil
 
 import gpubio
 from gpubio.cluster import identity
-from gpubio.cluster.worker import Worker
+from gpubio.cluster.deploy.worker import Worker
 from tests.cluster.jobs import is_alive, until
 
 # Stands in for dask-cuda with the interface that gpubio uses. It fails on card 7, as the real one does without NVML.
@@ -62,7 +62,7 @@ def test_each_card_gets_a_worker_of_its_own(rig, tmp_path, peer):
 
 
 def test_a_worker_refuses_to_start_wrongly(rig, cli, monkeypatch):
-    monkeypatch.setattr("gpubio.cluster.devices._machine", None)  # put back afterwards
+    monkeypatch.setattr("gpubio.runtime.devices._machine", None)  # put back afterwards
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     rig.start_scheduler()
     rig.start_worker("taken")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpubio_kernels.reference.coabundance import correlations
+from gpubio_kernels.coabundance.reference import correlations
 
 
 def community(genes, samples, species=6, seed=0):

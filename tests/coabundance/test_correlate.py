@@ -16,8 +16,8 @@ from gpubio import GpubioError, InputError
 from gpubio.coabundance import merging, tiles, writing
 from gpubio.coabundance.correlation import tiling_of
 from gpubio.coabundance.warm import warm
-from gpubio.io import pair_files
-from gpubio_kernels.reference.coabundance import correlations
+from gpubio.io.tables import pair_files
+from gpubio_kernels.coabundance.reference import correlations
 from tests.cluster.conftest import local_default, stock_cluster  # noqa: F401
 from tests.coabundance.samples import as_text, assert_pairs, community, expected_pairs, mixed, numbers
 

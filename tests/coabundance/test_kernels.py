@@ -4,13 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from gpubio.io.pair_files import Batch, text_formatter
-from gpubio_kernels.cpu.coabundance import pairs
-from gpubio_kernels.cpu.coabundance.flat import Flat
-from gpubio_kernels.cpu.coabundance.narrow import GROUP, LARGEST, SEGMENT
-from gpubio_kernels.cpu.coabundance.rows import CELL_SCALE, HEAD, ONE, make_heads, make_rows, rank
-from gpubio_kernels.cpu.coabundance.text import parse_lines
-from gpubio_kernels.reference.coabundance import correlations, ranks, unit_rows
+from gpubio.io.tables.pair_files import Batch, text_formatter
+from gpubio_kernels.coabundance.cpu import pairs
+from gpubio_kernels.coabundance.cpu.flat import Flat
+from gpubio_kernels.coabundance.cpu.narrow import GROUP, LARGEST, SEGMENT
+from gpubio_kernels.coabundance.cpu.rows import CELL_SCALE, HEAD, ONE, make_heads, make_rows, rank
+from gpubio_kernels.coabundance.cpu.text import parse_lines
+from gpubio_kernels.coabundance.reference import correlations, ranks, unit_rows
 from tests.coabundance.samples import assert_pairs, community, expected_pairs, mixed
 
 

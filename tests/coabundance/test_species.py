@@ -5,7 +5,7 @@ import pytest
 
 import gpubio
 from gpubio.coabundance import canopies, tiles
-from gpubio_kernels.reference.coabundance import correlations
+from gpubio_kernels.coabundance.reference import correlations
 from tests.coabundance.samples import as_text, community
 
 COUNTS, LABELS = community(1200, 80, species=8)

@@ -13,7 +13,7 @@ import xarray as xr
 import gpubio
 from gpubio import InputError, UsageError
 from gpubio.coabundance import reading
-from gpubio.io import table_stream
+from gpubio.io.tables import stream as table_stream
 from tests.coabundance.samples import as_text, community
 
 VALUES = np.array([[1.5, 0, 3, 4], [0, 2.25, 7, 1e-7], [10, 20, 30, 45]])

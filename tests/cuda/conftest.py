@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from gpubio.cluster import devices
-from gpubio_kernels.cuda.startup import open_card
+from gpubio.runtime import devices
+from gpubio_kernels.gpu.startup import open_card
 from tests.cuda.emulator import Emulator, machine_of
 
 ON_CARD = os.environ.get("GPUBIO_TEST_DEVICE") == "card"

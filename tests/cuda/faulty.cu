@@ -1,5 +1,5 @@
 // One mistake for each value of `fault`, for the emulator to catch. It is never run on a card.
-#include "common.cuh"
+#include "gpu/common.cuh"
 
 extern "C" __global__ void faulty(int fault, const i32 *in, i32 *out) {
     DYNAMIC_SHARED(i32, dynamic);

@@ -18,8 +18,8 @@ import cupy
 import numpy as np
 from cupy_backends.cuda.api import runtime
 
-from gpubio_kernels.cuda.card import Card
-from gpubio_kernels.cuda.device import DeviceArray
+from gpubio_kernels.gpu.card import Card
+from gpubio_kernels.gpu.device import DeviceArray
 from tests.cuda.emulator import Emulator
 
 EMULATOR = Emulator()

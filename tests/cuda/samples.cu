@@ -1,5 +1,5 @@
 // Small kernels that test the launcher, and that hold the emulator and a card to the same expectations.
-#include "common.cuh"
+#include "gpu/common.cuh"
 
 extern "C" __global__ void scale(const float *x, float factor, i64 count, float *y) {
     i64 i = i64(blockIdx.x) * blockDim.x + threadIdx.x;

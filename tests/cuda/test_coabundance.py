@@ -3,9 +3,9 @@ import pytest
 
 from gpubio.coabundance import tiles
 from gpubio.coabundance.groups import species
-from gpubio_kernels.cpu.coabundance import pairs as cpu
-from gpubio_kernels.cpu.coabundance.rows import make_rows
-from gpubio_kernels.cuda.coabundance import pairs as cuda
+from gpubio_kernels.coabundance.cpu import pairs as cpu
+from gpubio_kernels.coabundance.cpu.rows import make_rows
+from gpubio_kernels.coabundance.gpu import pairs as cuda
 from tests.coabundance.samples import as_text, assert_pairs, community, expected_pairs, mixed
 
 

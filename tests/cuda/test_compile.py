@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from gpubio_kernels.cuda.driver import survey
-from gpubio_kernels.cuda.kernel import SOURCES, entry_points
-from gpubio_kernels.cuda.startup import all_kernels
+from gpubio_kernels.gpu.driver import survey
+from gpubio_kernels.gpu.kernel import SOURCES, entry_points
+from gpubio_kernels.gpu.startup import all_kernels
 from tests.cuda.conftest import ON_CARD
 from tests.cuda.emulator import SHARED_MEMORY
 
@@ -25,7 +25,7 @@ def test_every_kernel_in_every_source_is_declared():
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize(("source", "macros"), BUILDS, ids=[" ".join((source, *macros)) for source, macros in BUILDS])
 def test_kernels_compile_without_spills(source, macros, architecture):
-    from gpubio_kernels.cuda.nvrtc import compiled
+    from gpubio_kernels.gpu.nvrtc import compiled
 
     image, report = compiled(SOURCES / source, macros, architecture)
 

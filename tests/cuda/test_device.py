@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpubio_kernels.cuda.device import OutOfDeviceMemory
-from gpubio_kernels.cuda.kernel import Kernel
+from gpubio_kernels.gpu.device import OutOfDeviceMemory
+from gpubio_kernels.gpu.kernel import Kernel
 from tests.cuda.emulator import Emulator
 
 SCALE, ECHO, COORDINATES, REVERSE, WARP_OPERATIONS = (

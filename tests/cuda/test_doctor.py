@@ -1,10 +1,10 @@
 import re
 
-from gpubio.cluster import devices
-from gpubio.cluster.devices import Machine
-from gpubio_kernels.cuda.device import DeviceError
-from gpubio_kernels.cuda.driver import Found
-from gpubio_kernels.cuda.search.matrices import GpuMatrixWork
+from gpubio.runtime import devices
+from gpubio.runtime.devices import Machine
+from gpubio_kernels.gpu.device import DeviceError
+from gpubio_kernels.gpu.driver import Found
+from gpubio_kernels.search.gpu.matrices import GpuMatrixWork
 
 
 def verdicts(outcome):

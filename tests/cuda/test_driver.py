@@ -13,7 +13,7 @@ HERE = Path(__file__).parent
 SCRIPT = """
 import logging, sys
 from gpubio.cluster import devices
-from gpubio.cluster.work import Placement, Work
+from gpubio.graph.work import Placement, Work
 from gpubio.errors import GpubioError
 logging.basicConfig(level=logging.INFO, stream=sys.stdout, format="%(message)s")
 {before}

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpubio_kernels.cuda.device import DeviceError
-from gpubio_kernels.cuda.kernel import Kernel
+from gpubio_kernels.gpu.device import DeviceError
+from gpubio_kernels.gpu.kernel import Kernel
 from tests.cuda.emulator import Emulator
 
 FAULTY = Kernel(Path(__file__).with_name("faulty.cu"), "faulty")

@@ -5,15 +5,14 @@ import dataclasses
 import numpy as np
 import pytest
 
-from gpubio_kernels.cpu.search import bias as cpu_bias
-from gpubio_kernels.cpu.search import filters as cpu_filters
-from gpubio_kernels.cuda.device import OutOfDeviceMemory
-from gpubio_kernels.cuda.search import layout
-from gpubio_kernels.cuda.search.filters import filter_pairs
-from gpubio_kernels.cuda.search.stages import Stages
-from gpubio_kernels.reference import search as reference
-from gpubio_kernels.search import scores
+from gpubio_kernels.gpu.device import OutOfDeviceMemory
+from gpubio_kernels.search import reference, scores
 from gpubio_kernels.search.arrays import FilterSettings, Pairs
+from gpubio_kernels.search.cpu import bias as cpu_bias
+from gpubio_kernels.search.cpu import filters as cpu_filters
+from gpubio_kernels.search.gpu import layout
+from gpubio_kernels.search.gpu.filters import filter_pairs
+from gpubio_kernels.search.gpu.stages import Stages
 from tests.cuda.emulator import Emulator
 from tests.cuda.search_data import hmm_of_length, profiles_of, proteome, read_hmms, relative, relatives, sequences_of
 

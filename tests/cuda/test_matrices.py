@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from gpubio_kernels.cpu.search.matrices import CpuMatrixWork
-from gpubio_kernels.cuda.device import OutOfDeviceMemory
-from gpubio_kernels.cuda.search.matrices import GpuMatrixWork
-from gpubio_kernels.reference import search as reference
+from gpubio_kernels.gpu.device import OutOfDeviceMemory
+from gpubio_kernels.search import reference
+from gpubio_kernels.search.cpu.matrices import CpuMatrixWork
+from gpubio_kernels.search.gpu.matrices import GpuMatrixWork
 from gpubio_kernels.search.matrices import DELETE, INSERT, LENGTH, MATCH, ROW, STATE_SHIFT, make_jobs
 from tests.cuda.emulator import Emulator
 from tests.cuda.search_data import hmm_of_length, profiles_of, read_hmms, relative, relatives, sequences_of

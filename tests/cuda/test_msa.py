@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import gpubio
-from gpubio_kernels.cpu.msa import pairs as cpu
-from gpubio_kernels.cpu.msa.layout import PairScoring
-from gpubio_kernels.cuda.msa import pairs
-from gpubio_kernels.reference import msa as reference
+from gpubio_kernels.msa import reference
+from gpubio_kernels.msa.cpu import pairs as cpu
+from gpubio_kernels.msa.cpu.layout import PairScoring
+from gpubio_kernels.msa.gpu import pairs
 from tests.msa.samples import coded, each, evolve, ungapped
 
 LENGTHS = [1, 2, 31, 32, 33, 63, 64, 65, 97]  # around strips and words

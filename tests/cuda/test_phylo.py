@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import gpubio
-from gpubio.cluster.work import Placement
+from gpubio.graph.work import Placement
 from gpubio.phylo.tiles import Tiling, compute_tile
-from gpubio_kernels.cuda.phylo import distances
-from gpubio_kernels.reference import phylo as reference
+from gpubio_kernels.phylo import reference
+from gpubio_kernels.phylo.gpu import distances
 from tests.phylo.samples import case_name, differences, every_option, fasta, matrix, related
 
 

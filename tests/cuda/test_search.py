@@ -5,7 +5,7 @@ import pytest
 
 import gpubio
 from gpubio.alphabet import PROTEIN
-from gpubio.cluster import devices
+from gpubio.runtime import devices
 from gpubio.search import examples, plan
 from tests.cuda.emulator import Emulator, machine_of
 from tests.cuda.search_data import hmm_of_length, proteome, read_hmms, relative, relatives
@@ -61,7 +61,7 @@ def test_the_report_is_the_cpus(cli, gpu, inputs, command, flags, unused):
 def test_the_cpu_and_the_gpu_together_give_the_same_report(cli, gpu, inputs, monkeypatch):
     expected, _ = report(cli, "hmmsearch", *inputs, "--device", "cpu")
     monkeypatch.setattr(plan, "FEWEST_CELLS", 1000)
-    monkeypatch.setattr("gpubio.cluster.sharing.START_SECONDS", 0)
+    monkeypatch.setattr("gpubio.runtime.sharing.START_SECONDS", 0)
 
     assert report(cli, "hmmsearch", *inputs, "--threads", 3)[0] == expected
     assert gpu.launches

@@ -10,11 +10,11 @@ import dask.threaded
 import numpy as np
 import pytest
 
-from gpubio.cluster import devices
-from gpubio.cluster.sharing import Gpu, Sharing
-from gpubio.cluster.work import Placement, Work, work_task
 from gpubio.errors import GpubioError
-from gpubio_kernels.cuda.device import DeviceError
+from gpubio.graph.work import Placement, Work, work_task
+from gpubio.runtime import devices
+from gpubio.runtime.sharing import Gpu, Sharing
+from gpubio_kernels.gpu.device import DeviceError
 from tests.cuda.emulator import Emulator, machine_of
 
 
@@ -144,7 +144,7 @@ def install():
 
 
 def test_the_cpu_and_every_gpu_take_part(install, monkeypatch):
-    monkeypatch.setattr("gpubio.cluster.sharing.START_SECONDS", 0)
+    monkeypatch.setattr("gpubio.runtime.sharing.START_SECONDS", 0)
     install(first := Emulator(), second := Emulator())
     seen, everyone = set(), threading.Event()
 

@@ -1,6 +1,5 @@
 """No CPU kernel reads or writes outside the arrays that it is given. See `fences` for how that is checked."""
 
-import pkgutil
 import signal
 import subprocess
 import sys
@@ -8,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from gpubio_kernels import cpu
+import gpubio_kernels
 
-WORKLOADS = [module.name for module in pkgutil.iter_modules(cpu.__path__) if module.ispkg and module.name != "vector"]
+WORKLOADS = ["text", *sorted(cpu.parent.name for cpu in Path(gpubio_kernels.__file__).parent.glob("*/cpu"))]
 
 
 def run(module, *arguments):

@@ -5,10 +5,10 @@ from unittest import mock
 import numpy as np
 
 import gpubio
-from gpubio.io.pair_files import Batch, text_formatter
-from gpubio_kernels.cpu.coabundance import pairs
-from gpubio_kernels.cpu.coabundance.rows import make_rows, rank
-from gpubio_kernels.cpu.coabundance.text import parse_lines
+from gpubio.io.tables.pair_files import Batch, text_formatter
+from gpubio_kernels.coabundance.cpu import pairs
+from gpubio_kernels.coabundance.cpu.rows import make_rows, rank
+from gpubio_kernels.coabundance.cpu.text import parse_lines
 from tests.coabundance.samples import community, mixed
 from tests.guards.edges import EVERY, around, paired
 

@@ -15,7 +15,7 @@ from importlib import import_module
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from gpubio_kernels.cpu import jit
+from gpubio_kernels import jit
 
 ROOM = 256 << 20  # bytes for one array. Only those that are used take memory.
 FENCE = 64 << 20  # on each side: wide, so that a long stride does not jump it

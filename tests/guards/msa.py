@@ -4,8 +4,8 @@ import numpy as np
 
 import gpubio
 from gpubio.msa.presets import PRESETS
-from gpubio_kernels.cpu.msa import pairs, progressive
-from gpubio_kernels.cpu.msa.layout import PairScoring
+from gpubio_kernels.msa.cpu import pairs, progressive
+from gpubio_kernels.msa.cpu.layout import PairScoring
 from tests.guards.edges import EVERY, around, paired
 from tests.msa.samples import PROTEIN, check, coded, evolve, ungapped
 

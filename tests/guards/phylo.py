@@ -1,9 +1,9 @@
 import numpy as np
 
 import gpubio
-from gpubio_kernels.cpu.phylo import tallies
-from gpubio_kernels.cpu.phylo.numbers import MAX_DECIMALS, format_numbers, parse_numbers
-from gpubio_kernels.cpu.phylo.transpose import transposed
+from gpubio_kernels.phylo.cpu import tallies
+from gpubio_kernels.phylo.cpu.numbers import MAX_DECIMALS, format_numbers, parse_numbers
+from gpubio_kernels.phylo.cpu.transpose import transposed
 from tests.guards.edges import EVERY, around, paired
 from tests.msa.samples import evolve
 from tests.phylo.samples import every_option, matrix, related

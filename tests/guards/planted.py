@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpubio_kernels.cpu import jit
-from gpubio_kernels.cpu import vector as v
+from gpubio_kernels import jit
+from gpubio_kernels import vector as v
 from tests.guards.fences import fence_kernels
 
 fence_kernels()

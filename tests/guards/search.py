@@ -5,10 +5,10 @@ import numpy as np
 import gpubio
 from gpubio.alphabet import PROTEIN
 from gpubio.search.tables import profile_set
-from gpubio_kernels.cpu.search import batches, bias, msv, ssv, viterbi
-from gpubio_kernels.cpu.search.domains import find_hits
-from gpubio_kernels.cpu.search.matrices import CpuMatrixWork
 from gpubio_kernels.search.arrays import FilterSettings
+from gpubio_kernels.search.cpu import batches, bias, msv, ssv, viterbi
+from gpubio_kernels.search.cpu.domains import find_hits
+from gpubio_kernels.search.cpu.matrices import CpuMatrixWork
 from gpubio_kernels.search.hits import DomainSettings
 from tests.guards.edges import EVERY, around, paired
 from tests.search import samples

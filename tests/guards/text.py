@@ -2,9 +2,9 @@ import io
 
 import numpy as np
 
-from gpubio_kernels.cpu.text.nodes import Nodes, read_nodes
-from gpubio_kernels.cpu.text.printf import format_rows
-from gpubio_kernels.cpu.text.wrapping import wrap
+from gpubio_kernels.text.nodes import Nodes, read_nodes
+from gpubio_kernels.text.printf import format_rows
+from gpubio_kernels.text.wrapping import wrap
 from tests.guards.edges import EVERY, around
 from tests.search.samples import built_profile
 

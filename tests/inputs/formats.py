@@ -14,7 +14,7 @@ from xopen import xopen
 
 import gpubio
 from gpubio.coabundance.reading import read_gene_lengths
-from gpubio.io.site_values import read_site_values
+from gpubio.io.sequences.site_values import read_site_values
 from gpubio.msa.matrices import read_matrix
 
 WIDTH = 20

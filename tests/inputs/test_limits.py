@@ -16,7 +16,7 @@ import pytest
 import gpubio
 from gpubio import limits
 from gpubio_kernels.coabundance.arrays import MAX_SAMPLES
-from gpubio_kernels.cpu.phylo.layout import MAX_SITES
+from gpubio_kernels.phylo.cpu.layout import MAX_SITES
 from tests.inputs import formats
 
 MEGABYTE = 1 << 20

@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 import gpubio
-from gpubio.io.hmmfile import parse
+from gpubio.io.profiles.hmmfile import parse
 from gpubio.search.examples import DATA
 from tests.inputs import formats
 from tests.inputs.formats import ALIGNED, COMPRESSIONS, ENCODINGS, LAYOUTS, PACKINGS, TEXTS, UNALIGNED
@@ -129,7 +129,7 @@ def test_trees_come_back(file, leaves, data):
 @given(one_of(LAYOUTS), one_of(ENCODINGS), one_of({"none": bytes, **PACKINGS}), st.integers(1, 200))
 def test_no_way_of_saving_and_no_size_of_block_changes_the_value(file, form, layout, encoding, packing, block):
     read, text, value = TEXTS[form]
-    with mock.patch("gpubio.io.source.BLOCK_BYTES", block):
+    with mock.patch("gpubio.io.files.source.BLOCK_BYTES", block):
         assert read(file(packing(encoding(layout(text))))) == value
 
 

@@ -16,8 +16,8 @@ from Bio import SeqIO
 
 import gpubio
 from gpubio import InputError
+from gpubio.io.files.source import Source
 from gpubio.io.kinds import kind_of
-from gpubio.io.source import Source
 from gpubio.search import examples
 from tests.inputs import formats
 from tests.inputs.formats import ALIGNED, COUNTS, DISTANCES, DNA, ENCODINGS, LAYOUTS, PACKINGS, PROTEINS, TEXTS

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gpubio
-from gpubio.io import chunks, ingest
-from gpubio.io.fasta import read_fasta
-from gpubio.io.source import Source
+from gpubio.io.files.source import Source
+from gpubio.io.sequences import chunks, ingest
+from gpubio.io.sequences.fasta import read_fasta
 
 
 def test_letters_and_descriptions_are_kept_as_written(tmp_path):
@@ -31,7 +31,7 @@ def test_records_and_line_numbers_do_not_depend_on_where_blocks_end(tmp_path_fac
     path = tmp_path_factory.getbasetemp() / "blocks.fasta"
     lines = ["", *(line for header, body in records for line in (f">{header}", *body))]
     path.write_bytes(ending.join(lines).encode())
-    with mock.patch("gpubio.io.source.BLOCK_BYTES", block), Source(path) as source:
+    with mock.patch("gpubio.io.files.source.BLOCK_BYTES", block), Source(path) as source:
         read = list(read_fasta(source))
     assert [(record.header.decode(), record.body.decode().split()) for record in read] == records
     assert [record.line for record in read] == [number for number, line in enumerate(lines, 1) if line.startswith(">")]

@@ -6,12 +6,12 @@ import sys
 
 KERNEL = """
 import logging
-from gpubio_kernels.cpu.jit import kernel
+from gpubio_kernels.jit import kernel
 from helper import value
 logging.basicConfig(level=logging.INFO)
 print(kernel(lambda: value())())
 """
-HELPER = "from gpubio_kernels.cpu.jit import routine\nvalue = routine(lambda: {})\n"
+HELPER = "from gpubio_kernels.jit import routine\nvalue = routine(lambda: {})\n"
 
 
 def test_the_cache_is_reused_until_a_helper_changes_or_it_is_damaged(tmp_path):

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpubio_kernels.cpu.text.printf import format_rows
-from gpubio_kernels.cpu.text.wrapping import wrap
+from gpubio_kernels.text.printf import format_rows
+from gpubio_kernels.text.wrapping import wrap
 
 FLOAT_FIELDS = ["%9.2g", "%.2g", "%.6g", "%6.1f", "%4.2f", "%.0f"]
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from gpubio_kernels.cpu import vector as v
-from gpubio_kernels.cpu.jit import kernel
-from gpubio_kernels.cpu.vector import quads, rows
+from gpubio_kernels import vector as v
+from gpubio_kernels.jit import kernel
+from gpubio_kernels.vector import quads, rows
 
 N = 32
 BACKWARDS = np.arange(N)[::-1].copy()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gpubio_kernels.cpu.msa.layout import Sequences
+from gpubio_kernels.msa.cpu.layout import Sequences
 
 PROTEIN = "ACDEFGHIKLMNPQRSTVWY"
 

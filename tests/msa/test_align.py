@@ -285,7 +285,7 @@ def test_words_tell_about_the_identity_and_ignore_unknown_runs():
 
 
 def test_warming_up_leaves_no_kernel_to_compile():
-    from gpubio_kernels.cpu.msa import consensus, linkage, pairs, progressive
+    from gpubio_kernels.msa.cpu import consensus, linkage, pairs, progressive
 
     warm()
     kernels = (

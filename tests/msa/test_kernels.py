@@ -9,14 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpubio.msa.measures import LocalIdentity
-from gpubio_kernels.cpu import vector as v
-from gpubio_kernels.cpu.jit import kernel
-from gpubio_kernels.cpu.msa import layout, linkage, pairs
-from gpubio_kernels.cpu.msa.consensus import agree
-from gpubio_kernels.cpu.msa.layout import BOTH, LEFT, MERGE, RIGHT, PairScoring
-from gpubio_kernels.cpu.msa.paths import WORK_ROWS, best_path, surest_path
-from gpubio_kernels.cpu.msa.sides import sum_extensions
-from gpubio_kernels.reference import msa as reference
+from gpubio_kernels import vector as v
+from gpubio_kernels.jit import kernel
+from gpubio_kernels.msa import reference
+from gpubio_kernels.msa.cpu import layout, linkage, pairs
+from gpubio_kernels.msa.cpu.consensus import agree
+from gpubio_kernels.msa.cpu.layout import BOTH, LEFT, MERGE, RIGHT, PairScoring
+from gpubio_kernels.msa.cpu.paths import WORK_ROWS, best_path, surest_path
+from gpubio_kernels.msa.cpu.sides import sum_extensions
 from tests.msa.samples import coded, each
 
 STRIDE = 112

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 import gpubio
-from gpubio.cluster.progress import Tally, TerminalProgress
-from gpubio.cluster.work import Work, work_task
+from gpubio.graph.work import Work, work_task
+from gpubio.runtime.progress import Tally, TerminalProgress
 
 
 def test_kinds_count_by_their_tasks_and_tasks_by_their_cost():

@@ -5,9 +5,9 @@ import subprocess
 import numpy as np
 
 import gpubio
-from gpubio.cluster.work import Placement
+from gpubio.graph.work import Placement
 from gpubio.phylo.tiles import Tiling, compute_tile
-from gpubio_kernels.cpu.phylo.differences import concatenate, find_differences
+from gpubio_kernels.phylo.cpu.differences import concatenate, find_differences
 
 PARTIAL = "RYMKSWBDHV"
 

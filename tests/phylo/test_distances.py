@@ -14,8 +14,8 @@ import xarray as xr
 from dask.callbacks import Callback
 
 import gpubio
-from gpubio.cluster.checkpoint import checkpoint
-from gpubio.cluster.work import run_work
+from gpubio.graph.checkpoint import checkpoint
+from gpubio.graph.work import run_work
 from gpubio.phylo import tiles
 from gpubio.phylo.alignments import ingest_alignment
 from gpubio.phylo.distances import tiling_of

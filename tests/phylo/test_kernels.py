@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gpubio
-from gpubio.cluster.work import Placement
+from gpubio.graph.work import Placement
 from gpubio.phylo.tiles import Tiling, compute_tile
-from gpubio_kernels.cpu.phylo.numbers import format_numbers, parse_numbers
-from gpubio_kernels.cpu.phylo.transpose import transposed
-from gpubio_kernels.reference import phylo as reference
+from gpubio_kernels.phylo import reference
+from gpubio_kernels.phylo.cpu.numbers import format_numbers, parse_numbers
+from gpubio_kernels.phylo.cpu.transpose import transposed
 from tests.phylo.samples import case_name, differences, every_option, matrix, related
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gpubio
-from gpubio_kernels.reference import phylo as reference
+from gpubio_kernels.phylo import reference
 from tests.phylo.samples import branches, case_name, every_option, fasta, matrix, phylip_text, related, run_phylip
 
 SITES = 400

@@ -7,8 +7,8 @@ from Bio import AlignIO
 import gpubio
 from gpubio.errors import InputError, UsageError
 from gpubio.phylo.support import resample
-from gpubio_kernels.cpu.phylo.residues import Residues, count_matches
-from gpubio_kernels.reference.phylo import protein_distance
+from gpubio_kernels.phylo.cpu.residues import Residues, count_matches
+from gpubio_kernels.phylo.reference import protein_distance
 from tests.phylo.samples import branches, case_name, fasta, phylip_text, related, run_phylip
 
 AMINO_ACIDS = list("ACDEFGHIKLMNPQRSTVWY")

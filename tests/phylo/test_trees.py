@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import gpubio
 from gpubio.phylo.support import resample
-from gpubio_kernels.reference import phylo as reference
+from gpubio_kernels.phylo import reference
 from tests.phylo.samples import branches, fasta, matrix, related
 
 

@@ -5,7 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
-from gpubio.io.store import read_stamp
+from gpubio.io.stores.store import read_stamp
 from gpubio.search import examples
 from tests.coabundance.samples import as_text, community
 from tests.msa.samples import evolve, fasta, ungapped

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import gpubio
-from gpubio.io.store import VERSIONS, read_stamp
+from gpubio.io.stores.store import VERSIONS, read_stamp
 from tests.safety.commands import COMMANDS
 
 # For each kind, the command that makes out.zarr, and one that reads all of it.

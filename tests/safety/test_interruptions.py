@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpubio.cluster import checkpoint
 from gpubio.coabundance import canopies, tiles
+from gpubio.graph import checkpoint
 from gpubio.phylo import writing
 from tests.msa.samples import fasta
 from tests.phylo.samples import related

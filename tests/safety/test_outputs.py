@@ -14,9 +14,9 @@ import pytest
 
 import gpubio
 from gpubio.cli import run
-from gpubio.io import store
-from gpubio.io.output import open_output
-from gpubio.io.scratch import temporary_folder
+from gpubio.io.files.output import open_output
+from gpubio.io.files.scratch import temporary_folder
+from gpubio.io.stores import store
 from tests.safety.commands import litter, outputs
 
 

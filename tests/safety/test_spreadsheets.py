@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpubio.io.delimited import COMMA, TAB, are_plain, line, restored, text_cell, write_frame
+from gpubio.io.files.delimited import COMMA, TAB, are_plain, line, restored, text_cell, write_frame
 
 RUN = ["=1+1", " =A1", "+SUM(1)", "-2+3|x!A0", "@SUM(A1)", "\t=1", "'=1"]
 CONVERTED = ["+abc", "-x", "@home", "007", "2310009E13", "1.10", "123456789012", "SEPT2", "March1", "3-4", "1/2/20"]

@@ -11,7 +11,8 @@ from Bio import AlignIO, SearchIO, SeqIO
 from dask.callbacks import Callback
 
 import gpubio
-from gpubio.io import chunks, ingest, profiles
+from gpubio.io.profiles import library as profiles
+from gpubio.io.sequences import chunks, ingest
 from gpubio.search import plan
 from tests.search import samples
 from tests.search.test_domains import assert_same
@@ -145,7 +146,7 @@ def test_warming_loads_every_kernel():
 import sys
 from gpubio.search.warm import warm
 warm()
-modules = [module for name, module in sys.modules.items() if name.startswith("gpubio_kernels.cpu.search.")]
+modules = [module for name, module in sys.modules.items() if name.startswith("gpubio_kernels.search.cpu.")]
 values = [value for module in modules for value in vars(module).values()]
 kernels = {value for value in values if getattr(value, "targetoptions", {}).get("nogil")}
 print(len(kernels) > 8, [kernel for kernel in kernels if not kernel.signatures])

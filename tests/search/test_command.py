@@ -13,7 +13,7 @@ from pyhmmer import plan7
 
 import gpubio
 from gpubio import limits
-from gpubio.io.hmmfile import binary
+from gpubio.io.profiles.hmmfile import binary
 from gpubio.search import examples
 from tests.search import samples
 

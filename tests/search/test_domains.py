@@ -11,8 +11,8 @@ import pytest
 import gpubio
 from gpubio.alphabet import PROTEIN
 from gpubio.search.tables import profile_set
-from gpubio_kernels.cpu.search import batches
-from gpubio_kernels.reference import search as reference
+from gpubio_kernels.search import reference
+from gpubio_kernels.search.cpu import batches
 from gpubio_kernels.search.scores import null_scores
 from tests.search import samples
 

@@ -8,12 +8,11 @@ from pyhmmer import plan7
 
 from gpubio.alphabet import PROTEIN
 from gpubio.search.tables import optimise, profile_set
-from gpubio_kernels.cpu.search import bias, msv, ssv, viterbi
-from gpubio_kernels.cpu.search.filters import filter_pairs
-from gpubio_kernels.cpu.search.matrices import CpuMatrixWork
-from gpubio_kernels.reference import search as reference
-from gpubio_kernels.search import scores
+from gpubio_kernels.search import reference, scores
 from gpubio_kernels.search.arrays import FilterSettings
+from gpubio_kernels.search.cpu import bias, msv, ssv, viterbi
+from gpubio_kernels.search.cpu.filters import filter_pairs
+from gpubio_kernels.search.cpu.matrices import CpuMatrixWork
 from gpubio_kernels.search.matrices import make_jobs
 from tests.search import samples
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pyhmmer import easel, plan7
 
 from gpubio.errors import InputError
-from gpubio.io import hmmfile
+from gpubio.io.profiles import hmmfile
 from gpubio.search.parsing import _parse_usual
 from tests.search.samples import REAL
 

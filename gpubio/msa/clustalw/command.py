@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpubio.alphabet import DNA, PROTEIN
-from gpubio.cluster.work import Placement
 from gpubio.errors import InputError, UsageError
-from gpubio.io.alignment_writers import GAP, Text, write_text
-from gpubio.io.matrix_text import phylip_names
-from gpubio.io.output import check_outputs, open_output
+from gpubio.graph.work import Placement
+from gpubio.io.files.output import check_outputs, open_output
+from gpubio.io.sequences.alignment_writers import GAP, Text, write_text
+from gpubio.io.trees.matrix_text import phylip_names
 from gpubio.msa.clustalw import reports
 from gpubio.msa.clustalw.distances import SATURATED, Rows, plan_tree
 from gpubio.msa.clustalw.flags import Flags

@@ -9,19 +9,19 @@ from dask.task_spec import DataNode, List, Task, TaskRef
 from numpy.typing import NDArray
 
 from gpubio import limits
-from gpubio.cluster.execution import parallelism
-from gpubio.cluster.lazy import Lazy
-from gpubio.cluster.tokens import digest
-from gpubio.cluster.work import Placement, Work, work_task
 from gpubio.errors import InputError
+from gpubio.graph.lazy import Lazy
+from gpubio.graph.tokens import digest
+from gpubio.graph.work import Placement, Work, work_task
 from gpubio.msa.family import Family
 from gpubio.phylo.joining import Recipe, build_tree
 from gpubio.phylo.support import branch_keys, finish_tree, resample
 from gpubio.phylo.trees import Tree
-from gpubio_kernels.cpu.phylo.residues import Residues, count_matches
+from gpubio.runtime.execution import parallelism
+from gpubio_kernels.phylo.cpu.residues import Residues, count_matches
 
 if TYPE_CHECKING:
-    from gpubio_kernels.cuda.device import Device
+    from gpubio_kernels.gpu.device import Device
 
 SATURATED = 10.0
 _BATCHES_PER_THREAD = 4

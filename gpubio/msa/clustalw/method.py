@@ -16,7 +16,7 @@ from gpubio.msa.matrices import Matrix
 from gpubio.msa.measures import LocalIdentity, Measure, quick_measure, seconds
 from gpubio.msa.methods import Method
 from gpubio.phylo.trees import Tree
-from gpubio_kernels.cpu.msa.layout import (
+from gpubio_kernels.msa.cpu.layout import (
     GAP_EXTEND,
     GAP_OPEN,
     SCHEME,

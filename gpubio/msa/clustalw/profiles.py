@@ -6,22 +6,22 @@ import numpy as np
 from dask.task_spec import DataNode
 from numpy.typing import NDArray
 
-from gpubio.cluster.lazy import Lazy
-from gpubio.cluster.tokens import digest
-from gpubio.cluster.work import Placement, Work, work_task
+from gpubio.graph.lazy import Lazy
+from gpubio.graph.tokens import digest
+from gpubio.graph.work import Placement, Work, work_task
 from gpubio.msa.clustalw.method import ClustalW, nearest_identities
 from gpubio.msa.family import Family
 from gpubio.msa.guide import joins_of
 from gpubio.msa.measures import quick_measure
 from gpubio.msa.plan import by_number
 from gpubio.phylo.trees import Tree
-from gpubio_kernels.cpu.msa.bands import MOST_CELLS
-from gpubio_kernels.cpu.msa.clustal import HYDROPHILIC_RUN
-from gpubio_kernels.cpu.msa.layout import FIRST, GIVEN, LAST, MERGE, RUN, SLOTS, Sequences, split
-from gpubio_kernels.cpu.msa.progressive import Profile, merge_profiles, place
+from gpubio_kernels.msa.cpu.bands import MOST_CELLS
+from gpubio_kernels.msa.cpu.clustal import HYDROPHILIC_RUN
+from gpubio_kernels.msa.cpu.layout import FIRST, GIVEN, LAST, MERGE, RUN, SLOTS, Sequences, split
+from gpubio_kernels.msa.cpu.progressive import Profile, merge_profiles, place
 
 if TYPE_CHECKING:
-    from gpubio_kernels.cuda.device import Device
+    from gpubio_kernels.gpu.device import Device
 
 Filled = NDArray[np.bool_]  # which cells of an alignment hold a residue
 _COMPARED = 32  # rows of each profile, to tell their identity

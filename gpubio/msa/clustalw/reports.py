@@ -8,8 +8,8 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from gpubio.io.alignment_writers import nexus_word
-from gpubio.io.newick import nest, quote
+from gpubio.io.sequences.alignment_writers import nexus_word
+from gpubio.io.trees.newick import nest, quote
 from gpubio.msa.clustalw.distances import Rows
 from gpubio.phylo.trees import Tree
 

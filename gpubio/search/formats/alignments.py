@@ -39,7 +39,7 @@ def lines_of(ranking: Ranking, domains: NDArray[np.intp]) -> Iterator[Lines]:
 
 def displays(ranking: Ranking, domains: NDArray[np.intp], style: Style) -> Iterator[str]:
     """Each of these domains' alignments as the report shows it."""
-    from gpubio_kernels.cpu.text.wrapping import wrap
+    from gpubio_kernels.text.wrapping import wrap
 
     profiles = [style.shown(profile) for profile in ranking.profiles]
     for some in batches(domains, _DOMAINS_AT_ONCE):

@@ -67,7 +67,7 @@ def batches(chosen: NDArray[np.intp], size: int) -> Iterator[NDArray[np.intp]]:
 
 def printed(template: str, table: Columns, fields: Callable[[NDArray[np.intp]], list[NDArray[Any]]]) -> Iterator[str]:
     """``template % row`` for every reported row of `table`, of which `fields` gives some at a time as columns."""
-    from gpubio_kernels.cpu.text.printf import format_rows
+    from gpubio_kernels.text.printf import format_rows
 
     for some in batches(np.flatnonzero(table["reported"]), _ROWS_AT_ONCE):
         yield from format_rows(template, fields(some))

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpubio.errors import import_extra
-from gpubio.io import delimited
-from gpubio.io.output import format_suffix
-from gpubio.io.source import PathLike
+from gpubio.io.files import delimited
+from gpubio.io.files.output import format_suffix
+from gpubio.io.files.source import PathLike
 from gpubio.search.formats.alignments import lines_of
 from gpubio.search.ranking import Ranking
 

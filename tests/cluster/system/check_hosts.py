@@ -17,7 +17,7 @@ from tests.cluster.jobs import until
 # Runs a job over the store in argv[2], and prints its texts and workers.
 CLIENT = """
 import json, sys, gpubio
-from gpubio.cluster.work import Placement
+from gpubio.graph.work import Placement
 from tests.cluster import jobs
 with gpubio.connect(sys.argv[1]):
     results = jobs.grid(sys.argv[2], 20, 4, float(sys.argv[3]), Placement(workers=sys.argv[4])).compute()

@@ -17,10 +17,10 @@ from pathlib import Path
 
 import numpy as np
 
-from gpubio.cluster.devices import Machine
-from gpubio_kernels.cuda.device import Device, DeviceArray, DeviceError, OutOfDeviceMemory, Specification
-from gpubio_kernels.cuda.driver import Found
-from gpubio_kernels.cuda.kernel import FLUSH_DENORMALS, SOURCES, entry_points, fingerprint
+from gpubio.runtime.devices import Machine
+from gpubio_kernels.gpu.device import Device, DeviceArray, DeviceError, OutOfDeviceMemory, Specification
+from gpubio_kernels.gpu.driver import Found
+from gpubio_kernels.gpu.kernel import FLUSH_DENORMALS, SOURCES, entry_points, fingerprint
 
 HERE = Path(__file__).parent
 BUILD = HERE.parents[2] / "build" / "emulator"

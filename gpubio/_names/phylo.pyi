@@ -1,0 +1,10 @@
+from gpubio.phylo.alignments import Alignment as Alignment
+from gpubio.phylo.alignments import alignment as alignment
+from gpubio.phylo.alignments import read_alignments as read_alignments
+from gpubio.phylo.distances import distance as distance
+from gpubio.phylo.distances import read_distances as read_distances
+from gpubio.phylo.inference import tree as tree
+from gpubio.phylo.models import DistanceModel as DistanceModel
+from gpubio.phylo.pairs import close_pairs as close_pairs
+from gpubio.phylo.trees import Tree as Tree
+from gpubio.phylo.writing import write_distances as write_distances

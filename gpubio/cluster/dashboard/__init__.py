@@ -1,0 +1,1 @@
+"""gpubio's page on Dask's dashboard."""

@@ -1,0 +1,1 @@
+"""Profile HMMs, as text, pressed files and stores."""

@@ -1,0 +1,1 @@
+"""Sequences and alignments, as text and as stores."""

@@ -1,0 +1,1 @@
+"""What all Zarr stores share."""

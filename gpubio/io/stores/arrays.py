@@ -1,0 +1,53 @@
+"""Arrays of a store whose chunks are all written and checksummed, so that loss or damage can be told from data."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpubio.io.files.source import PathLike
+from gpubio.io.stores.store import damaged, read_stamp, reading_store
+
+if TYPE_CHECKING:
+    import zarr
+
+
+def create_array(group: "zarr.Group", name: str, dimensions: Sequence[str] | None = None, **layout: Any) -> Any:
+    from zarr.codecs import ZstdCodec
+
+    codec, config = ZstdCodec(level=1, checksum=True), {"write_empty_chunks": True}
+    return group.create_array(name, dimension_names=dimensions, compressors=codec, config=config, **layout)  # type: ignore[arg-type]
+
+
+def write_names(group: "zarr.Group", name: str, dimension: str, names: Sequence[str]) -> None:
+    array = create_array(group, name, [dimension], shape=(len(names),), chunks=(len(names),), dtype=str)
+    array[:] = np.array(names, object)
+
+
+def read_rows(store: PathLike, name: str, start: int = 0, stop: int | None = None) -> Any:
+    """Rows of one of a store's arrays, which is cut into chunks along its first axis only."""
+    import zarr
+
+    folder = Path(store) / name
+    try:
+        array = zarr.open_array(str(folder), mode="r")
+        stop = array.shape[0] if stop is None else stop
+        for index in range(start // array.chunks[0], -(-stop // array.chunks[0])):
+            folder.joinpath("c", str(index), *["0"] * (array.ndim - 1)).stat()
+        return array[start:stop]
+    except Exception as error:  # each codec has exception classes of its own
+        raise damaged(store, f"part of {name!r} cannot be read: {error}") from error
+
+
+def verify_chunks(store: PathLike) -> None:
+    """Read every chunk of a store, and so test its checksum."""
+    names = read_stamp(store)["arrays"]
+    with reading_store(store) as root:
+        for name in names:
+            array: Any = root[name]
+            for place in np.ndindex(array.cdata_shape):
+                try:
+                    array.blocks[place]
+                except Exception as error:
+                    raise damaged(store, f"{name}/c/{'/'.join(map(str, place))} cannot be read: {error}") from error

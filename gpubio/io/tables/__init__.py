@@ -1,0 +1,1 @@
+"""Abundance tables and lists of pairs."""

@@ -1,0 +1,84 @@
+"""The distance store: ``distance`` over ``(sequence_a, sequence_b)``, which xarray opens as it is.
+
+A chunk is a square of little-endian float32 followed by its CRC-32C. Tasks write and read chunks as plain files,
+which spares Zarr's copies of every tile, and makes a missing chunk an error.
+"""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpubio.io.files.scratch import read_whole, write_whole
+from gpubio.io.files.source import PathLike
+from gpubio.io.stores.arrays import read_rows, write_names
+from gpubio.io.stores.store import StoreFormat, damaged
+
+DISTANCES = StoreFormat("distances")
+DIMENSIONS = ("sequence_a", "sequence_b")
+
+
+def chunk_path(store: PathLike, row: int, column: int) -> Path:
+    return Path(store) / "distance" / "c" / str(row) / str(column)
+
+
+def write_chunk(
+    store: PathLike, row: int, column: int, shape: tuple[int, int], bands: Iterable[NDArray[np.float32]]
+) -> None:
+    """Write the chunk of `shape` at this place in the grid, from a tile's rows in bands, padded with zeros."""
+
+    def parts() -> Iterator[Any]:
+        missing = shape[0]
+        for band in bands:
+            if band.shape[1] < shape[1]:
+                band = np.pad(band, [(0, 0), (0, shape[1] - band.shape[1])])
+            missing -= len(band)
+            yield np.ascontiguousarray(band, "<f4")
+        yield np.zeros(missing * shape[1], "<f4")
+
+    path = chunk_path(store, row, column)
+    for folder in reversed(path.parents[:3]):  # but never the store itself, which may have been removed
+        folder.mkdir(exist_ok=True)
+    write_whole(path, parts())
+
+
+def read_chunk(
+    store: PathLike, row: int, column: int, shape: tuple[int, int], whole: tuple[int, int]
+) -> NDArray[np.float32]:
+    """The tile at this place in a matrix of size `whole`, whose chunks have `shape`."""
+    path = chunk_path(store, row, column)
+    try:
+        chunk: NDArray[np.float32] = read_whole(path).view("<f4").reshape(shape)
+    except (OSError, ValueError) as error:
+        raise damaged(store, f"{path} cannot be read: {error}") from error
+    return chunk[: whole[0] - row * shape[0], : whole[1] - column * shape[1]]
+
+
+def write_metadata(
+    store: PathLike, rows: Sequence[str], columns: Sequence[str], shape: tuple[int, int], attributes: dict[str, Any]
+) -> None:
+    """Make a Zarr store of the chunks that are in place."""
+    import zarr
+    from zarr.codecs import Crc32cCodec
+
+    # Left by a run that was killed here.
+    for metadata in (*Path(store).glob("*/zarr.json"), *Path(store).glob("zarr.json")):
+        metadata.unlink()
+    group = zarr.create_group(str(store))
+    for dimension, names in zip(DIMENSIONS, (rows, columns), strict=True):
+        write_names(group, dimension, dimension, names)
+    layout: dict[str, Any] = {"shape": (len(rows), len(columns)), "chunks": shape, "dimension_names": DIMENSIONS}
+    group.create_array("distance", dtype="<f4", fill_value=np.nan, compressors=Crc32cCodec(), **layout)
+    group.update_attributes(attributes)
+
+
+def read_layout(store: PathLike) -> tuple[list[str], list[str], tuple[int, int]]:
+    """The names of a store's rows and of its columns, and the shape of its chunks."""
+    DISTANCES.check(store)
+    rows, columns = (read_rows(store, dimension).tolist() for dimension in DIMENSIONS)
+    grid = json.loads((Path(store) / "distance" / "zarr.json").read_bytes())["chunk_grid"]
+    height, width = grid["configuration"]["chunk_shape"]
+    return rows, columns, (height, width)

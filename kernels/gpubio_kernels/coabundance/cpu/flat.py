@@ -1,0 +1,190 @@
+"""Screens *flat* rows, which have no few large cells to be scanned by, with a matrix product of their bytes.
+
+The product stops at the first segment after which `narrow`'s bound rules out a whole group of rows against a strip of
+columns. A pair that is in doubt at the end is multiplied again in 16 bits.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpubio_kernels import vector as v
+from gpubio_kernels.coabundance.arrays import LANES, Rows
+from gpubio_kernels.coabundance.cpu.narrow import GROUP, LARGEST, SEGMENT, Narrow, multiply_bytes, set_row, slot
+from gpubio_kernels.coabundance.cpu.rows import CELL_SCALE
+from gpubio_kernels.coabundance.cpu.screen import PANEL, STRIPS, shortlist, size_of
+from gpubio_kernels.jit import inline, kernel, routine
+from gpubio_kernels.vector.products import multiply_pairs, prefetch
+
+_WORDS = SEGMENT // 4
+_STEP = 4 * LANES  # the bytes of one word of each of a strip's columns
+_HALVES = 2 * LANES
+
+
+class Flat(NamedTuple):
+    """Flat rows, and room for a panel of columns."""
+
+    rows: Narrow  # whose reserves have had their floors taken off
+    columns: Narrow
+    strips: NDArray[np.uint8]  # (STRIPS, segments, _WORDS, LANES, 4) the columns' bytes plus LARGEST
+    reserves: NDArray[np.float32]  # (STRIPS, segments, LANES)
+    units: NDArray[np.float32]  # likewise
+    sums: NDArray[np.float32]  # (GROUP, LANES)
+
+    @classmethod
+    def of(cls, rows: Rows, chosen: NDArray[np.int32], floors: NDArray[np.int32]) -> "Flat":
+        segments = -(-rows.width // SEGMENT)
+        flat = cls(
+            Narrow.empty(len(chosen), rows.width),
+            Narrow.empty(PANEL, rows.width),
+            v.aligned_empty((STRIPS, segments, _WORDS, LANES, 4), np.uint8),
+            v.aligned_empty((STRIPS, segments, LANES), np.float32),
+            v.aligned_empty((STRIPS, segments, LANES), np.float32),
+            v.aligned_empty((GROUP, LANES), np.float32),
+        )
+        flat.rows.reserves[-1:] = -np.inf  # for the rows that only fill the last group
+        _fill_rows(flat.rows, rows, chosen, floors)
+        return flat
+
+
+def needed_depth(width: int, floor: float) -> int:
+    """After about how many samples a group of unrelated rows is ruled out, if their cells are normal.
+
+    Half the squared distance so far, which is a chi-square over `width`, must exceed ``1 - floor``.
+    """
+    return min(math.ceil((2 + math.sqrt(4 + width * max(1 - floor, 0))) ** 2), width)
+
+
+@kernel
+def _fill_rows(narrow: Any, rows: Any, chosen: Any, floors: Any) -> None:
+    segments = narrow.bytes.shape[1]
+    for index in range(len(chosen)):
+        set_row(narrow, index, rows, np.int64(chosen[index]))
+        for segment in range(segments):
+            narrow.reserves[index // GROUP, segment, index % GROUP] -= floors[chosen[index]] / CELL_SCALE**2
+
+
+@routine
+def fill_strips(flat: Any, columns: Any, chosen: v.Pointer) -> None:
+    segments, words = flat.strips.shape[1], v.recast(v.pointer(flat.columns.bytes), np.int32)
+    for index in range(PANEL):
+        strip, lane, place = index // LANES, index % LANES, slot(index, segments)
+        if chosen[index] >= 0:
+            set_row(flat.columns, index, columns, np.int64(chosen[index]))
+        out = v.recast(v.pointer(flat.strips), np.int32) + (strip * segments * _WORDS * LANES + lane)
+        for segment in range(segments):
+            reserve = v.pointer(flat.columns.reserves)[place]
+            flat.reserves[strip, segment, lane] = reserve if chosen[index] >= 0 else -np.inf
+            flat.units[strip, segment, lane] = v.pointer(flat.columns.units)[place]
+            for word in range(_WORDS):
+                out[(segment * _WORDS + word) * LANES] = words[place * _WORDS + word]
+            place += GROUP
+    for at in range(0, flat.strips.size, _STEP):
+        v.store(v.pointer(flat.strips) + at, v.load(v.pointer(flat.strips) + at, _STEP) + LARGEST)
+
+
+@inline
+def _spread(word: Any, dtype: Any) -> v.Vec:
+    return v.reinterpret(v.splat(word, LANES), dtype)
+
+
+@inline
+def _add_halves(sums: v.Pointer, halves: v.Vec, unit: float, units: v.Vec) -> None:
+    products = v.convert(multiply_pairs(halves, v.splat(np.int16(1), _HALVES)), np.float32)
+    v.store(sums, v.multiply_add(products, units * unit, v.load(sums, LANES)))
+
+
+@inline
+def _add_segment(flat: Any, own: int, theirs: int, count: int) -> None:
+    """Add the products of the first `count` words of a group's segment, at slot `own`, and a strip's, to the sums."""
+    words = v.recast(v.pointer(flat.rows.bytes), np.int32) + own * _WORDS
+    biases = v.recast(v.pointer(flat.rows.biases), np.int32) + own
+    strip = v.pointer(flat.strips) + theirs * _WORDS * _STEP
+    a, b, c = _spread(biases[0], np.int16), _spread(biases[1], np.int16), _spread(biases[2], np.int16)
+    d, e, f = _spread(biases[3], np.int16), _spread(biases[4], np.int16), _spread(biases[5], np.int16)
+    for at in range(count):
+        cells = v.load(strip + at * _STEP, _STEP)
+        a += multiply_bytes(cells, _spread(words[at], np.int8))
+        b += multiply_bytes(cells, _spread(words[at + _WORDS], np.int8))
+        c += multiply_bytes(cells, _spread(words[at + 2 * _WORDS], np.int8))
+        d += multiply_bytes(cells, _spread(words[at + 3 * _WORDS], np.int8))
+        e += multiply_bytes(cells, _spread(words[at + 4 * _WORDS], np.int8))
+        f += multiply_bytes(cells, _spread(words[at + 5 * _WORDS], np.int8))
+    sums, unit = v.pointer(flat.sums), v.pointer(flat.rows.units) + own
+    units = v.load(v.pointer(flat.units) + theirs * LANES, LANES)
+    _add_halves(sums, a, unit[0], units)
+    _add_halves(sums + LANES, b, unit[1], units)
+    _add_halves(sums + 2 * LANES, c, unit[2], units)
+    _add_halves(sums + 3 * LANES, d, unit[3], units)
+    _add_halves(sums + 4 * LANES, e, unit[4], units)
+    _add_halves(sums + 5 * LANES, f, unit[5], units)
+
+
+@inline
+def _estimates(flat: Any, member: int, absolute: bool) -> v.Vec:
+    return size_of(v.load(v.pointer(flat.sums) + member * LANES, LANES), absolute)
+
+
+@inline
+def _needed(flat: Any, theirs: int) -> v.Vec:
+    """What an estimate plus a row's reserve must reach."""
+    return np.float32(0) - v.load(v.pointer(flat.reserves) + theirs * LANES, LANES)
+
+
+@inline
+def _may_match(flat: Any, own: int, theirs: int, absolute: bool) -> Any:
+    reserves = v.pointer(flat.rows.reserves) + own
+    best = _estimates(flat, 0, absolute) + reserves[0]
+    for member in range(1, GROUP):
+        best = v.maximum(best, _estimates(flat, member, absolute) + reserves[member])
+    return v.any_lane(best >= _needed(flat, theirs))
+
+
+@inline
+def _fine_sum(flat: Any, row: int, column: int) -> Any:
+    length, sums = flat.rows.cells.shape[1], v.splat(np.int32(0), LANES)
+    a, b = v.pointer(flat.rows.cells) + row * length, v.pointer(flat.columns.cells) + column * length
+    for at in range(0, length, _HALVES):
+        sums += multiply_pairs(v.load(a + at, _HALVES), v.load(b + at, _HALVES))
+    return np.int32(v.total(sums))
+
+
+@inline
+def _judge(plan: Any, flat: Any, first: int, count: int, strip: int, absolute: bool, lists: Any) -> None:
+    """Shortlist the pairs that a group's finished sums leave."""
+    segments = flat.strips.shape[1]
+    reserves = v.pointer(flat.rows.reserves) + (first * segments + (segments - 1) * GROUP)
+    needed = _needed(flat, (strip + 1) * segments - 1)
+    for member in range(count):
+        row, estimates = v.pointer(plan.flat)[first + member], _estimates(flat, member, absolute)
+        bits = np.int64(v.lane_bits(estimates + reserves[member] >= needed))
+        doubtful = bits & np.int64(v.lane_bits(estimates < np.float32(v.pointer(plan.floors)[row])))
+        while doubtful:
+            lane = v.lowest_bit(doubtful)
+            doubtful &= doubtful - 1
+            fine = _fine_sum(flat, first + member, strip * LANES + lane)
+            bits ^= np.int64((abs(fine) if absolute else fine) < plan.fine_floors[row]) << lane
+        shortlist(lists, strip, row, bits)
+
+
+@routine
+def multiply(plan: Any, flat: Any, start: int, stop: int, width: int, absolute: bool, lists: Any) -> None:
+    """Screen these of the plan's flat rows against the strips. `start` is a multiple of `GROUP`."""
+    segments, first_look = flat.strips.shape[1], (plan.depth - 1) // SEGMENT
+    for first in range(start, stop, GROUP):
+        fine = v.pointer(flat.rows.cells) + first * segments * SEGMENT  # wanted if a pair is in doubt
+        for strip in range(STRIPS):
+            for member in range(GROUP):
+                v.store(v.pointer(flat.sums) + member * LANES, v.splat(np.float32(0), LANES))
+            for segment in range(segments):
+                own, theirs = first * segments + segment * GROUP, strip * segments + segment
+                prefetch(fine)
+                prefetch(fine + SEGMENT // 2)
+                fine += SEGMENT
+                _add_segment(flat, own, theirs, min((width + 3) // 4 - segment * _WORDS, _WORDS))
+                if segment >= first_look and not _may_match(flat, own, theirs, absolute):
+                    break
+            else:
+                _judge(plan, flat, first, min(GROUP, stop - first), strip, absolute, lists)

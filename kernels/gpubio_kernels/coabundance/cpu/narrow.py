@@ -1,0 +1,137 @@
+"""Rounds centred unit rows to 16 bits and again to bytes, and records how much the bytes can be wrong.
+
+Samples go in *segments* of 64, and within those in words of four. A *half* is the first two samples of each of a
+segment's words, or the last two. Each segment's bytes have their own unit, such that neither half has a norm over 181.
+By Cauchy-Schwarz, the products of two rows' halves then sum to less than 2^15, so they can be added up in 16 bits, even
+with wrapping.
+
+With ``x`` and ``y`` the 16-bit rows over `CELL_SCALE`, and ``p`` and ``q`` their bytes times their units,
+
+    |x . y - (p . q up to the end of any segment)| <= reserve(x) + reserve(y).
+
+A reserve is half the squares that are still to come, as ``|x y| <= (x^2 + y^2) / 2``, plus ``e + e^2 / 2``, where ``e``
+is the norm of the rounding errors so far. That is about 0.01, and no row makes it more than 0.06.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba.core import types
+from numpy.typing import NDArray
+
+from gpubio_kernels import vector as v
+from gpubio_kernels.coabundance.cpu.rows import CELL_SCALE
+from gpubio_kernels.coabundance.cpu.screen import rounded_cell
+from gpubio_kernels.jit import inline, routine
+from gpubio_kernels.vector.core import Vector, call_lanewise, operation, pick
+from gpubio_kernels.vector.host import X86
+from gpubio_kernels.vector.products import multiply_pairs
+
+SEGMENT = 64
+GROUP = 6  # rows, whose sums with a strip fill the registers
+LARGEST = 90  # byte. One side has this added, to be unsigned, and two products must still fit 16 bits.
+_HALF_NORM = 178  # 181, less the most that rounding can add
+
+
+class Narrow(NamedTuple):
+    """Rows in groups, with what a group needs for one segment side by side."""
+
+    cells: NDArray[np.int16]  # (rows, segments * SEGMENT)
+    bytes: NDArray[np.int8]  # (groups, segments, GROUP, SEGMENT)
+    biases: NDArray[np.int16]  # (groups, segments, GROUP, 2) each half's sum times -LARGEST
+    reserves: NDArray[np.float32]  # (groups, segments, GROUP)
+    units: NDArray[np.float32]  # (groups, segments, GROUP)
+
+    @classmethod
+    def empty(cls, rows: int, width: int) -> "Narrow":
+        shape = (-(-rows // GROUP), -(-width // SEGMENT), GROUP)
+        return cls(
+            v.aligned_empty((rows, shape[1] * SEGMENT), np.int16),
+            np.zeros((*shape, SEGMENT), np.int8),
+            np.zeros((*shape, 2), np.int16),
+            np.zeros(shape, np.float32),
+            np.zeros(shape, np.float32),
+        )
+
+
+@operation
+def multiply_bytes(_: Any, a: Any, b: Any) -> Any:
+    """``a[0] * b[0] + a[1] * b[1]`` and so on, for unsigned and signed bytes whose sums fit int16."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        # LLVM finds x86's one instruction only in the form that saturates.
+        wide, result = (ir.VectorType(ir.IntType(bits), a.count // 2) for bits in (32 if X86 else 16, 16))
+        products = []
+        for odd in (0, 1):
+            unsigned, signed = (pick(builder, side, side, range(odd, a.count, 2)) for side in args)
+            products.append(builder.mul(builder.zext(unsigned, wide), builder.sext(signed, wide)))
+        sums = builder.add(*products)
+        if X86:
+            sums = call_lanewise(builder, "smax", sums, wide([-32768] * wide.count))
+            sums = builder.trunc(call_lanewise(builder, "smin", sums, wide([32767] * wide.count)), result)
+        return sums
+
+    matches = (a.dtype, b.dtype, a.count) == (types.uint8, types.int8, b.count)
+    return (Vector(types.int16, a.count // 2)(a, b), emit) if matches else None
+
+
+@inline
+def slot(index: int, segments: int) -> int:
+    """Where a row's first segment is among all groups' rows and segments. The next is `GROUP` further on."""
+    return index // GROUP * segments * GROUP + index % GROUP
+
+
+@inline
+def _by_half(a: v.Vec, b: v.Vec) -> v.Vec:
+    """The sums of a segment's products, as a lane for each half."""
+    sums = multiply_pairs(a, b)
+    sixteen = v.part(sums, 0, 16) + v.part(sums, 16, 16)
+    eight = v.part(sixteen, 0, 8) + v.part(sixteen, 8, 8)
+    four = v.part(eight, 0, 4) + v.part(eight, 4, 4)
+    return v.part(four, 0, 2) + v.part(four, 2, 2)
+
+
+@inline
+def _set_cells(rows: Any, row: int, cells: v.Pointer, length: int) -> None:
+    start, count, width = rows.starts[row], rows.starts[row + 1] - rows.starts[row], rows.width
+    samples, values = v.pointer(rows.samples) + start, v.pointer(rows.values) + start
+    mean = rows.offsets[row] / np.sqrt(width)
+    if count >= width:
+        for sample in range(width):
+            cells[sample] = rounded_cell(values[sample], mean)
+    else:
+        for sample in range(width):
+            cells[sample] = rounded_cell(0.0, mean)
+        for at in range(count):
+            cells[samples[at]] = rounded_cell(values[at], mean)
+    for sample in range(width, length):
+        cells[sample] = 0
+
+
+@routine
+def set_row(narrow: Any, index: int, rows: Any, row: int) -> None:
+    """Make row `index` of `narrow` of a row of `rows` that is not constant."""
+    segments = narrow.bytes.shape[1]
+    cells, place = v.pointer(narrow.cells) + index * segments * SEGMENT, slot(index, segments)
+    _set_cells(rows, row, cells, segments * SEGMENT)
+    left, wrong = 0, 0.0
+    for segment in range(segments):
+        own = v.load(cells + segment * SEGMENT, SEGMENT)
+        left += v.total(multiply_pairs(own, own))
+    for segment in range(segments):
+        own = v.load(cells + segment * SEGMENT, SEGMENT)
+        squares, peak = _by_half(own, own), v.greatest(v.maximum(own, 0 - own))
+        scale = np.float32(min(LARGEST / max(peak, 1), _HALF_NORM / np.sqrt(max(v.greatest(squares), 1))))
+        v.pointer(narrow.units)[place] = unit = 1 / (scale * CELL_SCALE)
+        scaled = v.convert(own, np.float32) * scale
+        whole = v.convert(scaled + np.float32(128.5), np.int32) - 128
+        errors, short = scaled - v.convert(whole, np.float32), v.convert(whole, np.int16)
+        v.store(v.pointer(narrow.bytes) + place * SEGMENT, v.convert(short, np.int8))
+        bias = _by_half(short, v.splat(np.int16(-LARGEST), SEGMENT))
+        v.store(v.pointer(narrow.biases) + 2 * place, v.convert(bias, np.int16))
+        wrong, left = wrong + unit * unit * v.total(errors * errors), left - v.total(squares)
+        # The margins are for a 16-bit row's norm, which is at most 1.004, and for sums in float32.
+        error = 1.005 * np.sqrt(wrong) + 1e-5 + 1e-7 * segment
+        v.pointer(narrow.reserves)[place] = left / (2 * CELL_SCALE**2) + error + error * error / 2
+        place += GROUP

@@ -1,0 +1,160 @@
+"""Finds the correlated pairs between two blocks of genes, or within one."""
+
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpubio_kernels import vector as v
+from gpubio_kernels.coabundance.arrays import LANES, MAX_ROWS, Pairs, Rows, floor_of, padded
+from gpubio_kernels.coabundance.cpu.flat import Flat, fill_strips, multiply
+from gpubio_kernels.coabundance.cpu.narrow import GROUP
+from gpubio_kernels.coabundance.cpu.order import Best, Packed, in_order
+from gpubio_kernels.coabundance.cpu.plan import FLAT_TIER, Plan, make_plan
+from gpubio_kernels.coabundance.cpu.rows import Heads, make_heads
+from gpubio_kernels.coabundance.cpu.screen import PANEL, STRIPS, Shortlists, fill_panel, scan
+from gpubio_kernels.coabundance.cpu.settle import BACKWARD, FORWARD, TRIANGLE, settle
+from gpubio_kernels.jit import kernel
+
+_BATCH = 1 << 22  # pairs
+_BAND_BYTES = 1 << 18  # of full rows, which stay in the second cache while a whole panel is settled with them
+
+
+@dataclass(frozen=True)
+class Block:
+    """Rows that are ready to be compared at one threshold, on any device."""
+
+    rows: Rows
+    heads: Heads
+    plan: Plan
+    floor: float
+    key: bytes = field(default_factory=lambda: os.urandom(16))  # under which a GPU keeps the rows
+
+    @classmethod
+    def of(cls, rows: Rows, threshold: float) -> "Block":
+        heads, floor = make_heads(rows), floor_of(threshold)
+        return cls(rows, heads, make_plan(rows, heads, np.full(len(rows.offsets), floor)), floor)
+
+    def __len__(self) -> int:
+        return len(self.rows.offsets)
+
+    def __sizeof__(self) -> int:
+        return sum(getattr(part, "nbytes", 0) for part in (*self.rows, *self.heads, *self.plan))
+
+    def screening_cost(self) -> float:
+        """About how many cycles it takes to screen a pair of such rows."""
+        flat = len(self.plan.flat) / max(len(self), 1)
+        return 0.1 + len(self.plan.script) / 2 / max(len(self), 1) / 24 + flat**2 * (0.5 + self.plan.depth / 25)
+
+
+def find_pairs(a: Block, b: Block | None, absolute: bool) -> Pairs:
+    """The pairs of a row of `a` and a row of `b` that reach the threshold. Without `b`, each such pair within `a`."""
+    if b is None:
+        return in_order(list(_cheaper_rows_against(a, a, TRIANGLE, absolute)), len(a), len(a))
+    batches = [*_cheaper_rows_against(a, b, FORWARD, absolute), *_cheaper_rows_against(b, a, BACKWARD, absolute)]
+    return in_order(batches, len(a), len(b))
+
+
+def find_best(a: Block, b: Block | None, absolute: bool, k: int) -> Pairs:
+    """Each row's `k` best pairs among those that reach the threshold, best first."""
+    columns = a if b is None else b
+    best, plan = Best(len(a), min(k, len(columns)), absolute), a.plan
+    # Each round, of panels spread over the block, raises the floors, and so makes the next one cheaper.
+    panels = columns.plan.lanes.reshape(-1, PANEL)
+    panels = panels[np.argsort(np.arange(len(panels)) * (math.sqrt(5) - 1) / 2 % 1)]
+    done = 0
+    while done < len(panels):
+        lanes = panels[done : 4 * done + 1]
+        reach = np.tile([len(plan.scanned), len(plan.flat)], (len(lanes), 1))
+        for batch in _batches(a, plan, columns.rows, lanes.reshape(-1), reach, FORWARD, absolute):
+            best.offer_packed(batch, b is None)
+        done, plan = done + len(lanes), make_plan(a.rows, a.heads, best.floors(a.floor))
+    starts, partners, r = best.result()
+    return Pairs(starts, partners.astype(np.uint16), r)
+
+
+def _cheaper_rows_against(a: Block, b: Block, way: int, absolute: bool) -> Iterator[Packed]:
+    """Pairs whose row in `a` is of a lower tier than that in `b`, or, except backward, of the same."""
+    tiers = b.plan.panel_tiers + (way != BACKWARD)
+    flat = np.where(tiers > FLAT_TIER, len(a.plan.flat), 0)
+    if way == TRIANGLE:
+        flat = np.minimum(flat, np.cumsum(tiers > FLAT_TIER) * PANEL)
+    reach = np.stack([a.plan.tier_ends[tiers], flat], axis=1)
+    return _batches(a, a.plan, b.rows, b.plan.lanes, reach, way, absolute)
+
+
+class _Scratch(NamedTuple):
+    panel: NDArray[np.int16]
+    strip: NDArray[np.float64]
+    alive: NDArray[np.int32]
+    flat: Flat
+
+
+def _batches(
+    a: Block, plan: Plan, columns: Rows, lanes: NDArray[np.int32], reach: NDArray[np.int64], way: int, absolute: bool
+) -> Iterator[Packed]:
+    """`reach` says how many scanned rows and how many flat rows each panel of `lanes` is compared with."""
+    if not reach.any():
+        return
+    length, flat = padded(columns.width), plan.flat[: reach[:, 1].max()]
+    scratch = _Scratch(
+        v.aligned_empty((length, PANEL), np.int16),
+        v.aligned(np.zeros((length + 2, LANES))),
+        np.empty(len(a), np.int32),
+        Flat.of(a.rows, flat, plan.fine_floors),
+    )
+    # Settling anything but two full rows has a cost for each strip, which bands would repeat.
+    full = ((np.diff(columns.starts)[lanes] == length) | (lanes < 0)).reshape(-1, PANEL).all(axis=1)
+    full &= (np.diff(a.rows.starts)[flat] == length).all()
+    reach = np.column_stack([reach, np.where(full, -(-_BAND_BYTES // (8 * length * GROUP)) * GROUP, MAX_ROWS)])
+    lists, panel = Shortlists(np.zeros(STRIPS, np.int64), np.empty((STRIPS, len(a) + 1), np.uint32)), 0
+    while panel < len(reach):
+        out = np.empty(min(_BATCH, len(a) * len(lanes)) + len(a) * PANEL, np.int64)
+        panel, count = _compare(a.rows, a.heads, plan, columns, lanes, reach, panel, way, absolute, scratch, lists, out)
+        yield out[:count]
+
+
+@kernel
+def _compare(
+    rows: Any,
+    heads: Any,
+    plan: Any,
+    columns: Any,
+    lanes: Any,
+    reach: Any,
+    first: int,
+    way: int,
+    absolute: bool,
+    scratch: Any,
+    lists: Any,
+    out: Any,
+) -> tuple[int, int]:
+    """Goes through panels from `first` on while `out` has room. Returns the next panel and the number of pairs.
+
+    The third column of `reach` is the number of flat rows that are screened and settled at a time.
+    """
+    found = 0
+    for panel in range(first, len(reach)):
+        if found + len(rows.offsets) * PANEL > len(out):
+            return panel, found
+        scanned, flat, band = reach[panel, 0], reach[panel, 1], reach[panel, 2]
+        chosen = v.pointer(lanes) + panel * PANEL
+        if scanned:
+            fill_panel(columns, chosen, scratch.panel)
+            before = (panel + 1) * PANEL if way == TRIANGLE else 1 << 30
+            scan(heads, plan, scanned, before, scratch.panel, absolute, scratch.alive, lists)
+        if flat:
+            fill_strips(scratch.flat, columns, chosen)
+        for start in range(0, max(flat, 1), band):
+            multiply(plan, scratch.flat, start, min(start + band, flat), columns.width, absolute, lists)
+            for strip in range(STRIPS):
+                place, count, to = panel * PANEL + strip * LANES, lists.counts[strip], v.pointer(out) + found
+                if count:
+                    entries, own = v.pointer(lists.entries) + strip * lists.entries.shape[1], chosen + strip * LANES
+                    found += settle(rows, plan, entries, count, columns, own, place, way, absolute, scratch.strip, to)
+                    lists.counts[strip] = 0
+    return len(reach), found

@@ -1,0 +1,131 @@
+"""Rules out pairs of a row and a panel of columns, in 16-bit integers. What is left goes on `Shortlists`.
+
+Most rows are *scanned*: their largest cells are multiplied with the panel, until the rest could not lift any column to
+the row's floor. A row that would need too many cells for that is left to `flat`.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpubio_kernels import vector as v
+from gpubio_kernels.coabundance.arrays import LANES
+from gpubio_kernels.coabundance.cpu.rows import CELL_SCALE, HEAD, SAMPLE, SLACK, STEP, WEIGHT
+from gpubio_kernels.jit import inline, routine
+from gpubio_kernels.vector.products import multiply_high, prefetch
+
+PANEL = 128  # columns
+STRIPS = PANEL // LANES
+_QUARTER = PANEL // 4  # a cache line of one sample's cells
+_AHEAD = 8  # rows whose heads are being fetched
+
+
+class Shortlists(NamedTuple):
+    """For each strip of `LANES` columns, the rows that may match: a row's number times 65536, plus a bit per column."""
+
+    counts: NDArray[np.int64]  # (STRIPS,)
+    entries: NDArray[np.uint32]  # (STRIPS, rows)
+
+
+@inline
+def shortlist(lists: Any, strip: int, row: int, bits: Any) -> None:
+    lists.entries[strip, lists.counts[strip]] = (np.int64(row) << 16) | np.int64(bits)
+    lists.counts[strip] += bits != 0
+
+
+@inline
+def rounded_cell(value: float, mean: float) -> Any:
+    return np.int16(np.int32(np.rint((value - mean) * CELL_SCALE)))
+
+
+@routine
+def fill_panel(columns: Any, chosen: v.Pointer, panel: Any) -> None:
+    """Set ``panel[sample, lane]`` to the centred unit rows of the chosen columns. A choice of -1 gives zeros."""
+    cells, root = v.pointer(panel), 1 / np.sqrt(columns.width)
+    for lane in range(PANEL):
+        cells[lane] = rounded_cell(0.0, columns.offsets[chosen[lane]] * root) if chosen[lane] >= 0 else 0
+    empty = v.load(cells, PANEL)
+    for sample in range(len(panel)):
+        v.store(cells + sample * PANEL, empty)
+    for lane in range(PANEL):
+        if chosen[lane] >= 0:
+            mean = columns.offsets[chosen[lane]] * root
+            samples, values = v.pointer(columns.samples), v.pointer(columns.values)
+            for at in range(columns.starts[chosen[lane]], columns.starts[chosen[lane] + 1]):
+                cells[np.int64(samples[at]) * PANEL + lane] = rounded_cell(values[at], mean)
+
+
+@inline
+def size_of(sums: v.Vec, absolute: bool) -> v.Vec:
+    return v.maximum(sums, 0 - sums) if absolute else sums
+
+
+@inline
+def _product(cells: v.Pointer, head: v.Pointer, lanes: Any) -> v.Vec:
+    return multiply_high(v.load(cells + np.int64(np.uint16(head[SAMPLE])) * PANEL, lanes), head[WEIGHT])
+
+
+@inline
+def _first_look(plan: Any, count: int, before: int, cells: v.Pointer, absolute: bool, alive: v.Pointer) -> int:
+    """Multiplies each row's leading cells with the whole panel. Lists the rows that are not yet ruled out."""
+    script, found = v.pointer(plan.script), 0
+    places, rows = v.pointer(plan.scanned_places), v.pointer(plan.scanned)
+    for index in range(count):
+        length, limit, lead = np.int64(script[0]), script[1], script + 2
+        script = lead + 2 * length
+        if places[index] >= before:
+            continue
+        sums = _product(cells, lead, PANEL)
+        for at in range(1, length):
+            sums += _product(cells, lead + 2 * at, PANEL)
+        sums = size_of(sums, absolute)
+        half = v.maximum(v.part(sums, 0, 64), v.part(sums, 64, 64))
+        quarter = v.maximum(v.part(half, 0, 32), v.part(half, 32, 32))
+        if v.any_lane(v.maximum(v.part(quarter, 0, 16), v.part(quarter, 16, 16)) >= limit):
+            quarters = (
+                np.int64(v.any_lane(v.part(sums, 0, 32) >= limit))
+                | np.int64(v.any_lane(v.part(sums, 32, 32) >= limit)) << 1
+                | np.int64(v.any_lane(v.part(sums, 64, 32) >= limit)) << 2
+                | np.int64(v.any_lane(v.part(sums, 96, 32) >= limit)) << 3
+            )
+            alive[found] = np.int64(rows[index]) << 4 | quarters
+            found += 1
+    return found
+
+
+@inline
+def _second_look(head: v.Pointer, count: int, cells: v.Pointer, floor: int, absolute: bool) -> Any:
+    """Goes on through a row's heads, for a quarter of the panel. Returns a bit for each column that may match."""
+    sums, bits = v.splat(np.int16(0), _QUARTER), np.uint64(0)
+    for _ in range(count // STEP):
+        for at in range(STEP):
+            sums += _product(cells, head + at * HEAD, _QUARTER)
+        head += STEP * HEAD
+        slack, sizes = np.int64(head[SLACK - HEAD]), size_of(sums, absolute)
+        bits = v.lane_bits(sizes >= np.int16(floor - slack))
+        # Where each strip that is left has a likely match, it will have to be settled anyway.
+        likely = v.lane_bits(sizes >= np.int16(floor))
+        if (likely & 0xFFFF or not bits & 0xFFFF) and (likely >> 16 or not bits >> 16):
+            break
+    return bits
+
+
+@routine
+def scan(heads: Any, plan: Any, count: int, before: int, panel: Any, absolute: bool, alive: Any, lists: Any) -> None:
+    """Screen the plan's first `count` scanned rows, if their place is less than `before`."""
+    cells, fields, queue = v.pointer(panel), v.pointer(heads.fields), v.pointer(alive)
+    found = _first_look(plan, count, before, cells, absolute, queue)
+    for index in range(found):
+        upcoming = fields + heads.starts[queue[min(index + _AHEAD, found - 1)] >> 4] * HEAD
+        prefetch(upcoming)
+        prefetch(upcoming + 32)
+        prefetch(upcoming + 64)
+        row, quarters = queue[index] >> 4, np.uint64(queue[index] & 15)
+        head, length = fields + heads.starts[row] * HEAD, heads.starts[row + 1] - heads.starts[row]
+        while quarters:
+            quarter = v.lowest_bit(quarters)
+            quarters &= quarters - np.uint64(1)
+            bits = _second_look(head, length, cells + quarter * _QUARTER, plan.coarse_floors[row], absolute)
+            shortlist(lists, 2 * quarter, row, bits & np.uint64(0xFFFF))
+            shortlist(lists, 2 * quarter + 1, row, bits >> np.uint64(16))

@@ -1,0 +1,110 @@
+"""Computes r for shortlisted pairs, with the float64 arithmetic that `coabundance.arrays` lays down."""
+
+from typing import Any
+
+import numpy as np
+
+from gpubio_kernels import vector as v
+from gpubio_kernels.coabundance.arrays import LANES
+from gpubio_kernels.jit import inline, routine
+from gpubio_kernels.vector.products import prefetch
+
+FORWARD, BACKWARD, TRIANGLE = range(3)  # how a pair is written: as found, swapped, or with the lesser number first
+
+
+@inline
+def _spread(columns: Any, chosen: v.Pointer, strip: v.Pointer, factor: float) -> None:
+    """Write the chosen columns, times 1 or 0, to ``strip[sample, lane]``."""
+    samples, values = v.pointer(columns.samples), v.pointer(columns.values)
+    for lane in range(LANES):
+        if chosen[lane] >= 0:
+            for at in range(columns.starts[chosen[lane]], columns.starts[chosen[lane] + 1]):
+                strip[np.int64(samples[at]) * LANES + lane] = values[at] * factor
+
+
+@inline
+def _sparse_sums(samples: v.Pointer, values: v.Pointer, count: int, strip: v.Pointer) -> v.Vec:
+    sums = v.splat(0.0, LANES)
+    for at in range(count):
+        sums = v.multiply_add(v.load(strip + np.int64(samples[at]) * LANES, LANES), values[at], sums)
+    return sums
+
+
+@inline
+def _full_sum(a: v.Pointer, b: v.Pointer, count: int) -> float:
+    sums = v.splat(0.0, LANES)
+    for at in range(0, count, LANES):
+        sums = v.multiply_add(v.load(a + at, LANES), v.load(b + at, LANES), sums)
+    return v.total(sums)
+
+
+@inline
+def _packed(row: int, column: int, r_bits: Any, way: int) -> int:
+    a, b = np.int64(row), np.int64(column)
+    if way == BACKWARD or (way == TRIANGLE and b < a):
+        a, b = b, a
+    return int(a << 48 | b << 32 | np.int64(r_bits))
+
+
+@routine
+def settle(
+    rows: Any,
+    plan: Any,
+    entries: v.Pointer,
+    count: int,
+    columns: Any,
+    chosen: v.Pointer,
+    place: int,
+    way: int,
+    absolute: bool,
+    scratch: Any,
+    out: v.Pointer,
+) -> int:
+    """Write the pairs of one strip's shortlist that reach their row's floor to `out`, and return their number.
+
+    `place` is that of the strip's first column. `scratch` is zero but for its last two rows, and is left so.
+    """
+    strip, length = v.pointer(scratch), len(scratch) - 2
+    offsets, sums = strip + length * LANES, strip + (length + 1) * LANES
+    present = full = found = 0
+    for lane in range(LANES):
+        if chosen[lane] >= 0:
+            present |= 1 << lane
+            full |= (columns.starts[chosen[lane] + 1] - columns.starts[chosen[lane]] == length) << lane
+            offsets[lane] = columns.offsets[chosen[lane]]
+    spread = False
+    for index in range(count):
+        upcoming = rows.starts[entries[min(index + 2, count - 1)] >> 16]
+        for line in range(4):
+            prefetch(v.pointer(rows.values) + (upcoming + 8 * line))
+        prefetch(v.pointer(rows.samples) + upcoming)
+        row, wanted = np.int64(entries[index]) >> 16, np.int64(entries[index]) & present
+        if way == TRIANGLE:
+            wanted &= -1 << min(max(plan.places[row] + 1 - place, 0), LANES)
+        start, size = rows.starts[row], rows.starts[row + 1] - rows.starts[row]
+        values, both_full = v.pointer(rows.values) + start, wanted & full if size == length else 0
+        wanted ^= both_full
+        while both_full:
+            lane = v.lowest_bit(both_full)
+            both_full &= both_full - 1
+            one = _full_sum(values, v.pointer(columns.values) + columns.starts[chosen[lane]], length)
+            one -= offsets[lane] * rows.offsets[row]
+            out[found] = _packed(row, chosen[lane], np.float32(one).view(np.uint32), way)
+            found += (abs(one) if absolute else one) >= plan.floors[row]
+        if not wanted:
+            continue
+        if not spread:
+            _spread(columns, chosen, strip, 1.0)
+            spread = True
+        r = _sparse_sums(v.pointer(rows.samples) + start, values, size, strip)
+        r -= v.load(offsets, LANES) * rows.offsets[row]
+        wanted &= np.int64(v.lane_bits((v.maximum(r, 0.0 - r) if absolute else r) >= plan.floors[row]))
+        v.store(v.recast(sums, np.float32), v.convert(r, np.float32))
+        while wanted:
+            lane = v.lowest_bit(wanted)
+            wanted &= wanted - 1
+            out[found] = _packed(row, chosen[lane], v.recast(sums, np.uint32)[lane], way)
+            found += 1
+    if spread:
+        _spread(columns, chosen, strip, 0.0)
+    return found

@@ -1,1 +1,0 @@
-"""Kernels for any CPU, compiled by Numba from explicit vector code."""

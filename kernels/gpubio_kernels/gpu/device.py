@@ -1,0 +1,299 @@
+"""The interface between launch code and a GPU, with the one launcher."""
+
+import math
+import operator
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gpubio_kernels.gpu.kernel import Kernel, Parameter
+
+T = TypeVar("T")
+Shape = int | tuple[int, ...]
+Extent = tuple[int, int, int]
+
+_MAX_GRID = (2**31 - 1, 65535, 65535)
+_MAX_BLOCK = (1024, 1024, 64)
+_RESIDENT_SHARE = 0.5  # of the device's memory
+
+
+class DeviceError(RuntimeError):
+    """The GPU, its driver or its compiler failed."""
+
+
+class OutOfDeviceMemory(MemoryError):
+    """The work does not fit on the GPU now. A smaller piece may."""
+
+
+@dataclass(frozen=True)
+class Specification:
+    name: str
+    architecture: int  # compute capability times ten, such as 90
+    multiprocessors: int
+    memory: int  # bytes
+    shared_memory: int  # the most bytes that one block can have
+
+
+@dataclass(frozen=True, eq=False)
+class DeviceArray:
+    """An array on a device, always in C order. Its memory is freed with the last reference to it."""
+
+    device: "Device"
+    memory: Any
+    address: int
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: slice) -> "DeviceArray":
+        """A view of consecutive rows."""
+        start, stop, step = rows.indices(len(self))
+        if step != 1:
+            raise IndexError("a view of a device array cannot skip rows")
+        offset = start * math.prod(self.shape[1:]) * self.dtype.itemsize
+        return replace(self, address=self.address + offset, shape=(max(stop - start, 0), *self.shape[1:]))
+
+
+class _Stream(threading.local):
+    """What the current thread has in flight on a device."""
+
+    borrowed: list[Any] | None = None  # resident values that queued work may read; None outside `stream()`
+    waited = 0.0  # seconds, only ever growing
+    last_launch = ""
+
+
+class Device(ABC):
+    """One GPU, shared by threads. Each works inside ``with device.stream():``.
+
+    A thread's calls take effect in order, and only transfers and `synchronize` wait for them. Streams are
+    independent, so one thread's transfers overlap another's kernels.
+    """
+
+    def __init__(self, specification: Specification) -> None:
+        self.specification = specification
+        self._current = _Stream()
+        self._residents: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()  # least recently used first
+        self._resident_bytes = 0
+        self._residents_lock = threading.Lock()
+        self._building: WeakValueDictionary[Hashable, threading.RLock] = WeakValueDictionary()
+
+    @contextmanager
+    def stream(self) -> Iterator[None]:
+        """Give this thread a queue of its own on the device, and wait for it at the end."""
+        if self._current.borrowed is not None:
+            yield
+            return
+        with self._own_stream():
+            self._current.borrowed = []
+            try:
+                yield
+            finally:
+                try:
+                    self.synchronize()
+                finally:
+                    self._current.borrowed = None
+
+    def empty(self, shape: Shape, dtype: DTypeLike) -> DeviceArray:
+        self._require_stream()
+        shape = tuple(map(operator.index, shape if isinstance(shape, tuple) else (shape,)))
+        dtype = np.dtype(dtype)
+        if dtype.kind not in "iuf" or not dtype.isnative or min(shape, default=0) < 0:
+            raise TypeError(f"a device cannot hold an array of {dtype} with shape {shape}")
+        size = math.prod(shape) * dtype.itemsize
+        try:
+            memory, address = self._allocate(size)
+        except OutOfDeviceMemory:
+            self.evict()
+            memory, address = self._allocate(size)
+        return DeviceArray(self, memory, address, shape, dtype)
+
+    def zeros(self, shape: Shape, dtype: DTypeLike) -> DeviceArray:
+        array = self.empty(shape, dtype)
+        self.clear(array)
+        return array
+
+    def clear(self, array: DeviceArray) -> None:
+        self._require_stream()
+        if array.nbytes:
+            self._clear(array)
+
+    def upload(self, values: np.ndarray) -> DeviceArray:
+        """Copy an array of any layout to the device. The original may change as soon as this returns."""
+        array = self.empty(values.shape, values.dtype)
+        if array.nbytes:
+            values = np.ascontiguousarray(values)
+            with self._waiting():
+                self._copy_up(array, values)
+                self._wait()  # a driver may or may not have taken a copy of its own
+        return array
+
+    def download(self, array: DeviceArray) -> np.ndarray:
+        self._require_stream()
+        values = np.empty(array.shape, array.dtype)
+        with self._waiting():
+            if array.nbytes:
+                self._copy_down(values, array)
+            self._wait()
+        return values
+
+    def synchronize(self) -> None:
+        self._require_stream()
+        with self._waiting():
+            self._wait()
+
+    def resident(self, key: Hashable, build: Callable[[], T]) -> T:
+        """The array, or nested tuple of them, that `build` makes, kept under `key` while memory allows.
+
+        The key must identify the contents, and no kernel may write to them afterwards.
+        """
+        borrowed = self._require_stream()
+        with self._residents_lock:
+            building = self._building.setdefault(key, threading.RLock())
+        with building:  # tasks that start together mostly want the same thing
+            with self._residents_lock:
+                if entry := self._residents.get(key):
+                    self._residents.move_to_end(key)
+            if entry is None:
+                entry = (built := build()), _device_bytes(built)
+                self.synchronize()  # other streams may read it from now on
+                with self._residents_lock:
+                    self._residents[key] = entry
+                    self._resident_bytes += entry[1]
+                self.evict(keep=int(_RESIDENT_SHARE * self.specification.memory))
+        borrowed.append(entry[0])
+        return entry[0]
+
+    def evict(self, keep: int = 0) -> None:
+        """Forget the least recently used resident values, until they take at most `keep` bytes."""
+        with self._residents_lock:
+            while self._resident_bytes > keep:
+                self._resident_bytes -= self._residents.popitem(last=False)[1][1]
+
+    def free_memory(self) -> int:
+        """Bytes that new arrays can take, resident values making way."""
+        self._require_stream()
+        return self._free_memory() + self._resident_bytes
+
+    def seconds_waited(self) -> float:
+        """How long this thread has spent waiting for the device, in all."""
+        return self._current.waited
+
+    @abstractmethod
+    def load(self, kernel: Kernel) -> Any:
+        """Compile and load a kernel now, which its first launch would otherwise do."""
+
+    def launch(self, kernel: Kernel, grid: Shape, block: Shape, *arguments: Any, shared: int = 0) -> None:
+        """Queue a kernel, with `shared` bytes of dynamic shared memory a block. An empty grid does nothing.
+
+        Arrays must have exactly the types that the source declares. Scalars are converted if they fit.
+        """
+        self._require_stream()
+        blocks, threads = _extent(grid), _extent(block)
+        if not all(0 <= size <= most for size, most in zip(blocks, _MAX_GRID, strict=True)):
+            raise ValueError(f"{kernel}: a grid of {blocks} blocks is impossible")
+        if math.prod(threads) > 1024 or not all(0 < n <= most for n, most in zip(threads, _MAX_BLOCK, strict=True)):
+            raise ValueError(f"{kernel}: a block of {threads} threads is impossible")
+        if not 0 <= shared <= self.specification.shared_memory:
+            raise ValueError(f"{kernel}: {self.specification.name} cannot give a block {shared} bytes of shared memory")
+        if len(arguments) != len(kernel.parameters):
+            raise TypeError(f"{kernel} takes {len(kernel.parameters)} arguments, not {len(arguments)}")
+        values = [self._checked(kernel, *pair) for pair in zip(kernel.parameters, arguments, strict=True)]
+        if math.prod(blocks):
+            self._current.last_launch = str(kernel)
+            with self._waiting():
+                self._launch(kernel, blocks, threads, values, int(shared))
+
+    def matmul(self, a: DeviceArray, b: DeviceArray) -> DeviceArray:
+        """``a @ b.T``: the dot product of every row of `a` with every row of `b`, in their float type."""
+        if a.dtype != b.dtype or a.dtype not in (np.float32, np.float64):
+            raise TypeError(f"a matrix product needs two arrays of float32 or float64, not {a.dtype} and {b.dtype}")
+        if len(a.shape) != 2 or a.shape[1:] != b.shape[1:]:
+            raise ValueError(f"the rows of arrays shaped {a.shape} and {b.shape} cannot be multiplied")
+        product = self.zeros((len(a), len(b)), a.dtype)
+        if product.nbytes and a.nbytes:
+            self._matmul(a, b, product)
+        return product
+
+    def _checked(self, kernel: Kernel, parameter: Parameter, value: Any) -> DeviceArray | np.generic:
+        if parameter.is_array:
+            if isinstance(value, DeviceArray) and value.device is self and value.dtype == parameter.dtype:
+                return value
+            found = f"one of {value.dtype}" if isinstance(value, DeviceArray) else type(value).__name__
+            raise TypeError(f"{kernel}: {parameter.name} must be this device's array of {parameter.dtype}, not {found}")
+        try:
+            return parameter.dtype.type(float(value) if parameter.dtype.kind == "f" else operator.index(value))
+        except (TypeError, OverflowError) as error:
+            raise TypeError(f"{kernel}: {parameter.name} must be a {parameter.dtype}, not {value!r}") from error
+
+    def _require_stream(self) -> list[Any]:
+        if self._current.borrowed is None:
+            raise RuntimeError("a device is used only inside `with device.stream():`")
+        return self._current.borrowed
+
+    @contextmanager
+    def _waiting(self) -> Iterator[None]:
+        start = time.perf_counter()
+        try:
+            yield
+        except DeviceError as error:  # a fault inside a kernel is reported by whichever call comes next
+            raise DeviceError(f"{error} (last kernel launched: {self._current.last_launch or 'none'})") from error
+        finally:
+            self._current.waited += time.perf_counter() - start
+
+    @abstractmethod
+    def _own_stream(self) -> AbstractContextManager[None]: ...
+
+    @abstractmethod
+    def _allocate(self, size: int) -> tuple[Any, int]:
+        """An object that owns `size` bytes, and their address, aligned to 256."""
+
+    @abstractmethod
+    def _clear(self, array: DeviceArray) -> None: ...
+
+    @abstractmethod
+    def _copy_up(self, array: DeviceArray, values: np.ndarray) -> None: ...
+
+    @abstractmethod
+    def _copy_down(self, values: np.ndarray, array: DeviceArray) -> None: ...
+
+    @abstractmethod
+    def _wait(self) -> None: ...
+
+    @abstractmethod
+    def _free_memory(self) -> int: ...
+
+    @abstractmethod
+    def _launch(
+        self, kernel: Kernel, grid: Extent, block: Extent, values: list[DeviceArray | np.generic], shared: int
+    ) -> None: ...
+
+    @abstractmethod
+    def _matmul(self, a: DeviceArray, b: DeviceArray, product: DeviceArray) -> None: ...
+
+
+def _device_bytes(value: Any) -> int:
+    if isinstance(value, tuple | list):
+        return sum(map(_device_bytes, value))
+    return value.nbytes if isinstance(value, DeviceArray) else 0
+
+
+def _extent(shape: Shape) -> Extent:
+    x, y, z, *more = *map(operator.index, shape if isinstance(shape, tuple) else (shape,)), 1, 1
+    if len(more) > 2:
+        raise ValueError(f"a launch has at most three dimensions, not {shape}")
+    return x, y, z

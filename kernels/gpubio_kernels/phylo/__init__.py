@@ -1,0 +1,1 @@
+"""Kernels for distances and trees."""

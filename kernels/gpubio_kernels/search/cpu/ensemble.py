@@ -1,0 +1,180 @@
+"""Splits regions that may hold several domains into envelopes, by sampling tracebacks and clustering them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpubio_kernels import vector as v
+from gpubio_kernels.jit import kernel, routine
+from gpubio_kernels.search.arrays import ProfileSet, Sequences
+from gpubio_kernels.search.cpu import batches, traces
+from gpubio_kernels.search.cpu.batches import RECORD, C, J, Lanes, Tables, next_batch
+from gpubio_kernels.search.cpu.clusters import CLUSTER, FROM, NODE_FROM, NODE_TO, SAMPLE, SAMPLES, SEGMENT, TO, cluster
+from gpubio_kernels.search.cpu.forward import forward
+from gpubio_kernels.search.cpu.scoring import fill_ambiguous
+from gpubio_kernels.search.cpu.traces import MEMO_DIAGONALS, MEMO_ENTRY, Matrix, find_end, goes_on, trace_domain
+from gpubio_kernels.search.matrices import LENGTH, PROFILE, Jobs
+from gpubio_kernels.search.scores import Floats
+from gpubio_kernels.vector import quads
+
+_LETTERS = 24  # the canonical letters of any alphabet, rounded up to whole registers
+
+
+class _Workspace(NamedTuple):
+    odds: Floats  # (node, letter) for the profile at hand
+    lane_sums: Floats  # (4, letter); also the null2 odds of all letters
+    uses: Floats  # per node
+    segments: NDArray[np.int32]
+    work: NDArray[np.int32]
+    tally: NDArray[np.int32]
+    memo: NDArray[np.uint32]
+
+
+def split_regions(
+    profiles: ProfileSet, sequences: Sequences, jobs: Jobs, seed: int, null2: Floats
+) -> NDArray[np.int64]:
+    """The envelopes in these regions, as rows of the job, and the first and last residue within it, from 1.
+
+    Each residue's null2 score, averaged over the samples, is written to its job's row of `null2`, which must be 0.
+    """
+    layout, nodes, found = batches.tables(profiles), profiles.lengths.max() + 8, [np.empty((0, 3), np.int64)]
+    for chosen, lanes, rows, vectors in batches.by_size(layout, jobs):
+        # Room for the worst case, a domain at every residue. Only the pages that are written take memory.
+        most = SAMPLES * rows
+        space = _Workspace(
+            v.aligned(np.zeros((nodes, _LETTERS), np.float32)),
+            v.aligned_empty(4 * _LETTERS, np.float32),
+            np.zeros(nodes, np.float32),
+            np.empty((most + 4 * rows) * SEGMENT, np.int32),
+            np.empty(4 * most, np.int32),
+            np.zeros(max(nodes, rows), np.int32),
+            np.empty(MEMO_DIAGONALS * rows * MEMO_ENTRY, np.uint32),
+        )
+        matrix = v.aligned_empty(3 * vectors * len(lanes), np.float32)
+        records = v.aligned_empty(rows * RECORD * len(lanes) // 4, np.float32)
+        out = np.empty((4 * jobs[chosen, LENGTH].sum(), 3), np.int64)
+        inputs = (lanes, layout, profiles.meanings, sequences.residues, jobs[chosen], traces.first_state(seed))
+        out = out[: _split(*inputs, matrix, records, space, null2, out)].copy()
+        out[:, 0] = chosen[out[:, 0]]
+        found.append(out)
+        del matrix
+    return np.concatenate(found)
+
+
+@routine
+def _null2_of_domain(space: _Workspace, vectors: int, first_node: int, last_node: int, residues: int) -> None:
+    """The canonical letters' odds under the nodes that a domain uses. As in HMMER, an insert counts as its node."""
+    odds, uses, sums = v.pointer(space.odds), v.pointer(space.uses), v.pointer(space.lane_sums)
+    share = np.float32(1) / np.float32(residues)
+    for lane in range(4):
+        total = v.splat(np.float32(0), _LETTERS)
+        for node in range(max(first_node, lane * vectors), min(last_node + 1, (lane + 1) * vectors)):
+            total += v.load(odds + node * _LETTERS, _LETTERS) * (uses[node] * share)
+            uses[node] = 0
+        v.store(sums + lane * _LETTERS, total)
+    low = v.load(sums, _LETTERS) + v.load(sums + _LETTERS, _LETTERS)
+    v.store(sums, low + (v.load(sums + 2 * _LETTERS, _LETTERS) + v.load(sums + 3 * _LETTERS, _LETTERS)))
+
+
+@routine
+def _sample(
+    matrix: Matrix,
+    meanings: NDArray[np.bool_],
+    residues: v.Pointer,
+    length: int,
+    state: int,
+    space: _Workspace,
+    null2: v.Pointer,
+) -> int:
+    """Collect all samples' domains as segments, and return their number. `residues` and `null2` count from 1."""
+    segments, odds, count, one = v.pointer(space.segments), v.pointer(space.lane_sums), 0, np.float32(1)
+    for at in range(MEMO_DIAGONALS * matrix.memo_rows * MEMO_ENTRY):
+        matrix.memo[at] = 0
+    ambiguous = False
+    for row in range(1, length + 1):
+        ambiguous |= residues[row] >= meanings.shape[1]
+    for sample in range(SAMPLES):
+        first_segment, row, unscored, flank, more = count, length, length, int(C), True
+        while more:
+            state, last = find_end(matrix, state, row, flank)
+            if last == 0:
+                break
+            state, first, first_node, last_node = trace_domain(matrix, state, last, v.pointer(space.uses))
+            first = min(first, last)
+            _null2_of_domain(space, matrix.vectors, first_node, last_node, last - first + 1)
+            if ambiguous:
+                fill_ambiguous(odds, meanings)
+            for row in range(last + 1, unscored + 1):
+                null2[row] += one
+            for row in range(first + 1, last + 1):  # HMMER leaves out a domain's first residue
+                null2[row] += odds[residues[row]]
+            segment = segments + count * SEGMENT
+            segment[FROM], segment[TO], segment[NODE_FROM], segment[NODE_TO] = first, last, first_node, last_node
+            segment[SAMPLE], count, row, unscored, flank = sample, count + 1, first - 1, first, J
+            state, more = goes_on(matrix, state, row)
+        for row in range(1, unscored + 1):
+            null2[row] += one
+        for swap in range((count - first_segment) // 2):
+            a, b = segments + (first_segment + swap) * SEGMENT, segments + (count - 1 - swap) * SEGMENT
+            held = v.load(a, SEGMENT)
+            v.store(a, v.load(b, SEGMENT))
+            v.store(b, held)
+    for row in range(1, length + 1):
+        null2[row] = math.log(null2[row] / np.float32(SAMPLES))
+    return count
+
+
+@kernel
+def _split(
+    lanes: Lanes,
+    layout: Tables,
+    meanings: NDArray[np.bool_],
+    residues: NDArray[np.uint8],
+    jobs: Jobs,
+    state: int,
+    matrix: Floats,
+    records: Floats,
+    space: _Workspace,
+    null2: Floats,
+    out: NDArray[np.int64],
+) -> int:
+    mode, zero, at, found = v.flush_denormals(), quads.from_tuple(lanes), np.int64(0), 0
+    width, cells, segments = len(zero), v.pointer(matrix), v.pointer(space.segments)
+    while at < len(jobs):
+        model, batch = next_batch(layout, residues, jobs, at, zero, 0.5)
+        vectors, rows = model.vectors, quads.numbers(zero, np.int64) * (batch.longest + 2)
+        if at == 0 or jobs[at, PROFILE] != jobs[at - 1, PROFILE]:
+            for slot in range(4 * vectors):
+                for letter in range(meanings.shape[1]):
+                    space.odds[slot % 4 * vectors + slot // 4, letter] = model.odds[letter * model.stride + slot]
+        deletes = cells + 2 * (batch.longest + 1) * vectors * width
+        forward(model, batch, cells, 2 * vectors * width, deletes, vectors * width, v.pointer(records), rows)
+        for quad in range(batch.size):
+            own, first = v.pointer(records) + v.lane(rows, quad) * RECORD, 4 * quad
+            view = Matrix(
+                vectors,
+                width,
+                model.steps,
+                cells + first,
+                deletes + first,
+                own,
+                v.lane(batch.move, first),
+                v.lane(batch.loop, first),
+                v.pointer(space.memo),
+                v.lane(batch.length, quad) + 1,
+            )
+            letters, scores = (
+                batch.residues + (v.lane(batch.start, quad) - 1),
+                v.pointer(null2) + v.lane(batch.row, quad),
+            )
+            count = _sample(view, meanings, letters, v.lane(batch.length, quad), state, space, scores)
+            for index in range(cluster(segments, count, v.pointer(space.work), v.pointer(space.tally))):
+                envelope = segments + (count + index) * SEGMENT
+                if not envelope[CLUSTER]:
+                    out[found, 0], out[found, 1], out[found, 2] = at + quad, envelope[FROM], envelope[TO]
+                    found += 1
+        at += batch.size
+    v.restore_float_mode(mode)
+    return found
