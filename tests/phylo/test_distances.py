@@ -174,7 +174,7 @@ def test_bad_options_are_refused_before_anything_is_written(cli, tmp_path, monke
 KILLED_AT_THE_FOURTH_TILE = """
 import itertools, os, signal, sys
 from gpubio.cli import run
-from gpubio.cluster import checkpoint
+from gpubio.graph import checkpoint
 
 original, calls = checkpoint.write_whole, itertools.count()
 checkpoint.write_whole = lambda *a: os.kill(os.getpid(), signal.SIGKILL) if next(calls) == 4 else original(*a)
