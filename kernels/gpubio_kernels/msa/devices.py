@@ -1,0 +1,30 @@
+"""Which alignment kernels run on which device. None stands for the CPU."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpubio_kernels.msa.cpu import pairs as cpu
+from gpubio_kernels.msa.cpu.layout import PairScoring, Sequences
+
+if TYPE_CHECKING:
+    from gpubio_kernels.gpu.device import Device
+
+
+def local_scores(
+    device: "Device | None", rows: Sequences, columns: Sequences | None, scoring: PairScoring
+) -> NDArray[np.int32]:
+    if device is None:
+        return cpu.local_scores(rows, columns, scoring)
+    from gpubio_kernels.msa.gpu import pairs as gpu
+
+    return gpu.local_scores(device, rows, columns, scoring)
+
+
+def common_lengths(device: "Device | None", rows: Sequences, columns: Sequences | None) -> NDArray[np.int32]:
+    if device is None:
+        return cpu.common_lengths(rows, columns)
+    from gpubio_kernels.msa.gpu import pairs as gpu
+
+    return gpu.common_lengths(device, rows, columns)
