@@ -24,7 +24,7 @@ def read_fasta(source: Source) -> Iterator[Record]:
             if parts:
                 body, parts = b"".join([*parts, body]), []
             if header is not None:
-                yield tuple.__new__(Record, (header, body, line, None))  # several times faster than Record(...)
+                yield Record(header, body, line)
             header, line, at = block[mark + 1 : end], next_line, end + 1
         parts.append(block[at:])
         limits.RECORD.check(sum(map(len, parts)), f"{source.name}, line {line:,}: the record")
