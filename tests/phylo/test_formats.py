@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gpubio
-from gpubio.io.trees.matrix_text import phylip_names
+from gpubio.io.trees.phylip_names import phylip_names
 from gpubio.phylo import alignments
 from tests.phylo.samples import fasta, matrix, related
 
