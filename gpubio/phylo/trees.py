@@ -106,9 +106,15 @@ class Tree:
         return _renumbered(parents, names, lengths, support, bool(getattr(tree, "rooted", True)), "the given tree")
 
     def without_negative_branches(self) -> "Tree":
-        """Set each negative branch to zero, and shorten a lone sibling by as much, which keeps their distance."""
-        lengths = self.lengths.copy()
-        for pair in self.children():
+        """Set each negative branch to zero, and shorten its sibling by as much, which keeps their distance.
+
+        Of three branches at the root, the siblings are the two besides the clade that was joined last. Among three
+        leaves, they are the shortest and the longest.
+        """
+        lengths, families = self.lengths.copy(), self.children()
+        if len(top := families[-1]) == 3:
+            families[-1] = top[:2] if top[2] >= len(self.names) else sorted(top, key=lengths.__getitem__)[::2]
+        for pair in families:
             if len(pair) == 2 and lengths[pair].min() < 0:
                 lengths[pair] = np.where(lengths[pair] < 0, 0, lengths[pair].sum())
         return replace(self, lengths=np.maximum(lengths, 0))

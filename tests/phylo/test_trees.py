@@ -4,6 +4,7 @@ import io
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import pytest
 from Bio import Phylo
 from hypothesis import given
@@ -158,10 +159,25 @@ def test_midpoint_rooting_drops_a_stem():
 
 def test_negative_branches_pass_their_length_to_their_sibling():
     tree = gpubio.Tree.from_newick("((a:-1,b:3):2,c:-0.5,(d:-2,e:1):1);")
-    assert tree.without_negative_branches().to_newick() == "(c:0,(a:0,b:2):2,(d:0,e:0):1);"
+    assert tree.without_negative_branches().to_newick() == "(c:0,(a:0,b:2):1.5,(d:0,e:0):1);"
     values = random_matrix(20, "not metric", 0)
     assert gpubio.tree(values).compute().lengths.min() < 0
     assert gpubio.tree(values, negative_branches=False).compute().lengths.min() == 0
+
+
+@pytest.mark.parametrize("taxa", [3, 4, 5, 9])
+def test_no_order_of_a_table_hides_a_sibling_at_the_root(taxa):
+    for seed in range(8):
+        table = pd.DataFrame(random_matrix(taxa, "not metric", seed))
+        orders = [np.random.default_rng(number).permutation(taxa) for number in range(4)]
+        first, *others = (gpubio.tree(table.iloc[x, x], negative_branches=False).compute() for x in orders)
+        assert all(branches(tree) == pytest.approx(branches(first)) for tree in others)
+
+
+def test_a_negative_branch_at_the_root_shortens_its_sibling(cli, tmp_path):
+    (path := tmp_path / "in.csv").write_text(",a,b,c,e\na,0,4,6,14\nb,4,0,6,14\nc,6,6,0,6\ne,14,14,6,0\n")
+    assert cli("tree", path).out == "(c:-1,e:7,(a:2,b:2):5);\n"
+    assert cli("tree", path, "--no-negative").out == "(c:0,e:6,(a:2,b:2):5);\n"
 
 
 @given(st.lists(st.text("ab _'():;,[]\n\"é", max_size=6), min_size=3, max_size=3, unique=True))
