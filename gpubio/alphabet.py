@@ -1,12 +1,16 @@
 """Sequence alphabets, with HMMER's letter codes."""
 
+import string
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 NOT_A_LETTER = 255
+_NOT_LETTERS = bytes(range(256)).translate(None, string.ascii_letters.encode())
+_TELLING_LENGTH = 20  # a shorter sequence can pass for either alphabet
 
 
 @dataclass(frozen=True)
@@ -47,3 +51,22 @@ PROTEIN = Alphabet("protein", f"{_AMINO_ACIDS}-BJZOUX*~", ("ND", "IL", "QE", "K"
 DNA = _nucleic("DNA", "T", "U")
 RNA = _nucleic("RNA", "U", "T")
 ALPHABETS = {alphabet.name: alphabet for alphabet in (PROTEIN, DNA, RNA)}
+
+
+def guess_alphabet(text: bytes, few_codes: bool = False) -> Literal["protein", "nucleotide", "unknown"]:
+    """What the letters in `text` show it to be.
+
+    A third of a protein's letters are no code for a nucleotide, and as many again are ambiguity codes such as R and K.
+    Those can fill an alignment of SNPs, so they tell of protein only if the caller expects `few_codes` in DNA.
+    """
+    letters = text.translate(None, _NOT_LETTERS).upper()
+    others = letters.translate(None, b"ACGTUNX")
+    foreign, size = len(others.translate(None, b"RYMKSWHBVDO")), len(letters)
+    if foreign and (foreign >= 0.15 * size or (foreign >= 0.03 * size and len(others) > 0.3 * size)):
+        return "protein"
+    if few_codes and len(others) > 0.25 * size:
+        return "protein"
+    has_each_base = all(base in letters for base in b"ACG") and (b"T" in letters or b"U" in letters)
+    most_others = 0.01 if foreign else 0.1  # silks are proteins of little but G and A
+    is_plain = size >= _TELLING_LENGTH and len(others) + letters.count(b"X") <= most_others * size
+    return "nucleotide" if has_each_base and is_plain else "unknown"

@@ -13,8 +13,8 @@ import numpy as np
 from xopen import xopen
 
 import gpubio
-from gpubio.coabundance.reading import read_gene_lengths
 from gpubio.io.sequences.site_values import read_site_values
+from gpubio.io.tables.lengths import read_gene_lengths
 from gpubio.msa.matrices import read_matrix
 
 WIDTH = 20

@@ -16,6 +16,7 @@ from Bio import SeqIO
 
 import gpubio
 from gpubio import InputError
+from gpubio.alphabet import guess_alphabet
 from gpubio.io.files.source import Source
 from gpubio.io.kinds import kind_of
 from gpubio.search import examples
@@ -296,3 +297,34 @@ def test_reprs_for_notebooks(file):
     ]
     sequences, alignment, profiles = (card._repr_html_() for card in cards)
     assert "residues" in sequences and "ACGT" in alignment and "&lt;a&gt;" in alignment and "&lt;a&gt;" in profiles
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        lzma.compress(FASTA[:4]) + bytes(8) + lzma.compress(FASTA[4:]) + bytes(4),
+        b"\x50\x2a\x4d\x18\x04\0\0\0\x09\0\0\0" + formats.zstandard(FASTA),
+        b">a ".ljust(256) + b"mustard \nMKV\n",
+        FASTA + b"\0",
+    ],
+    ids=["xz with padding", "pzstd", "like tar", "from MMseqs2"],
+)
+def test_rare_but_whole_files_open(file, content):
+    assert formats.read_sequences(file(content)) == {"a": "MKV"}
+
+
+@pytest.mark.parametrize(
+    ("text", "usually", "with_few_codes"),
+    [
+        (b"acgt-" * 5, "nucleotide", "nucleotide"),
+        (b"ACGU" * 20 + b"RYNN*", "nucleotide", "nucleotide"),
+        (b"ACGT", "unknown", "unknown"),
+        (b"ACGTRYKMSW" * 9, "unknown", "protein"),
+        (b"GAGAGSGAGAGCTGAGAGAGAGAE", "unknown", "unknown"),
+        (b"MKVLEF", "protein", "protein"),
+        (b"MKRAGSTDKHWL", "protein", "protein"),
+        (b"", "unknown", "unknown"),
+    ],
+)
+def test_the_alphabet_is_guessed(text, usually, with_few_codes):
+    assert (guess_alphabet(text), guess_alphabet(text, few_codes=True)) == (usually, with_few_codes)

@@ -1,34 +1,39 @@
-"""The one way to read an input file: any compression, standard input, any line ending, limits, and clear errors."""
+"""The one way to read an input file: a path, a URL or a pipe, in any compression, with limits and clear errors."""
 
 import codecs
 import hashlib
 import io
 import logging
 import os
+import re
 import sys
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from itertools import chain
-from pathlib import Path
 from typing import IO, Any, Self
+
+import webencodings
 
 from gpubio import limits
 from gpubio.errors import InputError
+from gpubio.io.files.paths import PathLike as PathLike
+from gpubio.io.files.paths import open_bytes, reporting_read_errors, shown
 from gpubio.io.files.unpacking import is_cut_bgzip, unpacked
 
 log = logging.getLogger(__name__)
-PathLike = str | os.PathLike[str]
 BLOCK_BYTES = 1 << 22
 _START_BYTES = 1 << 18
-_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-_WINDOWS_1252 = {0xDC00 + byte: bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(0x80, 0x100)}
+_ENTRY_END = re.compile(rb"\n\0(?=[>#]|\Z)")  # as HH-suite and MMseqs2 leave after each alignment
+codecs.register_error(
+    "cp1252", lambda fault: (fault.object[fault.start : fault.end].decode("cp1252", "replace"), fault.end)
+)  # type: ignore[attr-defined]
 
 
-class _Stored(io.RawIOBase):
+class _Hashing(io.RawIOBase):
     """Counts and hashes the bytes that are read through it, and keeps the first and the last few."""
 
-    def __init__(self, stream: IO[bytes]) -> None:
+    def __init__(self, stream: Any) -> None:
         self._stream = stream
         self.digest, self.size, self.start, self.end = hashlib.sha256(), 0, b"", b""
 
@@ -36,11 +41,10 @@ class _Stored(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = self._stream.read(len(buffer))
-        buffer[: len(data)] = data
+        data = buffer[: self._stream.readinto(buffer)]
         self.digest.update(data)
         self.size += len(data)
-        self.start, self.end = self.start or data[:32], (self.end + data[-32:])[-32:]
+        self.start, self.end = self.start or bytes(data[:32]), (self.end + data[-32:])[-32:]
         return len(data)
 
 
@@ -52,7 +56,7 @@ class Source:
 
     def __init__(self, path: PathLike) -> None:
         self._path = os.fspath(path)
-        self.name = "standard input" if self._path == "-" else self._path
+        self.name = shown(path)
         self._open = ExitStack()
         self._stream: IO[bytes] | None = None
         self._ahead = deque[bytes]()
@@ -62,11 +66,9 @@ class Source:
     def __enter__(self) -> Self:
         if self._path == "-" and sys.stdin is None:
             raise InputError("standard input: cannot be read: it is closed.")
-        try:
-            raw = sys.stdin.buffer if self._path == "-" else self._open.enter_context(Path(self._path).open("rb"))
-        except OSError as error:
-            raise InputError(f"{self.name}: cannot be read: {error.strerror}.") from error
-        self._stored = _Stored(raw)
+        with reporting_read_errors(self._path):
+            raw = sys.stdin.buffer if self._path == "-" else self._open.enter_context(open_bytes(self._path))
+        self._stored = _Hashing(raw)
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
@@ -88,8 +90,7 @@ class Source:
 
     def start(self) -> bytes:
         """The start of the text as `blocks` will give it, to tell a format by."""
-        start = self.peek()
-        return _plain(start.decode("utf-16", "replace").encode() if start.startswith(_UTF16_MARKS) else start)
+        return _plain(next(self._as_utf8([self.peek()]), b""))
 
     def first_line(self) -> bytes:
         """The start of the first line that is not blank."""
@@ -116,8 +117,8 @@ class Source:
         """The text in blocks of whole lines that each end in LF, without byte-order marks. UTF-16 becomes UTF-8."""
         unended: list[bytes] = []
         done = blank = length = 0
-        for block in self._decoded():
-            if (at := block.find(b"\0")) >= 0:
+        for block in self._as_utf8(iter(self.read, b"")):
+            if b"\0" in block and (at := (block := _ENTRY_END.sub(b"\n", block)).find(b"\0")) >= 0:
                 cause = "so it is binary, damaged, or UTF-16 without a byte-order mark"
                 raise InputError(f"{self.name}: expected text, but byte {done + at + 1:,} is zero, {cause}.")
             blank = blank + len(block) if block.isspace() else 0
@@ -159,10 +160,11 @@ class Source:
             limits.RECORD.check(sum(map(len, parts)), f"{self.name}, line {line:,}: the record")
         yield line, b"".join(parts), False
 
-    def _decoded(self) -> Iterator[bytes]:
-        wide, blocks = self.peek().startswith(_UTF16_MARKS), iter(self.read, b"")
+    def _as_utf8(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
+        """Bytes that are not UTF-8 pass through, for `decode`."""
         try:
-            yield from map(str.encode, codecs.iterdecode(blocks, "utf-16")) if wide else blocks
+            for text in webencodings.iter_decode(blocks, "utf-8", "surrogateescape")[0]:
+                yield text.encode(errors="surrogateescape")
         except UnicodeError as error:
             raise InputError(f"{self.name}: its UTF-16 text is truncated or damaged.") from error
 
@@ -196,7 +198,4 @@ def _plain(text: bytes) -> bytes:
 
 def decode(text: bytes) -> str:
     """A name or description as text. Bytes that are not UTF-8 are read as Windows-1252, so that none is lost."""
-    try:
-        return text.decode()
-    except UnicodeDecodeError:
-        return text.decode(errors="surrogateescape").translate(_WINDOWS_1252)
+    return text.decode(errors="cp1252")

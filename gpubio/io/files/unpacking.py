@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from typing import IO, Any
 
+import filetype
 from xopen import xopen
 
 from gpubio import limits
@@ -14,9 +15,10 @@ from gpubio.errors import InputError
 
 ZIP_MARK = b"PK\x03\x04"
 _MOST_LAYERS = 3  # a browser may compress a .gz again, and a mail program zip that
-_FOREIGN = {
-    rb"(?s).{257}ustar[\0 ]": "a tar archive. Unpack it first.",
-    rb"7z\xbc\xaf|Rar!\x1a|\x04\x22\x4d\x18|\x1f\x9d": "in 7z, RAR, LZ4 or .Z format. Unpack it first.",
+_COMPRESSIONS = ("gz", "bz2", "xz", "zst")
+_ARCHIVES = [filetype.get_type(ext=kind) for kind in (*_COMPRESSIONS, "zip", "tar", "7z", "rar", "lz4", "Z")]
+_MULTI_STREAM = {"bz2": bz2.BZ2Decompressor, "xz": lzma.LZMADecompressor}
+_MISTAKES = {
     rb"\xd0\xcf\x11\xe0": "an old or encrypted Office file. Save it as .xlsx or as plain text.",
     rb"\{\\rtf|%PDF": "a formatted document. Save it as plain text.",
     rb"(?i)\s*<(!doctype html|html)": "a web page. Did its download fail?",
@@ -30,20 +32,20 @@ def unpacked(stored: io.RawIOBase, name: str) -> IO[bytes]:
     stream: Any = io.BufferedReader(stored)
     for _ in range(_MOST_LAYERS + 1):
         start = stream.peek(512)
-        if re.match(rb"BZh[1-9](1AY&SY|\x17rE8P)", start):
-            stream = io.BufferedReader(_Members(stream, bz2.BZ2Decompressor))
-        elif start.startswith(b"\xfd7zXZ\0"):
-            stream = io.BufferedReader(_Members(stream, lzma.LZMADecompressor))
-        elif start.startswith(b"\x1f\x8b"):
-            stream = io.BufferedReader(xopen(stream, "rb", threads=0, format="gz"))
-        elif re.match(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18", start):  # pzstd starts with a frame to skip
-            stream = xopen(stream, "rb", threads=0, format="zst")
-        elif start.startswith(ZIP_MARK):
+        is_text = start.isascii() and b"\0" not in start  # which may say "mustard" just where tar says "ustar"
+        kind = None if is_text else getattr(filetype.match(start, _ARCHIVES), "extension", None)
+        if kind in _COMPRESSIONS:
+            strict = _MULTI_STREAM.get(kind)
+            content: Any = _Members(stream, strict) if strict else xopen(stream, "rb", threads=0, format=kind)
+            stream = io.BufferedReader(content)
+        elif kind == "zip":
             stream, is_workbook = _unzipped(stream, name)
             if is_workbook:
                 return stream
-        elif kind := next((kind for mark, kind in _FOREIGN.items() if re.match(mark, start)), None):
-            raise InputError(f"{name}: this is {kind}")
+        elif kind and b"\0" in start:
+            raise InputError(f"{name}: this is a {kind} archive. Unpack it first.")
+        elif mistake := next((said for mark, said in _MISTAKES.items() if re.match(mark, start)), None):
+            raise InputError(f"{name}: this is {mistake}")
         else:
             return stream
     raise InputError(f"{name}: it is compressed more than {_MOST_LAYERS} times over.")
@@ -55,7 +57,7 @@ def is_cut_bgzip(start: bytes, end: bytes) -> bool:
 
 
 class _Members(io.RawIOBase):
-    """Compressed streams laid end to end. The standard library's files take a damaged later one for the end."""
+    """Compressed streams laid end to end. xopen's bzip2 and xz take padding or a damaged later one for the end."""
 
     def __init__(self, stream: IO[bytes], decompressor: Callable[[], Any]) -> None:
         self._stream, self._new, self._member = stream, decompressor, decompressor()

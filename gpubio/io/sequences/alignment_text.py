@@ -21,6 +21,7 @@ class _Blocks:
         self._source = source.name
         self.rows: dict[str, Pieces] = {}
         self.descriptions: dict[str, bytes] = {}
+        self.accessions: dict[str, bytes] = {}
         self.in_block: set[str] = set()
 
     def add(self, line: int, text: bytes) -> None:
@@ -43,7 +44,7 @@ class _Blocks:
                 raise InputError.at(self._source, row.line, cause)
             if dots_are_gaps:
                 row.letters = row.letters.replace(b".", b"-")
-        return [row.record(self.descriptions.get(row.name, b"")) for row in rows]
+        return [row.record(self.descriptions.get(row.name, b""), self.accessions.get(row.name, b"")) for row in rows]
 
 
 def read_clustal(source: Source) -> Iterator[list[Record]]:
@@ -80,9 +81,12 @@ def read_stockholm(source: Source) -> Iterator[list[Record]]:
             if blocks.rows:
                 raise InputError.at(source.name, line, 'an alignment starts here, but the last has no closing "//".')
             is_open = True
-        elif text.startswith(b"#=GS") and len(words := text.split(None, 3)) == 4 and words[2] == b"DE":
+        elif text.startswith(b"#=GS") and len(words := text.split(None, 3)) == 4:
             name = decode(words[1])
-            blocks.descriptions[name] = b" ".join([blocks.descriptions.get(name, b""), words[3]]).strip()
+            if words[2] == b"DE":
+                blocks.descriptions[name] = b" ".join([blocks.descriptions.get(name, b""), words[3]]).strip()
+            elif words[2] == b"AC":
+                blocks.accessions[name] = words[3].split()[0]
     if blocks.rows or is_open:
         raise InputError.at(source.name, line, 'the file ends without the "//" that closes an alignment.')
 

@@ -14,6 +14,7 @@ _FIRST_LINE = re.compile(rb"\s*+(LOCUS|ID)[ \t]+([^\s;]+)(.*)")
 _LENGTH = re.compile(rb"\s(\d{1,12}) (?:bp|aa)\b", re.IGNORECASE)
 _SEQUENCE = {b"LOCUS": re.compile(rb"\nORIGIN.*\n"), b"ID": re.compile(rb"\nSQ[ \t].*\n")}
 _DESCRIPTION = {b"LOCUS": re.compile(rb"\nDEFINITION(.*)"), b"ID": re.compile(rb"\nDE[ \t](.*)")}
+_ACCESSION = {b"LOCUS": re.compile(rb"\nVERSION[ \t]+(\S+)"), b"ID": re.compile(rb"\nAC[ \t]+([^\s;]+)")}
 
 
 def read_flat_file(source: Source) -> Iterator[Record]:
@@ -35,4 +36,6 @@ def read_flat_file(source: Source) -> Iterator[Record]:
             raise InputError.at(source.name, first_line, cause)
         pieces = _DESCRIPTION[kind].findall(text, 0, start.start())
         header = b" ".join([first[2], *filter(None, map(bytes.strip, pieces))])
-        yield Record(header, body, line + text.count(b"\n", 0, start.end() - 1))
+        accession = _ACCESSION[kind].search(text, 0, start.start())
+        line += text.count(b"\n", 0, start.end() - 1)
+        yield Record(header, body, line, accession=accession[1] if accession else b"")

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from gpubio.alphabet import guess_alphabet
 from gpubio.errors import InputError
 from gpubio.io.files.source import decode
 
@@ -16,7 +17,6 @@ GAPS = b"-._~"
 RESIDUES = string.ascii_letters.encode() + b"*"
 NUCLEOTIDES = RESIDUES.translate(None, b"EFIJLPQZefijlpqz*")
 ALIGNED_DNA, ALIGNED = NUCLEOTIDES + GAPS + b"?", RESIDUES + GAPS + b"?"
-_LEAST_PROTEIN_SHARE = 0.15
 _NO_BREAK_SPACE = re.compile(rb"\xc2\xa0|(?<![\x80-\xff])\xa0")  # as pasted from a web page
 
 
@@ -27,11 +27,12 @@ class Record(NamedTuple):
     body: bytes  # with line ends, spaces and position numbers
     line: int  # where it starts, from 1; or 0 if it is not from a file
     label: str | None = None  # in an alignment format, the whole name, which may have blanks
+    accession: bytes = b""
 
     @classmethod
-    def row(cls, name: str, letters: bytes, line: int, description: bytes = b"") -> "Record":
+    def row(cls, name: str, letters: bytes, line: int, description: bytes = b"", accession: bytes = b"") -> "Record":
         header = b"_".join(name.encode(errors="replace").split()) + b" " + description
-        return cls(header.strip(), letters, line, name)
+        return cls(header.strip(), letters, line, name, accession)
 
     def line_of(self, position: int) -> int:
         """The line that holds `body[position]`, or for a row of an alignment format its first line."""
@@ -49,8 +50,8 @@ class Pieces:
     line: int
     letters: bytearray = field(default_factory=bytearray)
 
-    def record(self, description: bytes = b"") -> Record:
-        return Record.row(self.name, bytes(self.letters), self.line, description)
+    def record(self, description: bytes = b"", accession: bytes = b"") -> Record:
+        return Record.row(self.name, bytes(self.letters), self.line, description, accession)
 
 
 def split_header(header: bytes) -> tuple[str, str]:
@@ -69,14 +70,8 @@ def letters_of(name: object, value: Any) -> bytes:
     return bytes(sequence)
 
 
-def protein_share(text: bytes) -> float:
-    """The share of the letters that are no code for a nucleotide. In proteins it is about a third."""
-    letters = text.translate(None, bytes(range(256)).translate(None, RESIDUES))
-    return len(letters.translate(None, NUCLEOTIDES)) / max(len(letters), 1)
-
-
 def is_protein(records: Iterable[Record]) -> bool:
-    return protein_share(b"".join(record.body[: 1 << 20] for record in records)) >= _LEAST_PROTEIN_SHARE
+    return guess_alphabet(b"".join(record.body[: 1 << 20] for record in records)) == "protein"
 
 
 def checked(record: Record, allowed: bytes, source: str, ignored: bytes = LAYOUT) -> bytes:

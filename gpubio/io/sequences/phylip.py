@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from itertools import product
 
 from gpubio import limits
+from gpubio.alphabet import guess_alphabet
 from gpubio.errors import InputError
 from gpubio.io.files.source import Source, decode
 from gpubio.io.sequences.letters import (
@@ -18,12 +19,10 @@ from gpubio.io.sequences.letters import (
     Pieces,
     Record,
     checked_line,
-    protein_share,
 )
 
 HEADER = re.compile(rb"\s*+(\d{1,18})\s++(\d{1,18})(?:\s++[ISis])?\s*+$")
 NAME_WIDTH = 10
-_LEAST_PROTEIN_SHARE = 0.02
 Line = tuple[int, bytes]
 
 
@@ -64,11 +63,11 @@ def _read_set(lines: list[Line], source: str) -> list[Record]:
     count, sites = map(int, header.split()[:2])
     if not (count and sites):
         raise InputError.at(source, line, f"the header promises {count} sequences of {sites} sites.")
-    # Nucleotides are tried first, and amino acids only if there are some: fewer letters make fewer layouts fit.
+    # Nucleotides are tried first, and amino acids only if they may be there: fewer letters make fewer layouts fit.
     sample = b"".join(
         text[NAME_WIDTH:][-1000:] if len(text.split()) < 2 else text.split(None, 1)[1][-1000:] for _, text in body[:200]
     )
-    for allowed in (ALIGNED_DNA, ALIGNED)[: 1 + (protein_share(sample) > _LEAST_PROTEIN_SHARE)]:
+    for allowed in (ALIGNED_DNA, ALIGNED)[: 1 + (guess_alphabet(sample) != "nucleotide")]:
         failures: list[tuple[int, InputError]] = []
         # Digits are read as position numbers only as a last resort: they are more often the end of a name.
         for ignored, strict in product((BLANKS, LAYOUT), (False, True)):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpubio.io.files.source import PathLike
-from gpubio.io.stores.store import damaged, read_stamp, reading_store
+from gpubio.io.stores.store import damaged, read_stamp, reading_store, store_folder
 
 if TYPE_CHECKING:
     import zarr
@@ -29,7 +29,7 @@ def read_rows(store: PathLike, name: str, start: int = 0, stop: int | None = Non
     """Rows of one of a store's arrays, which is cut into chunks along its first axis only."""
     import zarr
 
-    folder = Path(store) / name
+    folder = Path(store_folder(store), name)
     try:
         array = zarr.open_array(str(folder), mode="r")
         stop = array.shape[0] if stop is None else stop

@@ -21,8 +21,9 @@ from typing import TYPE_CHECKING, Any
 import gpubio
 from gpubio.errors import GpubioError, InputError, UsageError
 from gpubio.io.files.output import real_path, reporting_write_errors
+from gpubio.io.files.paths import PathLike, expanded, is_url, reporting_read_errors, shown
 from gpubio.io.files.scratch import partial, temporary_folder
-from gpubio.io.files.source import PathLike
+from gpubio.io.stores.remote import copy_store, read_root
 from gpubio.io.stores.seal import damage, seal
 
 if TYPE_CHECKING:
@@ -60,8 +61,22 @@ class StoreFormat:
 
 
 def is_store(path: PathLike) -> bool:
-    """Whether `path` is to be read as a store rather than as a text file."""
-    return Path(path).is_dir()
+    """Whether `path` is to be read as a store rather than as a file. A URL says so by ending in ``.zarr`` or ``/``."""
+    return str(path).endswith((".zarr", "/")) if is_url(path) else Path(expanded(path)).is_dir()
+
+
+def store_folder(path: PathLike) -> str:
+    """The absolute path at which tasks read a store. One at a URL is copied to a temporary folder, once."""
+    if not is_url(path):
+        return os.path.realpath(expanded(path))
+    with reporting_read_errors(path):
+        return _copied(url := str(path).rstrip("/"), read_root(url))
+
+
+@functools.cache
+def _copied(url: str, root: bytes) -> str:
+    copy_store(url, root, Path(folder := temporary_store()))
+    return folder
 
 
 def read_stamp(path: PathLike) -> dict[str, Any]:
@@ -74,31 +89,32 @@ def read_stamp(path: PathLike) -> dict[str, Any]:
             f"{path}: this store of {kind} has format version {version}, but gpubio {gpubio.__version__} {known}. "
             "Upgrade gpubio."
         )
-    if cause := damage(Path(path), stamp):
+    if cause := damage(Path(store_folder(path)), stamp):
         raise damaged(path, cause)
     return stamp
 
 
 def _unchecked_stamp(path: PathLike) -> dict[str, Any]:
+    folder, path = Path(store_folder(path)), shown(path)
     try:
-        stamp = dict(json.loads((Path(path) / "zarr.json").read_bytes())["attributes"]["gpubio"])
+        stamp = dict(json.loads((folder / "zarr.json").read_bytes())["attributes"]["gpubio"])
         return stamp | {"kind": str(stamp["kind"]), "format_version": int(stamp["format_version"])}
     except PermissionError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}.") from error
     except (OSError, ValueError, KeyError, TypeError) as error:
-        cause = "it is not a complete gpubio store" if Path(path).exists() else "there is no such store"
-        if Path(path).is_dir() and Path(path).suffix != ".zarr" and not Path(path, "zarr.json").exists():
+        cause = "it is not a complete gpubio store" if folder.exists() else "there is no such store"
+        if folder.is_dir() and folder.suffix != ".zarr" and not (folder / "zarr.json").exists():
             cause += ". If it is a folder of inputs, name the files in it"
         raise InputError(f"{path}: {cause}.") from error
 
 
 def damaged(path: PathLike, cause: object) -> InputError:
-    return InputError(f"{path}: the store is damaged: {str(cause).rstrip('.')}. Make it again.")
+    return InputError(f"{shown(path)}: the store is damaged: {str(cause).rstrip('.')}. Make it again.")
 
 
 def check_replaceable(path: PathLike) -> None:
     """Refuse to put a store where anything but an older store or an empty folder is."""
-    target = Path(path)
+    target = Path(expanded(path))
     if os.fspath(path) == "-":
         raise UsageError("a store is a folder, so it cannot go to standard output.")
     if not target.exists() or (target.is_dir() and not any(target.iterdir())):
@@ -179,7 +195,7 @@ def reading_store(path: PathLike) -> Iterator["zarr.Group"]:
     import zarr
 
     try:
-        yield zarr.open_group(os.fspath(path), mode="r")
+        yield zarr.open_group(store_folder(path), mode="r")
     except InputError:
         raise
     except Exception as error:  # each codec has exception classes of its own

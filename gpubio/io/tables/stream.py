@@ -27,16 +27,26 @@ _TOTAL = re.compile(
 class Layout:
     """What the user says of a table, where it cannot be told from the table itself."""
 
-    samples_in_rows: bool = False
+    samples_in_rows: bool | None = None
     header: bool | None = None
     skip_columns: Sequence[str | int] = ()  # names, numbers from 1, and ranges such as "2-14"
     missing: Missing = "error"
+    measure: str | None = None  # which of each sample's several columns
+    level: str | None = None  # which of nested rows: a rank, a depth from 1, or "all"
+    keep: Sequence[str | int] = ()  # columns, given like those to skip, and rows' names
 
     def __post_init__(self) -> None:
         if self.missing not in get_args(Missing):
             raise UsageError(f"missing must be one of {', '.join(get_args(Missing))}, not {self.missing!r}.")
-        skipped = self.skip_columns.split(",") if isinstance(self.skip_columns, str) else self.skip_columns
-        object.__setattr__(self, "skip_columns", tuple(filter(None, (str(item).strip() for item in skipped))))
+        for name in ("skip_columns", "keep"):
+            items = given.split(",") if isinstance(given := getattr(self, name), str) else given
+            object.__setattr__(self, name, tuple(filter(None, (str(item).strip() for item in items))))
+
+    def __eq__(self, other: object) -> bool:
+        unsaid = {"samples_in_rows": None}
+        return isinstance(other, Layout) and all(
+            (vars(self) | unsaid == vars(other) | unsaid, bool(self.samples_in_rows) == bool(other.samples_in_rows))
+        )
 
     def skipped(self, headings: Sequence[str], source: str) -> set[int]:
         """The places among `headings` of the columns to skip."""
@@ -68,6 +78,7 @@ class Stream:
     columns: list[str]
     pieces: Iterator[Piece]
     understood: list[str] = field(default_factory=list)  # what the user is told of the format
+    samples_in_rows: bool = False  # in the input, as the reader found or was told
 
 
 def rows_per_piece(width: int) -> int:
