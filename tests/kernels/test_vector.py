@@ -5,7 +5,7 @@ import pytest
 
 from gpubio_kernels import vector as v
 from gpubio_kernels.jit import kernel
-from gpubio_kernels.vector import quads, rows
+from gpubio_kernels.vector import host, products, quads, rows
 
 N = 32
 BACKWARDS = np.arange(N)[::-1].copy()
@@ -151,3 +151,28 @@ def test_quads_equal_numpy(count):
     expected = [np.c_[seven, a[:, :3]], np.c_[a[:, 1:], seven], sums, a.max(axis=1, keepdims=True), a[:, 2:3]]
     expected += [a + np.float32([0, 1, 2, 3]), np.arange(count)[:, None], a[0], a[::-1], a[::-1]]
     np.testing.assert_array_equal(out, np.broadcast_arrays(*expected))
+
+
+@kernel
+def product_operations(first, second, table, shorts, words, found):
+    a, b = v.load(v.pointer(first), N), v.load(v.pointer(second), N)
+    v.store(v.pointer(shorts), products.multiply_high(a, b))
+    pairs = products.multiply_pairs(a, b)
+    v.store(v.pointer(words), pairs)
+    small, signed = v.reinterpret(a, np.int32) & 0x7F7F7F7F, v.reinterpret(b, np.int32)
+    v.store(v.pointer(words) + N // 2, products.add_byte_products(pairs, small, signed))
+    v.store(v.pointer(found), products.look_up(v.pointer(table), v.reinterpret(a, np.uint8) & 31))
+
+
+def test_products_and_look_ups_equal_numpy():
+    a, b, table = random_lanes(np.int16, 7), random_lanes(np.int16, 8), random_lanes(np.int8, 9)
+    shorts, words, found = np.zeros(N, np.int16), np.zeros((2, N // 2), np.int32), np.zeros(2 * N, np.int8)
+
+    product_operations(a, b, table, shorts, words, found)
+
+    np.testing.assert_array_equal(shorts, a.astype(int) * b >> 16)
+    np.testing.assert_array_equal(words[0], (a.astype(int) * b).reshape(-1, 2).sum(axis=1))
+    kind = np.dtype(np.int32 if host.byte_dots() else np.int16)
+    sums = ((a.view(np.uint8) & 127).astype(int) * b.view(np.int8)).reshape(-1, kind.itemsize).sum(axis=1)
+    np.testing.assert_array_equal(words[1].view(kind), words[0].view(kind) + sums.astype(kind))
+    np.testing.assert_array_equal(found, table[a.view(np.uint8) & 31])

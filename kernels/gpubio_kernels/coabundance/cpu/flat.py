@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from gpubio_kernels import vector as v
 from gpubio_kernels.coabundance.arrays import LANES, Rows
-from gpubio_kernels.coabundance.cpu.narrow import GROUP, LARGEST, SEGMENT, Narrow, multiply_bytes, set_row, slot
+from gpubio_kernels.coabundance.cpu.narrow import GROUP, OFFSET, SEGMENT, WHOLE_SUMS, Narrow, set_row, slot
 from gpubio_kernels.coabundance.cpu.rows import CELL_SCALE
 from gpubio_kernels.coabundance.cpu.screen import PANEL, STRIPS, shortlist, size_of
 from gpubio_kernels.jit import inline, kernel, routine
-from gpubio_kernels.vector.products import multiply_pairs, prefetch
+from gpubio_kernels.vector.products import add_byte_products, multiply_pairs, prefetch
 
 _WORDS = SEGMENT // 4
 _STEP = 4 * LANES  # the bytes of one word of each of a strip's columns
@@ -28,7 +28,7 @@ class Flat(NamedTuple):
 
     rows: Narrow  # whose reserves have had their floors taken off
     columns: Narrow
-    strips: NDArray[np.uint8]  # (STRIPS, segments, _WORDS, LANES, 4) the columns' bytes plus LARGEST
+    strips: NDArray[np.uint8]  # (STRIPS, segments, _WORDS, LANES, 4) the columns' bytes plus OFFSET
     reserves: NDArray[np.float32]  # (STRIPS, segments, LANES)
     units: NDArray[np.float32]  # likewise
     sums: NDArray[np.float32]  # (GROUP, LANES)
@@ -82,36 +82,31 @@ def fill_strips(flat: Any, columns: Any, chosen: v.Pointer) -> None:
                 out[(segment * _WORDS + word) * LANES] = words[place * _WORDS + word]
             place += GROUP
     for at in range(0, flat.strips.size, _STEP):
-        v.store(v.pointer(flat.strips) + at, v.load(v.pointer(flat.strips) + at, _STEP) + LARGEST)
-
-
-@inline
-def _spread(word: Any, dtype: Any) -> v.Vec:
-    return v.reinterpret(v.splat(word, LANES), dtype)
+        v.store(v.pointer(flat.strips) + at, v.load(v.pointer(flat.strips) + at, _STEP) + OFFSET)
 
 
 @inline
 def _add_halves(sums: v.Pointer, halves: v.Vec, unit: float, units: v.Vec) -> None:
-    products = v.convert(multiply_pairs(halves, v.splat(np.int16(1), _HALVES)), np.float32)
-    v.store(sums, v.multiply_add(products, units * unit, v.load(sums, LANES)))
+    whole = halves if WHOLE_SUMS else multiply_pairs(v.reinterpret(halves, np.int16), v.splat(np.int16(1), _HALVES))
+    v.store(sums, v.multiply_add(v.convert(whole, np.float32), units * unit, v.load(sums, LANES)))
 
 
 @inline
 def _add_segment(flat: Any, own: int, theirs: int, count: int) -> None:
     """Add the products of the first `count` words of a group's segment, at slot `own`, and a strip's, to the sums."""
     words = v.recast(v.pointer(flat.rows.bytes), np.int32) + own * _WORDS
-    biases = v.recast(v.pointer(flat.rows.biases), np.int32) + own
+    biases = v.pointer(flat.rows.biases) + own
     strip = v.pointer(flat.strips) + theirs * _WORDS * _STEP
-    a, b, c = _spread(biases[0], np.int16), _spread(biases[1], np.int16), _spread(biases[2], np.int16)
-    d, e, f = _spread(biases[3], np.int16), _spread(biases[4], np.int16), _spread(biases[5], np.int16)
+    a, b, c = v.splat(biases[0], LANES), v.splat(biases[1], LANES), v.splat(biases[2], LANES)
+    d, e, f = v.splat(biases[3], LANES), v.splat(biases[4], LANES), v.splat(biases[5], LANES)
     for at in range(count):
-        cells = v.load(strip + at * _STEP, _STEP)
-        a += multiply_bytes(cells, _spread(words[at], np.int8))
-        b += multiply_bytes(cells, _spread(words[at + _WORDS], np.int8))
-        c += multiply_bytes(cells, _spread(words[at + 2 * _WORDS], np.int8))
-        d += multiply_bytes(cells, _spread(words[at + 3 * _WORDS], np.int8))
-        e += multiply_bytes(cells, _spread(words[at + 4 * _WORDS], np.int8))
-        f += multiply_bytes(cells, _spread(words[at + 5 * _WORDS], np.int8))
+        cells = v.load(v.recast(strip, np.int32) + at * LANES, LANES)
+        a = add_byte_products(a, cells, v.splat(words[at], LANES))
+        b = add_byte_products(b, cells, v.splat(words[at + _WORDS], LANES))
+        c = add_byte_products(c, cells, v.splat(words[at + 2 * _WORDS], LANES))
+        d = add_byte_products(d, cells, v.splat(words[at + 3 * _WORDS], LANES))
+        e = add_byte_products(e, cells, v.splat(words[at + 4 * _WORDS], LANES))
+        f = add_byte_products(f, cells, v.splat(words[at + 5 * _WORDS], LANES))
     sums, unit = v.pointer(flat.sums), v.pointer(flat.rows.units) + own
     units = v.load(v.pointer(flat.units) + theirs * LANES, LANES)
     _add_halves(sums, a, unit[0], units)

@@ -16,21 +16,20 @@ is the norm of the rounding errors so far. That is about 0.01, and no row makes 
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba.core import types
 from numpy.typing import NDArray
 
 from gpubio_kernels import vector as v
 from gpubio_kernels.coabundance.cpu.rows import CELL_SCALE
 from gpubio_kernels.coabundance.cpu.screen import rounded_cell
 from gpubio_kernels.jit import inline, routine
-from gpubio_kernels.vector.core import Vector, call_lanewise, operation, pick
-from gpubio_kernels.vector.host import X86
+from gpubio_kernels.vector.host import X86, byte_dots
 from gpubio_kernels.vector.products import multiply_pairs
 
 SEGMENT = 64
 GROUP = 6  # rows, whose sums with a strip fill the registers
-LARGEST = 90  # byte. One side has this added, to be unsigned, and two products must still fit 16 bits.
+LARGEST = 90  # byte. With `OFFSET` added to one side, two products must still fit 16 bits.
+OFFSET = LARGEST if X86 else 0  # x86 multiplies unsigned by signed bytes
+WHOLE_SUMS = byte_dots()  # whether a word's products go to one 32-bit sum, or to a 16-bit sum for each half
 _HALF_NORM = 178  # 181, less the most that rounding can add
 
 
@@ -39,7 +38,7 @@ class Narrow(NamedTuple):
 
     cells: NDArray[np.int16]  # (rows, segments * SEGMENT)
     bytes: NDArray[np.int8]  # (groups, segments, GROUP, SEGMENT)
-    biases: NDArray[np.int16]  # (groups, segments, GROUP, 2) each half's sum times -LARGEST
+    biases: NDArray[np.int32]  # (groups, segments, GROUP) what the sums start from, to cancel `OFFSET`
     reserves: NDArray[np.float32]  # (groups, segments, GROUP)
     units: NDArray[np.float32]  # (groups, segments, GROUP)
 
@@ -49,31 +48,10 @@ class Narrow(NamedTuple):
         return cls(
             v.aligned_empty((rows, shape[1] * SEGMENT), np.int16),
             np.zeros((*shape, SEGMENT), np.int8),
-            np.zeros((*shape, 2), np.int16),
+            np.zeros(shape, np.int32),
             np.zeros(shape, np.float32),
             np.zeros(shape, np.float32),
         )
-
-
-@operation
-def multiply_bytes(_: Any, a: Any, b: Any) -> Any:
-    """``a[0] * b[0] + a[1] * b[1]`` and so on, for unsigned and signed bytes whose sums fit int16."""
-
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        # LLVM finds x86's one instruction only in the form that saturates.
-        wide, result = (ir.VectorType(ir.IntType(bits), a.count // 2) for bits in (32 if X86 else 16, 16))
-        products = []
-        for odd in (0, 1):
-            unsigned, signed = (pick(builder, side, side, range(odd, a.count, 2)) for side in args)
-            products.append(builder.mul(builder.zext(unsigned, wide), builder.sext(signed, wide)))
-        sums = builder.add(*products)
-        if X86:
-            sums = call_lanewise(builder, "smax", sums, wide([-32768] * wide.count))
-            sums = builder.trunc(call_lanewise(builder, "smin", sums, wide([32767] * wide.count)), result)
-        return sums
-
-    matches = (a.dtype, b.dtype, a.count) == (types.uint8, types.int8, b.count)
-    return (Vector(types.int16, a.count // 2)(a, b), emit) if matches else None
 
 
 @inline
@@ -128,8 +106,9 @@ def set_row(narrow: Any, index: int, rows: Any, row: int) -> None:
         whole = v.convert(scaled + np.float32(128.5), np.int32) - 128
         errors, short = scaled - v.convert(whole, np.float32), v.convert(whole, np.int16)
         v.store(v.pointer(narrow.bytes) + place * SEGMENT, v.convert(short, np.int8))
-        bias = _by_half(short, v.splat(np.int16(-LARGEST), SEGMENT))
-        v.store(v.pointer(narrow.biases) + 2 * place, v.convert(bias, np.int16))
+        bias = _by_half(short, v.splat(np.int16(-OFFSET), SEGMENT))
+        halves = v.lane(v.reinterpret(v.convert(bias, np.int16), np.int32), 0)
+        v.pointer(narrow.biases)[place] = v.total(bias) if WHOLE_SUMS else halves
         wrong, left = wrong + unit * unit * v.total(errors * errors), left - v.total(squares)
         # The margins are for a 16-bit row's norm, which is at most 1.004, and for sums in float32.
         error = 1.005 * np.sqrt(wrong) + 1e-5 + 1e-7 * segment
