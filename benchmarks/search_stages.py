@@ -13,7 +13,7 @@ from pyhmmer import easel
 import gpubio
 from gpubio.search.tables import optimise
 from gpubio.search.warm import warm
-from gpubio_kernels.search.cpu import bias, domains, filters, msv
+from gpubio_kernels.search.cpu import bias, filters, msv
 from gpubio_kernels.search.cpu.matrices import CpuMatrixWork
 from gpubio_kernels.search.matrices import LENGTH, PROFILE
 
@@ -38,11 +38,7 @@ STAGES: dict[str, tuple[Any, str, Callable[..., int]]] = {
     "Viterbi": (filters, "viterbi", _pair_cells),
     "Forward": (CpuMatrixWork, "forward", _job_cells),
     "Backward and decoding": (CpuMatrixWork, "decode", _job_cells),
-    "sampling and clustering": (
-        domains,
-        "split_regions",
-        lambda profiles, _, jobs, *__: profiles.lengths[jobs[:, PROFILE]] @ jobs[:, LENGTH],
-    ),
+    "sampling and clustering": (CpuMatrixWork, "split", _job_cells),
     "envelopes and alignments": (CpuMatrixWork, "align", _job_cells),
 }
 

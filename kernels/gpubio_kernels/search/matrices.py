@@ -2,11 +2,11 @@
 
 Every device must give HMMER's bits. That means single precision with subnormals flushed to zero, no fused
 multiply-add, and sums taken in the order of a four-lane striped layout: a profile of M nodes has
-``Q = max(2, ceil(M / 4))`` vectors, with node ``lane * Q + q`` in vector q. `cpu.search.forward` and
-`cpu.search.backward` state the one shortcut that is allowed.
+``Q = max(2, ceil(M / 4))`` vectors, with node ``lane * Q + q`` in vector q. `cpu.forward` and
+`cpu.backward` state the one shortcut that is allowed.
 """
 
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,11 +51,16 @@ class Alignments(NamedTuple):
 class MatrixWork(Protocol):
     """One device's matrix work for one ProfileSet and one Sequences. Jobs come sorted by profile, then by length."""
 
+    residues_at_once: ClassVar[int]  # in the jobs of one call of `forward`
+
     def forward(self, jobs: Jobs) -> tuple[Floats, Any]:
         """Each job's multi-hit Forward score in nats, and whatever `decode` needs of the pass."""
 
     def decode(self, jobs: Jobs, forward_rows: Any) -> Floats:
         """Run Backward for some of the jobs given to `forward`. Returns their decodings, as (rows, 3)."""
+
+    def split(self, jobs: Jobs, seed: int, null2: Floats) -> NDArray[np.int64]:
+        """The envelopes in these regions, as `cpu.ensemble.split_regions` defines them."""
 
     def align(self, jobs: Jobs, with_columns: bool) -> Alignments:
         """Single-hit Forward, Backward, null2 by expectation, and the optimal-accuracy alignment of each job.

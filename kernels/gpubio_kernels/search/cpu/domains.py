@@ -10,7 +10,6 @@ from gpubio_kernels.search import scores
 from gpubio_kernels.search.arrays import FilterSettings, Pairs, ProfileSet, Sequences
 from gpubio_kernels.search.cpu import scoring
 from gpubio_kernels.search.cpu.bias import Baselines
-from gpubio_kernels.search.cpu.ensemble import split_regions
 from gpubio_kernels.search.cpu.regions import FIRST, JOB, LAST, REGION, SAMPLED, Spans, find_regions
 from gpubio_kernels.search.hits import DOMAIN, HIT, DomainSettings, Hits
 from gpubio_kernels.search.matrices import (
@@ -27,8 +26,6 @@ from gpubio_kernels.search.matrices import (
 )
 from gpubio_kernels.search.scores import Floats
 
-_RESIDUES_AT_ONCE = 1 << 19  # each takes about 50 bytes
-
 
 def pass_forward(
     profiles: ProfileSet, sequences: Sequences, pairs: Pairs, filters: FilterSettings, work: MatrixWork
@@ -36,7 +33,7 @@ def pass_forward(
     """The Forward filter. Yields the pairs that pass, some at a time, with their jobs, scores and Forward rows."""
     least, lengths = scores.thresholds(profiles, filters).forward, sequences.lengths
     pairs = pairs.take(np.lexsort((pairs.sequence, -lengths[pairs.sequence], pairs.profile)))
-    portion = np.cumsum(lengths[pairs.sequence]) // _RESIDUES_AT_ONCE
+    portion = np.cumsum(lengths[pairs.sequence]) // work.residues_at_once
     for chosen in np.split(np.arange(len(portion)), np.flatnonzero(np.diff(portion)) + 1):
         some = pairs.take(chosen)
         jobs = make_jobs(some.profile, sequences.starts[some.sequence], lengths[some.sequence], lengths[some.sequence])
@@ -61,7 +58,7 @@ def find_hits(
     for passed, jobs, forward, rows in pass_forward(profiles, sequences, pairs, filters, work):
         decodings, null2 = work.decode(jobs, rows), np.zeros(row_count(jobs), np.float32)
         regions = find_regions(jobs, decodings)
-        envelopes = _envelopes(profiles, sequences, jobs, regions, settings.seed, null2)
+        envelopes = _envelopes(work, jobs, regions, settings.seed, null2)
         order, stretches = _stretches(jobs, envelopes)
         summaries, odds, columns = work.align(stretches, settings.alignments)
 
@@ -89,15 +86,13 @@ def _stretches(jobs: Jobs, spans: Spans) -> tuple[NDArray[np.intp], Jobs]:
     )
 
 
-def _envelopes(
-    profiles: ProfileSet, sequences: Sequences, jobs: Jobs, regions: Spans, seed: int, null2: Floats
-) -> Spans:
+def _envelopes(work: MatrixWork, jobs: Jobs, regions: Spans, seed: int, null2: Floats) -> Spans:
     """A region with one domain is its own envelope; the others are split."""
     crowded = regions[regions[:, SAMPLED] == 1]
     order, stretches = _stretches(jobs, crowded)
     crowded = crowded[order]
     stretches[:, ROW] = jobs[crowded[:, JOB], ROW] + crowded[:, FIRST] - 1
-    found = split_regions(profiles, sequences, stretches, seed, null2)
+    found = work.split(stretches, seed, null2)
     parts = crowded[found[:, 0]]
     parts[:, [FIRST, LAST]] = found[:, 1:] + parts[:, [FIRST]] - 1
     envelopes = np.concatenate([regions[regions[:, SAMPLED] == 0], parts])

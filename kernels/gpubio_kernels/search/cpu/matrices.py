@@ -1,14 +1,16 @@
 """The domain stage's matrix work on the CPU: finds the memory, and calls the kernels."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpubio_kernels.search.arrays import ProfileSet, Sequences
 from gpubio_kernels.search.cpu import accuracy, batches
 from gpubio_kernels.search.cpu.backward import decode_jobs
 from gpubio_kernels.search.cpu.batches import RECORD, WIDE
+from gpubio_kernels.search.cpu.ensemble import split_regions
 from gpubio_kernels.search.cpu.forward import score_jobs
 from gpubio_kernels.search.matrices import ALIGNMENT, LENGTH, PROFILE, Alignments, Jobs, row_count
 from gpubio_kernels.search.scores import Floats
@@ -21,6 +23,7 @@ class CpuMatrixWork:
 
     profiles: ProfileSet
     sequences: Sequences
+    residues_at_once: ClassVar[int] = 1 << 19  # each takes about 50 bytes
 
     def forward(self, jobs: Jobs) -> tuple[Floats, Any]:
         records, scores = aligned_empty(row_count(jobs) * RECORD, np.float32), np.empty(len(jobs), np.float32)
@@ -32,6 +35,9 @@ class CpuMatrixWork:
         decodings, layout = np.empty((row_count(jobs), 3), np.float32), batches.tables(self.profiles)
         decode_jobs(WIDE, layout, self.sequences.residues, jobs, self._row(), forward_rows, records, decodings)
         return decodings
+
+    def split(self, jobs: Jobs, seed: int, null2: Floats) -> NDArray[np.int64]:
+        return split_regions(self.profiles, self.sequences, jobs, seed, null2)
 
     def align(self, jobs: Jobs, with_columns: bool) -> Alignments:
         layout, room = batches.tables(self.profiles), jobs[:, LENGTH] + self.profiles.lengths[jobs[:, PROFILE]]

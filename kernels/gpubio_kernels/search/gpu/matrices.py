@@ -1,6 +1,6 @@
 """The domain stage's matrix work on a GPU, with the same bits as on the CPU."""
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from gpubio_kernels.gpu.device import Device, DeviceArray
 from gpubio_kernels.gpu.kernel import Kernel
 from gpubio_kernels.search.arrays import DD, DM, MM, ProfileSet, Sequences
+from gpubio_kernels.search.cpu.ensemble import split_regions
 from gpubio_kernels.search.gpu.batches import in_batches
 from gpubio_kernels.search.gpu.layout import WARP, owners_and_nodes, scattered
 from gpubio_kernels.search.matrices import ALIGNMENT, LENGTH, PROFILE, Alignments, Jobs, row_count
@@ -34,8 +35,10 @@ class _Model(NamedTuple):
 class GpuMatrixWork:
     """See `gpubio_kernels.search.matrices.MatrixWork`."""
 
+    residues_at_once: ClassVar[int] = 1 << 19
+
     def __init__(self, device: Device, profiles: ProfileSet, sequences: Sequences) -> None:
-        self._device, self._profiles = device, profiles
+        self._device, self._profiles, self._sequences = device, profiles, sequences
         self._groups = -(-_vectors(profiles) // _SLOTS)
         self._model = device.resident(("domains", profiles.key), lambda: _upload_model(device, profiles))
         self._residues = device.upload(sequences.residues)
@@ -49,6 +52,9 @@ class GpuMatrixWork:
         decodings = self._device.zeros((row_count(jobs), 3), np.float32)
         self._launch(_DECODE, jobs, forward_rows, self._records(jobs), decodings)
         return self._device.download(decodings)
+
+    def split(self, jobs: Jobs, seed: int, null2: Floats) -> NDArray[np.int64]:
+        return split_regions(self._profiles, self._sequences, jobs, seed, null2)
 
     def align(self, jobs: Jobs, with_columns: bool) -> Alignments:
         device, letters = self._device, self._profiles.meanings.shape[1]
