@@ -6,10 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpubio_kernels.msa.cpu import pairs as cpu
+from gpubio_kernels.msa.cpu.clustalw import pairs as clustalw
+from gpubio_kernels.msa.cpu.clustalw.layout import PairCosts
 from gpubio_kernels.msa.cpu.layout import PairScoring, Sequences
 
 if TYPE_CHECKING:
     from gpubio_kernels.gpu.device import Device
+
+CLUSTALW_ON_GPU = False
 
 
 def local_scores(
@@ -28,3 +32,14 @@ def common_lengths(device: "Device | None", rows: Sequences, columns: Sequences 
     from gpubio_kernels.msa.gpu import pairs as gpu
 
     return gpu.common_lengths(device, rows, columns)
+
+
+def clustalw_identities(
+    device: "Device | None",
+    rows: Sequences,
+    columns: Sequences | None,
+    costs: PairCosts,
+    row_ranks: NDArray[np.int64],
+    column_ranks: NDArray[np.int64],
+) -> NDArray[np.int32]:
+    return clustalw.identities(rows, columns, costs, row_ranks, column_ranks)

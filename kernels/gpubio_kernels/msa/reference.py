@@ -95,3 +95,65 @@ def greatest_gain(gains: Any) -> float:
         for j, gain in enumerate(own):
             row.append(max(above[j] + gain, above[j + 1], row[j]))
     return row[-1]
+
+
+def _rows(a: Sequence[int], b: Sequence[int], matrix: Any, costs: Cell, first: int | None) -> list[list[Cell]]:
+    """Each cell's best score, and the best that ends by skipping letters of `a`.
+
+    A gap at the very start costs `first` to open. If that is None, an alignment may start anywhere.
+    """
+    (opening, extension), never = costs, -(1 << 40)
+
+    def edge(k: int) -> int:
+        return 0 if first is None or k == 0 else -first - k * extension
+
+    rows = [[(edge(j), never) for j in range(len(b) + 1)]]
+    for i, x in enumerate(a, 1):
+        above, row, along = rows[-1], [(edge(i), edge(i))], never
+        for j, y in enumerate(b, 1):
+            along = max(along, row[-1][0] - opening) - extension
+            down = max(above[j][1], above[j][0] - opening) - extension
+            row.append((max(above[j - 1][0] + int(matrix[x][y]), along, down, 0 if first is None else never), down))
+        rows.append(row)
+    return rows
+
+
+def clustalw_identities(a: Sequence[int], b: Sequence[int], matrix: Any, opening: int, extension: int) -> int:
+    """The identities in the local alignment that ClustalW finds, where `a` comes before `b` in the input.
+
+    The alignment lies in the box that ends at the first best cell, row by row, and starts as late as it can. Within it,
+    Myers and Miller's halving finds the path. A gap of either sequence opens for nothing at the box's two corners,
+    and beside a gap that crosses a halving line, so the path is not always a best one. The last code is a gap.
+    """
+    costs = opening, extension
+
+    def first_best(a: Sequence[int], b: Sequence[int]) -> Cell:
+        rows = _rows(a, b, matrix, costs, None)
+        return min((-cell[0], i, j) for i, row in enumerate(rows) for j, cell in enumerate(row))[1:]
+
+    def count(a: Sequence[int], b: Sequence[int], first: int, last: int) -> int:
+        n, half = len(b), len(a) // 2
+        if not a or not b:
+            return 0
+        if len(a) == 1:
+            best, same = -first - last - (n + 1) * extension, False
+            for j, y in enumerate(b):
+                score = int(matrix[a[0]][y]) - (j > 0) * first - (j < n - 1) * last - (n - 1) * extension
+                if score > best:
+                    best, same = score, a[0] == y != len(matrix) - 1
+            return int(same)
+        upper = _rows(a[:half], b, matrix, costs, first)[-1]
+        lower = _rows(a[half:][::-1], b[::-1], matrix, costs, last)[-1][::-1]
+        best, cut, crossed = upper[0][0] + lower[0][0], 0, False
+        for j, (up, low) in enumerate(zip(upper, lower, strict=True)):
+            if up[0] + low[0] > best or (up[0] + low[0] == best and up[0] != up[1] and low[0] == low[1]):
+                best, cut = up[0] + low[0], j
+        for j in range(n, -1, -1):
+            if upper[j][1] + lower[j][1] + opening > best:
+                best, cut, crossed = upper[j][1] + lower[j][1] + opening, j, True
+        inner = 0 if crossed else opening
+        return count(a[: half - crossed], b[:cut], first, inner) + count(a[half + crossed :], b[cut:], inner, last)
+
+    end = first_best(a, b)
+    size = first_best(a[: end[0]][::-1], b[: end[1]][::-1])
+    return count(a[end[0] - size[0] : end[0]], b[end[1] - size[1] : end[1]], 0, 0)
