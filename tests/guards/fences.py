@@ -11,6 +11,7 @@ import mmap
 import pkgutil
 import resource
 from importlib import import_module
+from typing import ClassVar
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -48,7 +49,7 @@ def _bytes_at(low, high):
     return np.frombuffer((ctypes.c_uint8 * (high - low)).from_address(low), np.uint8)
 
 
-def _call(dispatcher, arguments, at_end):
+def _call(kernel, arguments, at_end):
     """Returns the result, and what to copy where for the call to take effect."""
     arrays = []
     _mapped(arguments, arrays.append)
@@ -72,25 +73,24 @@ def _call(dispatcher, arguments, at_end):
         twin.flags.writeable = array.flags.writeable
         return twin
 
-    result = dispatcher(*_mapped(arguments, moved))
+    result = kernel(*_mapped(arguments, moved))
     return result, [(_bytes_at(*span[:2]), copy) for copy, span in zip(copies, spans, strict=True) if span[2]]
 
 
-class Fenced:
+class Fenced(jit.Kernel):
     """Stands in for a kernel, on one thread. To other kernels, it is the kernel itself."""
 
-    def __init__(self, dispatcher):
-        self.dispatcher, self.calls = dispatcher, 0
-        self.name = f"{dispatcher.py_func.__module__}.{dispatcher.py_func.__name__}"
+    made: ClassVar[list["Fenced"]] = []
 
-    @property
-    def _numba_type_(self):
-        return self.dispatcher._numba_type_
+    def __init__(self, function):
+        super().__init__(function)
+        self.name, self.calls = f"{function.__module__}.{function.__name__}", 0
+        self.made.append(self)
 
     def __call__(self, *arguments):
         self.calls += 1
-        _call(self.dispatcher, arguments, at_end=False)
-        result, written = _call(self.dispatcher, arguments, at_end=True)
+        _call(super().__call__, arguments, at_end=False)
+        result, written = _call(super().__call__, arguments, at_end=True)
         for original, copy in written:
             original[:] = copy
         return result
@@ -100,13 +100,7 @@ def fence_kernels(package=None):
     """Fence each kernel that is defined from now on, and import all those of `package`. Returns their list."""
     faulthandler.enable()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    kernels, cached = [], jit._cached
-
-    def fenced(dispatcher):
-        kernels.append(Fenced(cached(dispatcher)))
-        return kernels[-1]
-
-    jit._cached = fenced
+    jit.Kernel = Fenced
     for module in pkgutil.walk_packages(import_module(package).__path__, f"{package}.") if package else ():
         import_module(module.name)
-    return kernels
+    return Fenced.made

@@ -1,17 +1,9 @@
-"""Lane-by-lane operations. Lanes keep their type, and a plain number stands for itself in every lane.
+"""Lane-by-lane operations. Lanes keep their type, and a plain number stands for itself in every lane."""
 
-Importing this module gives vectors the operators ``+ - * / & | ^ << >>`` and the comparisons.
-"""
-
-import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
-from numba.core import types
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import lower_builtin
-
+from gpubio_kernels.vector.compiling import ir, types
 from gpubio_kernels.vector.core import (
     Vector,
     as_vector,
@@ -26,22 +18,8 @@ from gpubio_kernels.vector.host import X86
 
 Emitter = Callable[..., Any]  # (builder, vector type, *LLVM vectors) -> LLVM vector
 
-# Each operator's instruction for signed, unsigned and floating-point lanes.
-_INSTRUCTIONS = {
-    "add": ("add", "add", "fadd"),
-    "sub": ("sub", "sub", "fsub"),
-    "mul": ("mul", "mul", "fmul"),
-    "truediv": (None, None, "fdiv"),
-    "and": ("and_", "and_", None),
-    "or": ("or_", "or_", None),
-    "xor": ("xor", "xor", None),
-    "lshift": ("shl", "shl", None),
-    "rshift": ("ashr", "lshr", None),
-}
-_COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 
-
-def _lowering(emit: Emitter) -> Callable[..., Any]:
+def lowering(emit: Emitter) -> Callable[..., Any]:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = common_vector(*signature.args)
         assert vector is not None
@@ -54,48 +32,7 @@ def _lowering(emit: Emitter) -> Callable[..., Any]:
 def lanewise(emit: Emitter, *operands: Any) -> Any:
     """The signature and code of an operation whose operands and result share one vector type."""
     vector = common_vector(*operands)
-    return vector and (vector(*operands), _lowering(emit))
-
-
-def _define_operator(name: str, emit: Emitter, result: Callable[[Vector], Vector | None]) -> None:
-    function = getattr(operator, f"__{name}__")
-
-    class Template(AbstractTemplate):
-        def generic(self, args: Any, _: Any) -> Any:
-            vector = common_vector(*args)
-            returned = vector and result(vector)
-            return returned and returned(*args)
-
-    infer_global(function)(Template)
-    for pair in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
-        lower_builtin(function, *pair)(_lowering(emit))
-
-
-def _define_arithmetic(name: str, signed: str | None, unsigned: str | None, floating: str | None) -> None:
-    def instruction(vector: Vector) -> Any:
-        return floating if is_float(vector) else signed if sign_letter(vector) == "s" else unsigned
-
-    for variant in (name, f"i{name}"):
-        _define_operator(
-            variant,
-            lambda builder, vector, a, b: getattr(builder, instruction(vector))(a, b),
-            lambda vector: vector if instruction(vector) else None,
-        )
-
-
-def _define_comparison(name: str, symbol: str) -> None:
-    def emit(builder: Any, vector: Vector, a: Any, b: Any) -> Any:
-        if is_float(vector):
-            return (builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered)(symbol, a, b)
-        return (builder.icmp_signed if sign_letter(vector) == "s" else builder.icmp_unsigned)(symbol, a, b)
-
-    _define_operator(name, emit, lambda vector: Vector(types.boolean, vector.count))
-
-
-for _name, _variants in _INSTRUCTIONS.items():
-    _define_arithmetic(_name, *_variants)
-for _name, _symbol in _COMPARISONS.items():
-    _define_comparison(_name, _symbol)
+    return vector and (vector(*operands), lowering(emit))
 
 
 def emit_maximum(builder: Any, vector: Vector, a: Any, b: Any) -> Any:

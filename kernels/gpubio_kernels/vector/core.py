@@ -1,32 +1,14 @@
-"""The vector type, and the plumbing that the operations on it share."""
+"""The plumbing that the operations on vectors share."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from llvmlite import ir
-from numba.core import cgutils, types
-from numba.extending import intrinsic, models, register_model
+from gpubio_kernels.vector.compiling import Vector, cgutils, ir, types
+from gpubio_kernels.vector.compiling import operation as operation
 
 # What the kernels' annotations call values that exist only in compiled code.
 Vec = Any
 Pointer = Any
-
-# An intrinsic whose constant integer arguments, such as lane counts, are known when it is typed.
-operation = intrinsic(prefer_literal=True)
-
-
-class Vector(types.Type):
-    """`count` lanes of one number type. Comparisons give boolean lanes."""
-
-    def __init__(self, dtype: Any, count: int) -> None:
-        self.dtype, self.count = dtype, count
-        super().__init__(f"Vector({dtype} x {count})")
-
-
-@register_model(Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.count))
 
 
 def constant(argument: Any) -> int:
@@ -80,8 +62,8 @@ def as_vector(context: Any, builder: Any, value: Any, given: Any, vector: Vector
     return pick(builder, single, empty, [0] * vector.count)
 
 
-def common_vector(*operands: Any) -> Vector | None:
+def common_vector(*operands: Any) -> "Vector | None":
     """The one vector type among operands that may also be plain numbers, or None."""
     vectors = {operand for operand in operands if isinstance(operand, Vector)}
-    plain = all(isinstance(operand, Vector | types.Number | types.Boolean) for operand in operands)
+    plain = all(isinstance(operand, (Vector, types.Number, types.Boolean)) for operand in operands)
     return vectors.pop() if len(vectors) == 1 and plain else None

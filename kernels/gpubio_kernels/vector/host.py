@@ -3,14 +3,13 @@
 import os
 import platform
 
-import numba
 from llvmlite import binding
 
 X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 
 def _features() -> set[str]:
-    chosen = numba.config.CPU_FEATURES
+    chosen = os.environ.get("NUMBA_CPU_FEATURES", "" if os.environ.get("NUMBA_CPU_NAME") == "generic" else None)
     if chosen is None:
         try:
             chosen = binding.get_host_cpu_features().flatten()

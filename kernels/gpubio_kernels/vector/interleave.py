@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from numba.core import types
-
+from gpubio_kernels.vector.compiling import types
 from gpubio_kernels.vector.core import operation, pick
 
 

@@ -2,11 +2,8 @@
 
 from typing import Any
 
-from llvmlite import ir
-from numba.core import types
-from numba.extending import lower_builtin, type_callable
-
 from gpubio_kernels.vector.arithmetic import Emitter, emit_maximum, emit_minimum
+from gpubio_kernels.vector.compiling import ir, types
 from gpubio_kernels.vector.core import (
     Vector,
     as_vector,
@@ -18,16 +15,6 @@ from gpubio_kernels.vector.core import (
     pick,
     sign_letter,
 )
-
-
-@type_callable(len)
-def _type_len(_: Any) -> Any:
-    return lambda vector: types.intp if isinstance(vector, Vector) else None
-
-
-@lower_builtin(len, Vector)
-def _lane_count(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return context.get_constant(types.intp, signature.args[0].count)
 
 
 @operation

@@ -1,16 +1,12 @@
 """Pointers, loads and stores. Nothing here checks bounds."""
 
 import math
-import operator
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba.core import types
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import lower_builtin
 from numpy.typing import DTypeLike, NDArray
 
+from gpubio_kernels.vector.compiling import ir, types
 from gpubio_kernels.vector.core import Vector, constant, operation
 
 CACHE_LINE = 64
@@ -50,21 +46,6 @@ def recast(_: Any, address: Any, dtype: Any) -> Any:
     return result(address, dtype), lambda context, builder, _, args: builder.bitcast(
         args[0], context.get_value_type(result)
     )
-
-
-@infer_global(operator.add)
-@infer_global(operator.iadd)
-class _Advance(AbstractTemplate):
-    def generic(self, args: Any, _: Any) -> Any:
-        if len(args) == 2 and isinstance(args[0], types.CPointer) and isinstance(args[1], types.Integer):
-            return args[0](args[0], types.intp)
-        return None
-
-
-@lower_builtin(operator.add, types.CPointer, types.Integer)
-@lower_builtin(operator.iadd, types.CPointer, types.Integer)
-def _advance(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.gep(args[0], [args[1]])
 
 
 @operation

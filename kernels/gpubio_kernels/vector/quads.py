@@ -7,13 +7,9 @@ problems side by side fills a wider register and still gives HMMER's bits. An `o
 from collections.abc import Sequence
 from typing import Any
 
-from llvmlite import ir
-from numba.core import cgutils
-
 from gpubio_kernels.vector.arithmetic import Emitter, emit_maximum
+from gpubio_kernels.vector.compiling import cgutils, ir
 from gpubio_kernels.vector.core import Vector, as_vector, constant, operation, pick
-
-_INDEX = ir.IntType(32)
 
 
 def _within(builder: Any, first: Any, second: Any, pattern: Sequence[int]) -> Any:
@@ -37,7 +33,7 @@ def from_tuple(_: Any, values: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         result = context.get_value_type(vector)(ir.Undefined)
         for index, value in enumerate(cgutils.unpack_tuple(builder, args[0])):
-            result = builder.insert_element(result, value, _INDEX(index))
+            result = builder.insert_element(result, value, ir.IntType(32)(index))
         return result
 
     return vector(values), emit
@@ -63,7 +59,7 @@ def load_same(_: Any, address: Any, like: Any) -> Any:
     """The four elements at `address`, in every quad."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        at, quad = _quad_address(context, builder, args[0], _INDEX(0), like.dtype)
+        at, quad = _quad_address(context, builder, args[0], ir.IntType(32)(0), like.dtype)
         value = builder.load(at, align=1, typ=quad)
         return pick(builder, value, value, [index % 4 for index in range(like.count)])
 
@@ -77,7 +73,7 @@ def load_each(_: Any, address: Any, offsets: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         parts = []
         for index in range(offsets.count):
-            offset = builder.extract_element(args[1], _INDEX(index))
+            offset = builder.extract_element(args[1], ir.IntType(32)(index))
             at, quad = _quad_address(context, builder, args[0], offset, address.dtype)
             parts.append(builder.load(at, align=1, typ=quad))
         while len(parts) > 1:
@@ -93,7 +89,7 @@ def store_each(_: Any, address: Any, offsets: Any, vector: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         for index in range(offsets.count):
-            offset = builder.extract_element(args[1], _INDEX(index))
+            offset = builder.extract_element(args[1], ir.IntType(32)(index))
             at, _ = _quad_address(context, builder, args[0], offset, address.dtype)
             builder.store(pick(builder, args[2], args[2], range(4 * index, 4 * index + 4)), at, align=1)
         return args[2]

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from numba.core import cgutils, types
-
 from gpubio_kernels.vector.arithmetic import emit_add_saturating, emit_maximum
+from gpubio_kernels.vector.compiling import cgutils, types
 from gpubio_kernels.vector.core import constant, operation
 
 
