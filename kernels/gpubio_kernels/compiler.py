@@ -12,7 +12,7 @@ from numba.core import cgutils, types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
-from gpubio_kernels.native import ENTRY, Code
+from gpubio_kernels.native import ALIASES, ENTRY, Code
 
 _WORD, _DOUBLE = ir.IntType(64), ir.DoubleType()
 _OPTIONS = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
@@ -39,7 +39,7 @@ def machine_code(kernel: Any, arguments: tuple[Any, ...]) -> Code:
         takes="".join(_letter(leaf) for kind in taken for leaf in _leaves(kind)),
         gives="".join(map(_letter, _leaves(given))),
         gives_tuple=isinstance(given, types.BaseTuple),
-        calls_numba=not all(hasattr(ctypes.CDLL(None), name) for name in _undefined_symbols(body)),
+        calls_numba=not all(hasattr(ctypes.CDLL(None), ALIASES.get(name, name)) for name in _undefined_symbols(body)),
     )
 
 

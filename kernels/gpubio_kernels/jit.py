@@ -120,8 +120,9 @@ def _target() -> bytes:
 def _fingerprint(folder: Path) -> str:
     """A hash of all that can change the code of a kernel in `folder`."""
     digest = hashlib.sha256(_target())
-    layouts = folder.parent.glob("*.py") if folder.name == "cpu" else ()  # what a workload's devices share
-    for path in sorted({*folder.glob("*.py"), *layouts, *_PACKAGE.glob("*.py"), *_PACKAGE.glob("vector/*.py")}):
+    above = [parent for parent in folder.parents if parent.is_relative_to(_PACKAGE)]  # what devices share is there
+    places = {folder, *above, _PACKAGE, _PACKAGE / "vector"}
+    for path in sorted(path for place in places for path in place.glob("*.py")):
         digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
 

@@ -16,6 +16,7 @@ import numpy as np
 from llvmlite import binding
 
 ENTRY = "gpubio_entry"
+ALIASES = {"numba_ldexp": "ldexp", "numba_ldexpf": "ldexpf"}  # Numba's functions that only pass on to the C library's
 
 _NUMBERS = {kind: np.dtype(kind) for kind in (bool, float, *(np.dtype(code).type for code in "?bBhHiIlLqQfd"))}
 _INT64, _UINT64 = np.dtype(np.int64), np.dtype(np.uint64)
@@ -52,7 +53,7 @@ class Code(NamedTuple):
     takes: str  # the `struct` format of the words
     gives: str  # and of the results
     gives_tuple: bool
-    calls_numba: bool  # some of Numba's functions, such as `math.ldexp`, are in its C library
+    calls_numba: bool  # some of Numba's functions, such as `math.gamma`, are in its C library
 
     def to_bytes(self) -> bytes:
         return marshal.dumps(tuple(self))
@@ -74,6 +75,8 @@ class Variant:
     def __init__(self, code: Code) -> None:
         if code.calls_numba:
             import_module("gpubio_kernels.compiler")
+        for alias, name in ALIASES.items():
+            binding.add_symbol(alias, ctypes.cast(ctypes.CDLL(None)[name], ctypes.c_void_p).value)
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()
         machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(jit=True)

@@ -81,7 +81,7 @@ def test_kernels_of_one_factory_are_told_apart():
 def power_of_two(exponent):
     if exponent < 0:
         raise ValueError("negative")
-    return math.ldexp(1.0, exponent)
+    return math.ldexp(math.gamma(2.0 + (exponent > 9)), exponent)
 
 
 def test_exceptions_and_numbas_own_library_work():

@@ -7,10 +7,8 @@ the CPU has an intrinsic. Vectors must be a multiple of 16 bytes wide.
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
-from numba.core import types
-
 from gpubio_kernels.vector import host
+from gpubio_kernels.vector.compiling import ir, types
 from gpubio_kernels.vector.core import Vector, as_vector, call, call_lanewise, operation, pick
 
 # Each x86 instruction's intrinsic for registers of 16, 32 and 64 bytes.
