@@ -11,7 +11,6 @@ from typing import Any
 
 import dask
 from dask._expr import LLGExpr
-from dask.task_spec import Task, TaskRef
 from distributed.metrics import time as wall_time
 from distributed.protocol import serialize, to_serialize
 from distributed.protocol.serialize import Serialized
@@ -20,7 +19,10 @@ from distributed.versions import get_versions
 from benchmarks.cluster_rig import uneven_costs
 from gpubio.cluster import identity
 from gpubio.cluster.deploy.scheduler import Scheduler
-from gpubio.graph.work import Work, work_task
+from gpubio.graph.handover import to_dask
+from gpubio.graph.nodes import Task, TaskRef
+from gpubio.graph.tasks import work_task
+from gpubio.graph.work import Work
 
 FAN_IN = 16
 SPEEDS = [100] + [10] * 4 + [1] * 5  # repeated over the workers
@@ -92,7 +94,7 @@ def graph_of(costs: list[float], balanced: bool) -> tuple[dict[Any, Task], Any]:
         merged = [("merge", len(keys), start) for start in range(0, len(keys), FAN_IN)]
         graph.update((key, Task(key, print, *map(TaskRef, keys[key[2] : key[2] + FAN_IN]))) for key in merged)
         keys = merged
-    return graph, keys[0]
+    return to_dask(graph), keys[0]
 
 
 async def processor_seconds(tasks: int, workers: int, balanced: bool) -> tuple[float, float]:

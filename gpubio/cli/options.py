@@ -13,7 +13,7 @@ _OPTIONS = [
     ),
     click.option(
         "--device",
-        type=click.Choice(["auto", "cpu", "gpu"], case_sensitive=False),
+        metavar="[auto|cpu|gpu|opencl[:N]]",
         default="auto",
         show_default=True,
         help="What may compute. Results do not depend on it.",

@@ -12,16 +12,17 @@ from pathlib import Path
 from typing import Any
 
 from dask.utils import key_split
-from distributed import Client, KilledWorker, Scheduler, Security
+from distributed import Client, KilledWorker, Security
 from distributed.client import futures_of
 from distributed.versions import VersionMismatchWarning
 
 from gpubio.cluster import identity, settings
 from gpubio.cluster.addresses import Address, knock
-from gpubio.cluster.balancer import admission, install
+from gpubio.cluster.balancer import admission
 from gpubio.cluster.security import FOLDER_VARIABLE, Credentials, Role
 from gpubio.cluster.state import State
 from gpubio.errors import GpubioError
+from gpubio.graph.remote import prepare_clients
 from gpubio.graph.work import Placement
 from gpubio.io.files.source import PathLike
 
@@ -65,7 +66,7 @@ def _connect(scheduler: str, tls: PathLike | None, name: str | None, default: bo
     try:
         if reason := identity.mismatch(identity.versions(), client.sync(scheduler_versions, client.scheduler)):
             raise GpubioError(f"this machine {reason}. Install the same on both.")
-        client.run_on_scheduler(_install)
+        prepare_clients()
     except BaseException:
         client.close()
         raise
@@ -94,10 +95,6 @@ async def scheduler_versions(scheduler: Any) -> dict[str, str]:
     packages = (await scheduler.versions(packages=["gpubio"]))["packages"]
     python = ".".join(packages["python"].split(".")[:2])
     return {"Python": python, "Dask": packages["dask"], "gpubio": packages["gpubio"] or "not installed"}
-
-
-def _install(dask_scheduler: Scheduler) -> None:
-    install(dask_scheduler)
 
 
 class Session:

@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 
 from dask.base import is_dask_collection, tokenize
 from dask.delayed import Delayed, delayed
-from dask.task_spec import DataNode, Task, TaskRef
-from dask.typing import Key
 from dask.utils import funcname
 
 from gpubio.errors import UsageError
 from gpubio.graph.lazy import Lazy
-from gpubio.graph.work import DeviceChoice, Placement, Work, work_task
+from gpubio.graph.nodes import DataNode, Key, Task, TaskRef
+from gpubio.graph.tasks import work_task
+from gpubio.graph.work import DeviceChoice, Placement, Work
 
 T = TypeVar("T")
 Measure = float | Sequence[float] | Callable[[Any], float]
@@ -61,7 +61,9 @@ def map_chunks(
     [1, 2]
     """
     placement = Placement(device, workers)
-    if device == "gpu" and gpu_function is None:
+    if placement.device.startswith("opencl"):
+        raise UsageError("a gpu_function is CUDA code, so map_chunks cannot use an OpenCL device.")
+    if placement.device == "gpu" and gpu_function is None:
         raise UsageError('device="gpu" needs a gpu_function.')
     chunks = list(chunks)
     costs, memories = _measure("cost", cost, chunks), _measure("memory", memory, chunks)
@@ -74,7 +76,7 @@ def map_chunks(
             chunk = chunk if isinstance(chunk, Delayed) else delayed(chunk)
             graph.update(chunk.__dask_graph__())
         argument = TaskRef(chunk.key) if isinstance(chunk, Delayed) else DataNode(None, chunk)
-        work = Work(kind, its_cost, placement, int(its_memory), gpu=gpu_function is not None)
+        work = Work(kind, its_cost, placement, int(its_memory), gpu=gpu_function is not None, cuda_only=True)
         graph[key] = work_task(key, work, _call, function, gpu_function, argument)
     final = f"collect-{token}"
     graph[final] = Task(final, _collect, *map(TaskRef, keys))

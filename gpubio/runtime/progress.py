@@ -1,17 +1,19 @@
 """Progress bars: one for a terminal, which commands ask for, and one for notebooks, which shows itself."""
 
 import contextvars
+import functools
 import sys
 import threading
 import time
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from html import escape
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
 
-import dask
-from dask.callbacks import Callback
-from dask.typing import Key
+from gpubio.runtime import clients
+
+if TYPE_CHECKING:
+    from gpubio.graph.nodes import Key
+    from gpubio.graph.work import Work
 
 _TICK = 0.25  # seconds between looks at the work
 _DELAY = 1.0  # seconds of work before a notebook shows a bar
@@ -24,10 +26,7 @@ class Tally:
     Each kind of task has its own unit of cost, so kinds count by their number of tasks, and tasks within one by cost.
     """
 
-    def __init__(self, graph: Mapping[Key, Any], keys: Iterable[Key]) -> None:
-        from gpubio.graph.work import find_work
-
-        works = {key: work for key in keys if (work := find_work(graph.get(key)))}
+    def __init__(self, works: Mapping["Key", "Work"]) -> None:
         totals: dict[str, tuple[int, float]] = {}
         for work in works.values():
             tasks, cost = totals.get(work.kind, (0, 0.0))
@@ -38,32 +37,33 @@ class Tally:
             self._parts[key] = (tasks * work.cost / cost if cost else 1) / len(works)
         self.label, self.tasks, self.done = ", ".join(sorted(totals)), len(works), 0.0
 
-    def finish(self, key: Key) -> None:
+    def finish(self, key: "Key") -> None:
         self.done = min(self.done + self._parts.pop(key, 0.0), 1.0)
 
 
-class Tallies(Callback):
-    """Keeps a tally for each graph with heavy tasks that Dask's local schedulers are computing."""
+_running: dict[int, Tally] = {}
+_listeners: list[Callable[[Tally | None], None]] = []  # told when a graph begins or advances, and None when it ends
 
-    def __init__(self) -> None:
-        self.running: dict[int, Tally] = {}
 
-    def _start_state(self, graph: Mapping[Key, Any], state: dict[str, Any]) -> None:
-        if (tally := Tally(graph, state["dependencies"])).tasks:
-            self.running[id(state)] = tally
-            self.changed(tally)
+def begin(graph: int, works: Mapping["Key", "Work"]) -> None:
+    _running[graph] = Tally(works)
+    _tell(_running[graph])
 
-    def _posttask(self, key: Key, _result: Any, _graph: Any, state: dict[str, Any], _thread: Any) -> None:
-        if tally := self.running.get(id(state)):
-            tally.finish(key)
-            self.changed(tally)
 
-    def _finish(self, _graph: Any, state: dict[str, Any], _failed: bool) -> None:
-        if self.running.pop(id(state), None):
-            self.changed(None)
+def advance(graph: int, key: "Key") -> None:
+    if tally := _running.get(graph):
+        tally.finish(key)
+        _tell(tally)
 
-    def changed(self, tally: Tally | None) -> None:
-        """Called when a graph begins or advances, and with None when it ends."""
+
+def end(graph: int) -> None:
+    if _running.pop(graph, None):
+        _tell(None)
+
+
+def _tell(tally: Tally | None) -> None:
+    for listener in _listeners:
+        listener(tally)
 
 
 def terminal_bar(label: str, visible: bool = True) -> Any:
@@ -74,29 +74,30 @@ def terminal_bar(label: str, visible: bool = True) -> Any:
     return tqdm(desc=label, total=1.0, bar_format=shape, leave=False, disable=not visible)
 
 
-class TerminalProgress(Tallies):
-    """A bar for each graph on this machine's threads."""
+@contextmanager
+def on_terminal(label: str) -> Iterator[None]:
+    """Within the block, each graph on this machine's threads has a bar."""
+    bars: list[Any] = []
 
-    def __init__(self, label: str) -> None:
-        super().__init__()
-        self._label = label
-        self._bar: Any = None
-
-    def changed(self, tally: Tally | None) -> None:
-        if self._bar is None:
-            self._bar = terminal_bar(self._label)
+    def changed(tally: Tally | None) -> None:
+        if not bars:
+            bars.append(terminal_bar(label))
         if tally:
-            self._bar.update(tally.done - self._bar.n)
+            bars[0].update(tally.done - bars[0].n)
         else:
-            self._bar.close()
-            self._bar = None
+            bars.pop().close()
+
+    _listeners.append(changed)
+    try:
+        yield
+    finally:
+        _listeners.remove(changed)
 
 
-class NotebookProgress(Tallies):
+class NotebookProgress:
     """One bar for a cell, kept up by a thread that lives as long as the cell runs. It is plain HTML, not a widget."""
 
     def __init__(self) -> None:
-        super().__init__()
         self._over, self._drawing = threading.Event(), threading.Lock()
         self._handle: Any = None
         self._last_seen = 0.0
@@ -118,6 +119,8 @@ class NotebookProgress(Tallies):
             self._handle = None
 
     def _watch(self, over: threading.Event) -> None:
+        import dask
+
         began = None
         while not over.wait(_TICK):
             jobs = self._jobs() if dask.config.get("gpubio.progress", True) else []
@@ -134,10 +137,10 @@ class NotebookProgress(Tallies):
                     self._erase()
 
     def _jobs(self) -> list[tuple[str, float]]:
-        jobs = [(tally.label, tally.done) for tally in list(self.running.values())]
+        jobs = [(tally.label, tally.done) for tally in list(_running.values())]
         with suppress(Exception):  # no cluster, or trouble with it, which the computation itself will report
             # Only clients that have sent our tasks: another's scheduler would log each question as an error.
-            for client in list(sys.modules["gpubio.cluster.relay"]._serving):
+            for client in list(clients.prepared):
                 if not client.asynchronous and any(each.status == "pending" for each in list(client.futures.values())):
                     status = client.sync(client.scheduler.gpubio_status, client=client.id, callback_timeout=5)
                     jobs += [(_describe(job), job["progress"]) for job in status["jobs"]]
@@ -162,16 +165,19 @@ def _describe(job: Mapping[str, Any]) -> str:
 
 
 def _html(label: str, done: float, seconds: float) -> str:
+    from html import escape
+
     bar = f'<progress max="1" value="{done:.3f}" style="width:16em;vertical-align:middle"></progress>'
     return f"<div>{bar} {done:.0%} &middot; {int(seconds) // 60}:{int(seconds) % 60:02} &middot; {escape(label)}</div>"
 
 
+@functools.cache
 def show_in_notebook() -> None:
     """If this process is a notebook's kernel, give its long computations a bar from now on."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     if shell is not None and hasattr(shell, "kernel"):
         progress = NotebookProgress()
-        progress.register()
+        _listeners.append(progress.changed)
         shell.events.register("pre_run_cell", progress.begin_cell)
         shell.events.register("post_run_cell", progress.end_cell)
         progress.begin_cell()

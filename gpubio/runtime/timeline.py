@@ -4,18 +4,16 @@ A task in this process finds the open timelines in its context. One that is sent
 its worker answers with an event, which Dask delivers ahead of the task's result.
 """
 
-import socket
-import sys
+import os
 import threading
 import time
-import uuid
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from gpubio.display import card
+from gpubio.runtime import clients
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,7 +42,7 @@ class Timeline:
     """
 
     def __init__(self) -> None:
-        self._name, self._origin = uuid.uuid4().hex, time.monotonic()
+        self._name, self._origin = os.urandom(16).hex(), time.monotonic()
         # Each row, by its worker's clock, and when it arrived by ours. Every client of a cluster hears of it.
         self._rows: dict[tuple[Any, ...], float] = {}
         _by_name[self._name] = self
@@ -98,10 +96,10 @@ class Timeline:
 
 def for_cluster() -> dict[str, Any]:
     """What a task that is being sent away must carry to be recorded."""
-    if not (names := _open.get()) or "distributed" not in sys.modules:
+    if not (names := _open.get()):
         return {}
-    for client in list(sys.modules["distributed"].Client._instances):
-        if client not in _listening and client.status in ("running", "connecting"):
+    for client in clients.running():
+        if client not in _listening:
             _listening.add(client)
             client.subscribe_topic(_TOPIC, _on_event)
     return {"_timelines": names}
@@ -123,11 +121,10 @@ def recorded(work: "Work", function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _report(names: tuple[str, ...], row: tuple[Any, ...]) -> None:
-    with suppress(KeyError, ValueError, AttributeError):  # this is no worker
-        worker = sys.modules["distributed"].get_worker()
+    if worker := clients.current_worker():
         worker.log_event(_TOPIC, {"names": names, "row": (str(worker.name), *row)})
         return
-    _keep(names, (socket.gethostname(), *row))
+    _keep(names, (os.uname().nodename, *row))
 
 
 def _on_event(event: tuple[float, dict[str, Any]]) -> None:

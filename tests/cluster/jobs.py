@@ -5,12 +5,13 @@ import uuid
 from pathlib import Path
 
 import psutil
-from dask.task_spec import DataNode, Task, TaskRef
 from distributed import get_worker
 
 from benchmarks.cluster_rig import simulate
 from gpubio.graph.lazy import Lazy
-from gpubio.graph.work import Placement, Work, file_task, work_task
+from gpubio.graph.nodes import DataNode, Task, TaskRef
+from gpubio.graph.tasks import file_task, work_task
+from gpubio.graph.work import Placement, Work
 
 
 def until(condition, seconds=90):

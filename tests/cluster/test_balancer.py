@@ -10,14 +10,16 @@ import dask.array as da
 import distributed
 import numpy as np
 import pytest
-from dask.task_spec import Task, TaskRef
 
 from gpubio.cluster import identity
 from gpubio.cluster.balancer import Balancer
 from gpubio.errors import GpubioError, UsageError
+from gpubio.graph.handover import to_dask
 from gpubio.graph.lazy import Lazy
 from gpubio.graph.map_chunks import map_chunks
-from gpubio.graph.work import Placement, Work, file_task, work_task
+from gpubio.graph.nodes import Task, TaskRef
+from gpubio.graph.tasks import file_task, work_task
+from gpubio.graph.work import Placement, Work
 from gpubio.runtime.execution import parallelism
 from tests.cluster import jobs
 from tests.cluster.jobs import here, until
@@ -122,7 +124,7 @@ def on_device(device):
 
 
 def test_the_device_narrows_the_workers(stock_cluster, monkeypatch):
-    monkeypatch.setattr("gpubio.graph.work.run_on_device", lambda work, function, *args: function(None, *args))
+    monkeypatch.setattr("gpubio.graph.tasks.run_on_device", lambda work, function, *args: function(None, *args))
     client = stock_cluster(box=describing(machine="box"), card=describing(machine="box", gpu=True))
     assert set(on_device("gpu").compute()) == {"card"}
     assert set(on_device("cpu").compute()) == {"box"}
@@ -202,7 +204,7 @@ def test_graphs_of_any_shape_give_the_local_result(stock_cluster, seed):
     outside = graph.pop("outside")
     first, second = ([str(key) for key in rng.choice(list(graph), 12)] for _ in range(2))
 
-    futures = [client.get(graph, keys, sync=False) for keys in (first, second)]  # two jobs that share tasks
+    futures = [client.get(to_dask(graph), keys, sync=False) for keys in (first, second)]  # two jobs that share tasks
 
     assert client.gather(futures) == [[values[key] for key in keys] for keys in (first, second)]
     assert outside.result() == 1
@@ -223,7 +225,7 @@ def test_tasks_that_dask_has_fused_are_still_balanced(stock_cluster, tmp_path):
         graph["block", n] = file_task(("block", n), str(tmp_path), block_of, n)
         work = Work("square", 1, Placement(workers=("b",)))
         graph["square", n] = work_task(("square", n), work, square, TaskRef(("block", n)))
-    array = da.Array(graph, "square", ((3,) * 8,), int)
+    array = da.Array(to_dask(graph), "square", ((3,) * 8,), int)
 
     np.testing.assert_array_equal((array + 1).compute(), np.repeat(np.arange(8), 3) ** 2 + 1)
     assert SEEN == ["b"] * 8

@@ -4,15 +4,21 @@
 """
 
 import os
+import pickle
 from pathlib import Path
 
+import distributed
+import numpy as np
 import pytest
-from dask.task_spec import Task, TaskRef
 
 import gpubio
 from gpubio.errors import GpubioError, InputError
+from gpubio.graph.handover import to_dask
 from gpubio.graph.lazy import Lazy
-from gpubio.graph.work import Placement, Work, file_task, work_task
+from gpubio.graph.nodes import Task, TaskRef
+from gpubio.graph.tasks import file_task, work_task
+from gpubio.graph.work import Placement, Work
+from gpubio.graph.writing import ordered_output
 from tests.cluster import jobs
 
 STORE = "/proc/self/cwd/store"
@@ -68,9 +74,30 @@ def test_the_client_reads_and_writes_for_workers_that_do_not_see_its_store(rig, 
         with gpubio.connect(rig.address) as leaving:
             graph = {"gate": Task("gate", jobs.until, (tmp_path / "left").exists)}
             graph["late"] = file_task("late", STORE, jobs.write, 8, TaskRef("gate"))
-            leaving.publish_dataset(job=leaving.get(graph, "late", sync=False, workers=["blind"]))
+            leaving.publish_dataset(job=leaving.get(to_dask(graph), "late", sync=False, workers=["blind"]))
         client.unsubscribe_topic("gpubio-files")
         future = client.get_dataset("job")
         (tmp_path / "left").touch()
         with pytest.raises(GpubioError, match="worker blind cannot see it, and the client that could has left"):
             future.result()
+
+
+def test_large_values_stay_out_of_the_graph_and_output_reaches_the_client(rig, tmp_path, capfdbinary):
+    rig.start_scheduler()
+    rig.start_worker("only")
+    rig.wait_for_workers()
+    values = np.arange(1 << 20)
+    with distributed.Client(rig.address) as client:
+        lazy = gpubio.map_chunks(np.sum, [values, values[:3]])
+        assert len(pickle.dumps(lazy.__dask_graph__())) < 20_000
+        future = client.compute(lazy)
+        del lazy
+        assert future.result() == [values.sum(), 3]
+        assert client.sync(client.scheduler.gpubio_status)["jobs"][0]["tasks"] == 2
+
+        capfdbinary.readouterr()
+        for path in ("-", tmp_path / "out"):
+            with ordered_output(path) as output:
+                graph = {}
+                Lazy(graph, output.append(graph, [Task(None, bytes, [65 + n]) for n in range(9)]).key).compute()
+        assert capfdbinary.readouterr().out == (tmp_path / "out").read_bytes() == b"ABCDEFGHI"

@@ -1,12 +1,10 @@
 """Applies the policy to Dask's scheduler. This package and the relay hold all use of the scheduler's internals."""
 
-import asyncio
-
 from distributed import Scheduler
 
 from gpubio.cluster.balancer.plugin import Balancer
 
-__all__ = ["Balancer", "install", "install_here"]
+__all__ = ["Balancer", "install"]
 
 
 def install(scheduler: Scheduler) -> Balancer:
@@ -16,14 +14,3 @@ def install(scheduler: Scheduler) -> Balancer:
     balancer = scheduler.plugins[Balancer.name]
     assert isinstance(balancer, Balancer)
     return balancer
-
-
-def install_here() -> None:
-    """Install the balancer if this thread is running a scheduler."""
-    try:
-        loop = asyncio.get_running_loop()
-    except RuntimeError:
-        return
-    for scheduler in list(Scheduler._instances):
-        if scheduler.status.name == "running" and getattr(scheduler.loop, "asyncio_loop", None) is loop:
-            install(scheduler)

@@ -34,7 +34,8 @@ from gpubio.cluster.balancer.supply import STIMULUS, Supply
 from gpubio.cluster.policy import Policy, Sort, Ticket
 from gpubio.cluster.relay import Exchange
 from gpubio.errors import GpubioError
-from gpubio.graph.work import Work, find_work
+from gpubio.graph.handover import find_work
+from gpubio.graph.work import Work
 
 _TICK = 0.1  # seconds
 _TASK_OVERHEAD = 0.001  # seconds that a worker spends around any task

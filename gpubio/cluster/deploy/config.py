@@ -6,7 +6,7 @@ import socket
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import yaml
 from dask.utils import parse_bytes, parse_timedelta
@@ -152,7 +152,7 @@ _WORKER = {
     "name": _NAME,
     "threads": _COUNT,
     "memory": _MEMORY,
-    "device": _one_of(*get_args(DeviceChoice)),
+    "device": _one_of("auto", "cpu", "gpu", "opencl"),
     "warm": _SWITCH,
     "host": _HOST,
     "ssh": _matching("HOST or USER@HOST", r"\w[\w.@:-]*"),

@@ -1,23 +1,25 @@
 """The one way to write an output file: it appears under its name only when whole."""
 
+import fcntl
+import io
 import os
 import re
-import shutil
+import signal
 import stat
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
-
-from xopen import xopen
+from typing import IO, Any
 
 from gpubio.errors import GpubioError, UsageError
-from gpubio.io.files.scratch import partial
+from gpubio.io.files.scratch import flush, partial
 from gpubio.io.files.source import PathLike
 
 _COMPRESSIONS = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
-_BINARY_SUFFIXES = [".zarr", ".parquet", ".xlsx", ".xls", ".biom", ".npy", ".h5", ".zip", ".pdf", ".png", ".svg"]
+_BINARY_SUFFIXES = r"\.(zarr|parquet|feather|arrow|xlsx?|ods|biom|np[yz]|h5|h5ad|hdf5|nc|loom|rds|pkl|zip|pdf|png|svg)"
+# These promise no format, and neither does a number.
+_PLAIN_SUFFIXES = r"|\.(txt|text|out|output|tab|table|tbl|dat|data|res|results?|dists?|dst|mat|matrix|tmp|temp|\d.*)"
 _STANDARD_OUTPUT = ("-", "/dev/stdout")
 
 
@@ -25,6 +27,34 @@ def format_suffix(path: PathLike) -> str:
     """The suffix that names a file's format: ``.tsv`` for both ``a.TSV`` and ``a.tsv.gz``."""
     path = Path(path)
     return (path.with_suffix("") if path.suffix in _COMPRESSIONS else path).suffix.lower()
+
+
+def choose_format(path: PathLike, by_suffix: Mapping[str, str], default: str, given: str | None = None) -> str:
+    """The format that was `given`, else the one that the suffix names. A suffix that is not known is refused."""
+    suffix = format_suffix(path)
+    if given or suffix in by_suffix:
+        return given or by_suffix[suffix]
+    if re.fullmatch(_PLAIN_SUFFIXES, suffix) or is_stream(path):
+        return default
+    known = ", ".join(dict.fromkeys([*by_suffix, ".txt"]))
+    raise UsageError(f"{path}: cannot be written as {suffix}. End its name with one of {known}.")
+
+
+def compression_of(path: PathLike) -> str | None:
+    return _COMPRESSIONS.get(Path(path).suffix)
+
+
+def compress(pieces: Iterable[Any], compression: str) -> bytes:
+    with _compressing(packed := io.BytesIO(), compression) as stream:
+        for piece in pieces:
+            stream.write(memoryview(piece).cast("B") if len(piece) else b"")
+    return packed.getvalue()
+
+
+def _compressing(file: Any, compression: str) -> IO[bytes]:
+    from xopen import xopen
+
+    return xopen(file, "wb", threads=0, format=compression)
 
 
 def real_path(path: PathLike) -> Path:
@@ -64,18 +94,47 @@ def open_output(path: PathLike) -> Iterator[IO[bytes]]:
             yield sys.stdout.buffer
             sys.stdout.buffer.flush()
         return
-    with reporting_write_errors(path):
-        if is_stream(path):
-            with Path(path).open("ab") as stream:
-                yield stream
+    if is_stream(path):
+        with reporting_write_errors(path), Path(path).open("ab") as stream:
+            yield stream
+        return
+    with staged(path) as unfinished:
+        compression = compression_of(path)
+        with _compressing(unfinished, compression) if compression else unfinished.open("wb") as stream:
+            yield stream
+
+
+@contextmanager
+def staged(path: PathLike) -> Iterator[Path]:
+    """An empty file, of a name that is never used again, which is flushed and becomes `path` if the block ends well."""
+    target = real_path(path)
+    with reporting_write_errors(path), partial(target, folder=True, mode=0o700) as folder:
+        (unfinished := folder / os.urandom(16).hex()).touch()
+        yield unfinished
+        if _is_held_open(target):  # as a NamedTemporaryFile is: its holder would never see a new file of that name
+            import shutil
+
+            shutil.copyfile(unfinished, target)
+            flush(target)
             return
-        target = real_path(path)
-        with partial(target) as unfinished:
-            with xopen(unfinished, "wb", threads=0, format=_COMPRESSIONS.get(Path(path).suffix)) as stream:
-                with suppress(OSError):  # a private file stays private
-                    shutil.copymode(target, unfinished)
-                yield stream
-            unfinished.replace(target)
+        flush(unfinished)
+        with suppress(OSError):  # a private file stays private
+            unfinished.chmod(stat.S_IMODE(target.stat().st_mode))
+        unfinished.replace(target)
+        flush(target.parent)
+
+
+def _is_held_open(path: Path) -> bool:
+    """A lease is granted only on a file that nobody else has open. Where there are none, an empty file counts."""
+    if not path.is_file():
+        return False
+    try:
+        with path.open("rb") as file:
+            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # by default, a broken lease would end this process
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+    except OSError as error:
+        return isinstance(error, BlockingIOError) or not path.stat().st_size
+    return False
 
 
 def check_outputs(
@@ -107,7 +166,7 @@ def check_outputs(
             names = [*_names(path), *target.parents]
         if role := next(filter(None, map(taken.get, names)), None if streams else around.get(target)):
             raise UsageError(f"{path}: writing here would overwrite {role}. Choose another name.")
-        if (suffix := format_suffix(path)) in _BINARY_SUFFIXES and suffix not in also:
+        if re.fullmatch(_BINARY_SUFFIXES, suffix := format_suffix(path)) and suffix not in also:
             raise UsageError(f"{path}: cannot be written as {suffix}: this output is {' or '.join(['text', *also])}.")
         if not streams:
             _check_writable(path, target)

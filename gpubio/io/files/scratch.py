@@ -1,11 +1,8 @@
 """Files and folders that hold work in progress. What a killed run leaves of them, the next run removes."""
 
+import errno
 import fcntl
-import mmap
 import os
-import secrets
-import shutil
-import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -34,6 +31,8 @@ def is_open_as(descriptor: int, path: Path) -> bool:
 def remove(path: Path) -> None:
     """Remove a file or a folder, as far as that is possible."""
     if path.is_dir() and not path.is_symlink():
+        import shutil
+
         shutil.rmtree(path, ignore_errors=True)
     else:
         with suppress(OSError):
@@ -101,8 +100,47 @@ def lock(descriptor: int) -> bool:
 
 
 @contextmanager
+def locked(path: Path, refusal: Exception) -> Iterator[None]:
+    """Keep other runs out of the folder of `path`, which is made if need be. They get the `refusal`."""
+    descriptor = None
+    while descriptor is None:
+        path.parent.mkdir(exist_ok=True)
+        with suppress(FileNotFoundError):  # a run that is just ending has removed the folder
+            opened = os.open(path, os.O_WRONLY | os.O_CREAT, 0o666)
+            if (free := lock(opened)) and is_open_as(opened, path):
+                descriptor = opened
+                continue
+            os.close(opened)
+            if not free:
+                raise refusal
+    try:
+        yield
+    finally:
+        remove(path)
+        os.close(descriptor)
+
+
+def flush(path: Path, *, tree: bool = False) -> None:
+    """Put a file, or a folder's list of names, on the disk. With `tree`, all that the folder holds as well."""
+    for each in (*(path.rglob("*") if tree else ()), path):
+        try:
+            descriptor = os.open(each, os.O_RDONLY)
+        except PermissionError:  # a folder that may be written to, but not read
+            continue
+        try:
+            os.fsync(descriptor)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # this file system has nothing to flush
+                raise
+        finally:
+            os.close(descriptor)
+
+
+@contextmanager
 def temporary_folder() -> Iterator[Path]:
     """A private folder under ``TMPDIR``, whose path is never used again."""
+    import tempfile
+
     with partial(Path(tempfile.gettempdir(), f"gpubio-{os.geteuid()}"), folder=True, mode=0o700) as slot:
         yield Path(tempfile.mkdtemp(dir=slot))
 
@@ -115,7 +153,7 @@ def write_whole(path: Path, parts: Iterable[Any]) -> None:
     import google_crc32c
     import numpy as np
 
-    unfinished, checksum = hidden_beside(path, f"{secrets.token_hex(4)}.partial"), 0
+    unfinished, checksum = hidden_beside(path, f"{os.urandom(4).hex()}.partial"), 0
     try:
         with unfinished.open("wb") as stream:
             for part in parts:
@@ -136,10 +174,7 @@ def read_whole(path: Path, *, mapped: bool = False) -> Any:
 
     try:
         with path.open("rb") as stream:
-            if mapped:
-                content = np.frombuffer(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
-            else:
-                content = np.fromfile(stream, np.uint8)
+            content = np.memmap(stream, np.uint8, "c").view(np.ndarray) if mapped else np.fromfile(stream, np.uint8)
     except FileNotFoundError:
         raise ValueError("it is missing") from None
     if len(content) < 4 or google_crc32c.value(content[:-4]) != int.from_bytes(content[-4:].tobytes(), "little"):

@@ -11,7 +11,10 @@ import pytest
 
 import gpubio
 from gpubio.errors import GpubioError, UsageError
-from gpubio.graph.work import Placement, Work, file_task, find_work
+from gpubio.graph.handover import find_work
+from gpubio.graph.nodes import evaluate
+from gpubio.graph.tasks import file_task
+from gpubio.graph.work import Placement, Work
 from tests.cluster import jobs
 
 
@@ -37,7 +40,7 @@ def test_costs_and_memory_reach_the_tasks():
 def test_the_gpu_function_runs_where_there_is_a_gpu(monkeypatch):
     lazy = gpubio.map_chunks(str.lower, ["Ab"], gpu_function=str.upper)
     for device, result in ((None, "ab"), (object(), "AB")):
-        monkeypatch.setattr("gpubio.graph.work.run_on_device", lambda _, call, *args, on=device: call(on, *args))
+        monkeypatch.setattr("gpubio.graph.tasks.run_on_device", lambda _, call, *args, on=device: call(on, *args))
         assert lazy.compute() == [result]
 
 
@@ -69,16 +72,17 @@ def test_names_may_be_given_in_any_form():
 
 def test_a_store_that_has_gone_is_an_error(tmp_path):
     task = file_task("read", jobs.make_store(tmp_path / "store", 1), jobs.read, 0)
-    assert task() == "chunk 0"
+    assert evaluate(task, {}) == "chunk 0"
     (tmp_path / "store").rename(tmp_path / "moved")
     with pytest.raises(GpubioError, match="store: it was removed after the job was planned"):
-        task()
+        evaluate(task, {})
 
 
 def test_a_local_run_does_not_import_distributed():
     script = """if True:
         import sys, gpubio
-        from gpubio.runtime.execution import Execution, parallelism
+        from gpubio.runtime.execution import Execution
+        from gpubio.runtime.threads import parallelism
         with Execution(threads=3).active("label"):
             print(gpubio.map_chunks(abs, [-1]).compute(), parallelism(), "distributed" in sys.modules)
     """

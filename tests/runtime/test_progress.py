@@ -6,14 +6,13 @@ import sys
 import pytest
 
 import gpubio
-from gpubio.graph.work import Work, work_task
-from gpubio.runtime.progress import Tally, TerminalProgress
+from gpubio.graph.work import Work
+from gpubio.runtime.progress import Tally, on_terminal
 
 
 def test_kinds_count_by_their_tasks_and_tasks_by_their_cost():
     works = {"a": Work("cells", 3e12), "b": Work("cells", 1e12), "c": Work("rows", 1), "d": Work("free", 0)}
-    graph = {key: work_task(key, work, print) for key, work in works.items()} | {"light": 1}
-    tally, seen = Tally(graph, graph), []
+    tally, seen = Tally(works), []
     for key in ("light", "a", "c", "c", "b", "d"):
         tally.finish(key)
         seen.append(tally.done)
@@ -21,10 +20,10 @@ def test_kinds_count_by_their_tasks_and_tasks_by_their_cost():
 
 
 def test_a_terminals_bar_has_its_label_and_is_closed_when_the_job_fails(capsys):
-    with TerminalProgress("counting") as progress, pytest.raises(TypeError):
+    with on_terminal("counting"), pytest.raises(TypeError):
         gpubio.map_chunks(len, ["ab", 5]).compute()
-    assert "counting   0%" in capsys.readouterr().err
-    assert not progress.running and progress._bar is None
+    assert "counting   0%" in (shown := capsys.readouterr().err)
+    assert shown.endswith("\r")  # the line was wiped
 
 
 def test_a_script_is_silent_and_loads_no_ipython():

@@ -1,0 +1,84 @@
+"""Hands a plan to Dask. This is the only module of the folder that imports it at once."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from dask import task_spec
+from dask._expr import _HLGExprSequence
+from dask.callbacks import Callback
+
+from gpubio.graph.nodes import DataNode, Graph, Key, Task, TaskRef
+from gpubio.graph.remote import ClientValue
+from gpubio.graph.tasks import run_work
+from gpubio.graph.work import Work, joined
+from gpubio.runtime import devices, progress
+
+
+def to_dask(graph: Mapping[Key, Any]) -> Graph:
+    """`graph` in Dask's own nodes, as its collections need it."""
+    _watcher.register()
+    progress.show_in_notebook()
+    _HLGExprSequence._tune_down = _group_unless_that_reorders  # type: ignore[method-assign]
+    return {key: _converted(key, node, key, itertools.count()) for key, node in graph.items()}
+
+
+def _converted(key: Any, node: Any, owner: Key, numbers: Iterator[int]) -> Any:
+    if isinstance(node, Task):
+        named = {name: _converted(None, value, owner, numbers) for name, value in node.kwargs.items()}
+        return task_spec.Task(key, node.func, *(_converted(None, each, owner, numbers) for each in node.args), **named)
+    if isinstance(node, TaskRef):
+        return task_spec.TaskRef(node.key) if key is None else task_spec.Alias(key, node.key)
+    if isinstance(node, DataNode):
+        return task_spec.Task(key, ClientValue.get, ClientValue(node.value, (owner, next(numbers))))
+    return node
+
+
+_group = _HLGExprSequence._tune_down
+
+
+def _group_unless_that_reorders(sequence: Any) -> Any:
+    """``dask.compute`` groups collections by their optimiser, and then returns the results in the groups' order."""
+    optimisers = (getattr(each, "low_level_optimizer", None) for each in sequence.operands)
+    runs = [optimiser for optimiser, _ in itertools.groupby(optimisers)]
+    return _group(sequence) if len(runs) == len(set(runs)) else None
+
+
+def find_work(spec: Any) -> Work | None:
+    """What one of Dask's tasks says that it needs, even if Dask has fused it with others."""
+    found, stack = [], [spec]
+    while stack:
+        if isinstance(task := stack.pop(), task_spec.Task):
+            if task.func is run_work:
+                found.append(task.args[0])
+            stack.extend(task.args[0].values() if task.has_subgraph() else task.args)
+    return joined(found) if found else None
+
+
+class _Watcher(Callback):
+    """Tells the progress bars and this machine's devices how far the graphs on Dask's local schedulers have come."""
+
+    def __init__(self) -> None:
+        self._for_gpus: dict[int, dict[Key, Work]] = {}  # the tasks that have not started
+
+    def _start_state(self, graph: Mapping[Key, Any], state: dict[str, Any]) -> None:
+        if works := {key: work for key in state["dependencies"] if (work := find_work(graph.get(key)))}:
+            progress.begin(id(state), works)
+        if works := {key: work for key, work in works.items() if work.gpu and work.placement.device != "cpu"}:
+            self._for_gpus[id(state)] = works
+            devices.this_machine().expect(works.values(), +1, graphs=+1)
+
+    def _pretask(self, key: Key, _: Any, state: dict[str, Any]) -> None:
+        if work := self._for_gpus.get(id(state), {}).pop(key, None):
+            devices.this_machine().expect([work], -1)
+
+    def _posttask(self, key: Key, _result: Any, _graph: Any, state: dict[str, Any], _thread: Any) -> None:
+        progress.advance(id(state), key)
+
+    def _finish(self, _: Any, state: dict[str, Any], failed: bool) -> None:
+        progress.end(id(state))
+        if (works := self._for_gpus.pop(id(state), None)) is not None:
+            devices.this_machine().expect(works.values(), -1, graphs=-1)
+
+
+_watcher = _Watcher()
