@@ -89,3 +89,11 @@ def find_work(spec: Any) -> Any:
     from importlib import import_module
 
     return import_module("gpubio.graph.handover").find_work(spec)
+
+
+def __getattr__(name: str) -> Any:
+    from importlib import import_module
+
+    if name == "run_work":
+        return import_module("gpubio.graph.tasks").run_work
+    raise AttributeError(name)
