@@ -3,12 +3,9 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal
-
-from dask.callbacks import Callback
-from dask.typing import Key
 
 from gpubio.errors import GpubioError
 from gpubio.runtime.sharing import Gpu, Processor, Sharing
@@ -45,7 +42,6 @@ def using(machine: "Machine") -> Iterator[None]:
     """Within the block, this process's tasks see the GPUs of `machine` in place of its own."""
     global _machine
     before, _machine = _machine, machine
-    _backlog.register()
     try:
         yield
     finally:
@@ -222,32 +218,3 @@ def this_machine() -> Machine:
             survey = driver.survey()
             _machine = Machine(survey.usable, survey.problems)
         return _machine
-
-
-class _Backlog(Callback):
-    """Tells the machine how much work is left in the graphs that Dask's local schedulers are computing."""
-
-    def __init__(self) -> None:
-        self._graphs: dict[int, dict[Key, Work]] = {}
-
-    def _start_state(self, graph: Mapping[Key, Any], state: dict[str, Any]) -> None:
-        from gpubio.graph.work import find_work
-
-        found = ((key, find_work(graph.get(key))) for key in state["dependencies"])
-        if works := {key: work for key, work in found if work and work.gpu and work.placement.device != "cpu"}:
-            self._graphs[id(state)] = works
-            this_machine().expect(works.values(), +1, graphs=+1)
-
-    def _pretask(self, key: Key, _: Any, state: dict[str, Any]) -> None:
-        if work := self._graphs.get(id(state), {}).pop(key, None):
-            this_machine().expect([work], -1)
-
-    def _finish(self, _: Any, state: dict[str, Any], failed: bool) -> None:
-        if (works := self._graphs.pop(id(state), None)) is not None:
-            this_machine().expect(works.values(), -1, graphs=-1)
-
-
-_backlog = _Backlog()
-# A plain ``.compute()`` has no other hook, and this module is imported before any of our graphs exists.
-if driver.installed():
-    _backlog.register()
