@@ -12,6 +12,7 @@ from numba.core import cgutils, types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
+import gpubio_kernels.vector.builtins  # noqa: F401
 from gpubio_kernels.native import ALIASES, ENTRY, Code
 
 _WORD, _DOUBLE = ir.IntType(64), ir.DoubleType()

@@ -19,7 +19,11 @@ from helper import value
 logging.basicConfig(level=logging.INFO)
 print(kernel(lambda: value())(), "numba" in sys.modules)
 """
-HELPER = "from gpubio_kernels.jit import routine\nvalue = routine(lambda: {})\n"
+# Numba must know `len` of a vector before it starts on the first function.
+HELPER = """
+from gpubio_kernels import jit, vector
+value = jit.routine(lambda: len(vector.splat(0.5, {})))
+"""
 
 
 def test_one_process_compiles_and_the_rest_need_no_numba_until_a_helper_changes_or_the_cache_is_damaged(tmp_path):
