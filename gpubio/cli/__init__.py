@@ -32,9 +32,12 @@ _COMMANDS = {
     "scheduler": "cluster",
     "worker": "cluster",
     "cluster": "cluster",
+    "shims": "shims",
     "doctor": "doctor",
     "demo": "demo",
 }
+# The command that stands in for each program of HMMER and ClustalW.
+STAND_INS = {name: name for name in _COMMANDS if "hmm" in name} | {"clustalw": "clustalw", "clustalw2": "clustalw"}
 
 
 class _LazyGroup(click.Group):
@@ -60,8 +63,16 @@ def _say(message: str) -> None:
 
 
 class _Messages(logging.Handler):
+    """Some pipelines take anything on standard error for a failure, so stand-ins say less where no person reads it."""
+
+    def __init__(self, stands_in: bool, as_shim: bool) -> None:
+        unread = stands_in and not os.isatty(2)
+        super().__init__(logging.WARNING if unread else logging.INFO)
+        self.held: list[str] = []  # until the command fails
+        self._say = self.held.append if unread and as_shim else _say
+
     def emit(self, record: logging.LogRecord) -> None:
-        _say(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+        self._say(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -70,13 +81,25 @@ def root() -> None:
     """Heavy sequence analyses on all of a lab's GPUs, CPUs and ARM boards at once."""
 
 
-def run(arguments: list[str]) -> int:
+def run(arguments: list[str], as_shim: bool = False) -> int:
     """Run one command line and return its exit status: 1 for bad input, 2 for bad usage."""
-    handler = _Messages()
+    handler = _Messages(any(name in STAND_INS for name in arguments[:1]), as_shim)
     loggers = [logging.getLogger(name) for name in ("gpubio", "gpubio_kernels")]
     for logger in loggers:
         logger.addHandler(handler)
         logger.setLevel(logging.INFO)
+    try:
+        status = _status_of(arguments)
+    finally:
+        for logger in loggers:
+            logger.removeHandler(handler)
+            logger.setLevel(logging.NOTSET)
+    for warning in handler.held if status else ():
+        _say(warning)
+    return status
+
+
+def _status_of(arguments: list[str]) -> int:
     try:
         return int(root.main(arguments, prog_name="gpubio", standalone_mode=False) or 0)
     except click.ClickException as error:
@@ -93,13 +116,12 @@ def run(arguments: list[str]) -> int:
     except MemoryError:
         _say("error: there is not enough memory. Fewer --threads need less.")
         return 1
-    finally:
-        for logger in loggers:
-            logger.removeHandler(handler)
-            logger.setLevel(logging.NOTSET)
 
 
-def main() -> None:
+def main(shim: str | None = None) -> None:
+    """The ``gpubio`` program; or, called by a script of ``gpubio shims``, the program of that name."""
+    if shim:
+        sys.argv[:1] = ["gpubio", STAND_INS[shim]]
     # Dask owns the cores. BLAS threads of its own would compete with it, and starting them costs time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A polite kill unwinds like Ctrl-C, so that partial outputs and temporary stores are removed.
@@ -112,7 +134,7 @@ def main() -> None:
     os.close(spare)
     # Imports make many objects and no garbage. Collecting among them, and again at exit, costs a tenth of a short run.
     gc.set_threshold(200_000)
-    status = run(sys.argv[1:])
+    status = run(sys.argv[1:], as_shim=bool(shim))
     # Python would complain at exit of what it still cannot write.
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:

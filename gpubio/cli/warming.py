@@ -1,0 +1,40 @@
+"""Fills the cache of compiled kernels, so that no later job has to wait for the compiler."""
+
+import pkgutil
+import tempfile
+from contextlib import chdir
+from pathlib import Path
+
+from gpubio.cli import root
+from gpubio.cli.cluster import WARM_UPS
+
+_INPUTS = {
+    "protein.fa": ">a\nMKVLWAAGHEQR\n>b\nMKVLAAGHEQK\n>c\nMRVLWAAGHDQR\n>d\nMRILWGHDQR\n",
+    "dna.fa": ">a\nACGTACGTAC\n>b\nACGTACGTAA\n>c\nACGTCCGTAC\n>d\nACGAACGTAC\n",
+    "table.tsv": "gene\tw\tx\ty\tz\na\t1\t2\t3\t5\nb\t2\t4\t6\t9\nc\t9\t1\t4\t2\n",
+}
+# These reach the kernels that read and print text, which the workloads' own warming has no files for.
+_COMMANDS = (
+    "hmmsearch -o out --tblout hits --domtblout domains profile.hmm consensus.fa",
+    "hmmscan -o out --tblout hits --domtblout domains profile.hmm consensus.fa",
+    "dnadist dna.fa -o out.phy",
+    "tree out.phy -o out.nwk",
+    "clustalw -infile=protein.fa",
+    "clustalw -infile=dna.fa",
+    "correlate table.tsv -o out.tsv",
+)
+
+
+def fill_cache() -> None:
+    """Compile the CPU kernels of every workload, by running each on a tiny input."""
+    from gpubio.search import examples
+
+    for name in WARM_UPS:
+        pkgutil.resolve_name(name)()
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        for name, text in _INPUTS.items():
+            Path(name).write_text(text)
+        Path("profile.hmm").write_bytes(examples.PROFILE_FILES[0].read_bytes())
+        Path("consensus.fa").write_text(f">consensus\n{next(examples.profiles()).consensus}\n")
+        for command in _COMMANDS:
+            root.main([*command.split(), "--device", "cpu", "--quiet"], standalone_mode=False)
