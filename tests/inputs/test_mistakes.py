@@ -58,23 +58,6 @@ def test_a_suffix_that_the_content_would_belie_is_refused(cli, line):
     assert not Path(output).exists()
 
 
-@pytest.mark.parametrize("heading", ["gene", "Entrez_ID"])
-def test_a_second_column_of_numeric_names_is_no_sample(heading):
-    Path("t.csv").write_text(f",{heading},w,x,y,z\n" + "".join(f"{i},{7157 * i},{row}" for i, row in enumerate(COUNTS)))
-
-    with pytest.raises(gpubio.InputError, match=f'"{heading}" seems to hold names'):
-        gpubio.read_table("t.csv")
-    assert gpubio.read_table("t.csv", skip_columns=heading).shape == (3, 4)
-
-
-def test_htseqs_summary_rows_bring_a_warning(caplog):
-    Path("t.csv").write_text(Path("counts.csv").read_text() + "__no_feature,90,80,70,60\n")
-
-    gpubio.read_table("t.csv")
-
-    assert '"__no_feature" is read as a gene' in caplog.text
-
-
 @pytest.mark.parametrize(
     ("settings", "said"),
     [

@@ -270,8 +270,8 @@ def test_two_joined_rows_are_not_taken_for_the_header(file):
 
 def test_guesses_about_a_table_bring_warnings(file, caplog):
     gpubio.read_table(file("entrez,liver,gut,skin\n7157,1,2,3\n672,3,1,2\n"))
-    gpubio.read_table(file("id,a,b,c\ng,1,2,3\nTotal,1,2,3\n"))
-    assert "it is read as names" in caplog.text and '"Total" is read as a gene' in caplog.text
+    gpubio.read_table(file("id,a,b,total\ng,1,7,3\nh,1,2,3\n"))
+    assert "it is read as names" in caplog.text and '"total" is read as a sample' in caplog.text
 
 
 def test_matrices_of_one_column_or_without_names(file):

@@ -1,4 +1,4 @@
-"""Tells from a text table's first lines how it is written: its separator, its header, and which columns are samples."""
+"""Tells from a text table's first lines how it is written: its separator, its numbers and its header."""
 
 import csv
 import re
@@ -11,18 +11,11 @@ from gpubio import limits
 from gpubio.errors import InputError
 from gpubio.io.files.delimited import restored
 from gpubio.io.files.source import decode
+from gpubio.io.tables.layouts import CORNER
 from gpubio.io.tables.numbers import Notation
-from gpubio.io.tables.stream import Layout
 
 _SEPARATORS = {"\t": "tab", ";": "semicolon", ",": "comma", " ": "blank"}
-_CORNER = re.compile(
-    r"#.*|(gene|contig|feature|otu|asv|sample|row|taxon|profile|group|bin)?s?[ ._]?(id|name)?s?", re.IGNORECASE
-)
-_LENGTH = re.compile(r"(contig|gene)?[ ._]?len(gth)?", re.IGNORECASE)
-_ANNOTATION = re.compile(r"totalAvgDepth|position|taxonomy|consensus ?lineage|chr|strand", re.IGNORECASE)
-_IDENTIFIER = re.compile(
-    r"(gene|contig|feature|otu|asv|tax|taxon)[ ._]?(id|name)?|(.*[ ._])?id|entrez.*", re.IGNORECASE
-)
+_ROW_NUMBER = re.compile(r"\s*\d+[:.]?\s*")
 _TRIAL_ROWS, _TRIAL_BYTES = 40, 1 << 18
 _MOST_PREAMBLE = 100_000  # lines
 Row = tuple[int, list[str]]  # a line's place from 0, and its cells
@@ -34,12 +27,9 @@ class Dialect:
     notation: Notation
     preamble: int  # lines before the first row of values
     headings: list[str]  # of every field; empty where there is no header
-    named: bool  # whether the first field is a name
-    kept: list[int]  # the fields that hold abundances
-    length: int | None  # the field that holds the gene's length
-    last_text: int  # the last kept field in which the first rows have text or gaps, or -1
+    short: bool  # whether the header lacks the heading of the names, as R's does
+    rows: list[list[str]]  # the first few, where they have a cell for each heading
     understood: list[str]
-    numbers_as_names: bool  # a guess, which the user should hear of
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -54,12 +44,20 @@ def split(line: str, separator: str) -> list[str]:
 
 def is_blank(cells: list[str]) -> bool:
     """Whether a line among the values is empty, or a comment. A name may start with # too, but numbers follow it."""
-    return not _filled(cells) or (cells[0].startswith("#") and not any(map(_is_number, cells[1:])))
+    return not _filled(cells) or (cells[0].startswith("#") and not any(map(is_number, cells[1:])))
 
 
-def _is_number(cell: str) -> bool:
+def is_number(cell: str) -> bool:
     """In either notation. A missing value counts too."""
     return bool(cell.strip()) and (Notation(".").value(cell) is not None or Notation(",").value(cell) is not None)
+
+
+def are_numbered(rows: list[list[str]]) -> bool:
+    """Whether rows start with a number of their own, and then a name."""
+    fits = all(
+        len(row) > 2 and _ROW_NUMBER.fullmatch(row[0]) and row[1].strip() and not is_number(row[1]) for row in rows
+    )
+    return fits and len({row[0] for row in rows}) == len(rows) > 1
 
 
 def check_quotes(cells: list[str], source: str, line: int) -> None:
@@ -67,21 +65,24 @@ def check_quotes(cells: list[str], source: str, line: int) -> None:
         raise InputError.at(source, line, "a quote is not closed on this line. A cell cannot hold a line break.")
 
 
-def open_text(blocks: Iterator[bytes], source: str, layout: Layout) -> tuple[Dialect, Iterator[bytes]]:
+def open_text(
+    blocks: Iterator[bytes], source: str, header: bool | None = None, may_be_wide: bool = True
+) -> tuple[Dialect, Iterator[bytes]]:
     """A table's dialect, and its text from the first row of values on. `blocks` are as `Source.blocks` gives them."""
-    start, lines = _first_lines(blocks, source, layout)
-    separator = _separator(lines)
+    header = getattr(header, "header", header)
+    start, lines = first_lines(blocks, source, may_be_wide)
+    separator = find_separator(lines)
     # A spreadsheet's table need not start in its first column.
     filled = [line for line in lines if line.strip(f' "{separator}') and not line.startswith("#")]
     indent = min((len(line) - len(line.lstrip(separator)) for line in filled if separator != " "), default=0)
-    dialect = _sniff([line.removeprefix(separator * indent) for line in lines], separator, layout, source)
+    dialect = _sniff([line.removeprefix(separator * indent) for line in lines], separator, header, source)
     body: Iterator[bytes] = chain([start.split(b"\n", dialect.preamble)[-1]], blocks)
     if prefix := (separator * indent).encode():
         body = (block.removeprefix(prefix).replace(b"\n" + prefix, b"\n") for block in body)
     return dialect, body
 
 
-def _first_lines(blocks: Iterator[bytes], source: str, layout: Layout) -> tuple[bytes, list[str]]:
+def first_lines(blocks: Iterator[bytes], source: str, may_be_wide: bool) -> tuple[bytes, list[str]]:
     """The blocks that were taken, and enough lines of them to judge by."""
     taken, lines, rows, size = list[bytes](), list[str](), 0, 0
     for block in blocks:
@@ -90,7 +91,7 @@ def _first_lines(blocks: Iterator[bytes], source: str, layout: Layout) -> tuple[
         while at < len(block):
             line = block[at : (at := block.index(b"\n", at) + 1) - 1]
             if len(line) > limits.SAMPLES.most:
-                _check_width(line, f"{source}, line {len(lines) + 1:,}: the row", layout)
+                _check_width(line, f"{source}, line {len(lines) + 1:,}: the row", may_be_wide)
             lines.append(decode(line))
             rows += bool(line.strip(b' \t,;"')) and not line.startswith(b"#")
             size += len(line)
@@ -100,15 +101,15 @@ def _first_lines(blocks: Iterator[bytes], source: str, layout: Layout) -> tuple[
     return b"".join(taken), lines
 
 
-def _check_width(line: bytes, subject: str, layout: Layout) -> None:
+def _check_width(line: bytes, subject: str, may_be_wide: bool) -> None:
     """Refuse a row that is far too wide before it is cut into cells."""
     columns = next(filter(None, map(line.count, (b"\t", b";", b","))), 0) or len(line.split(None, limits.COLUMNS.most))
     limits.COLUMNS.check(columns, subject)
-    if not (layout.samples_in_rows or layout.skip_columns):  # MetaBAT has two columns for each sample
+    if not may_be_wide:  # MetaBAT has two columns for each sample
         limits.SAMPLES.check(columns // 3, subject, "If the samples are in its rows, use --samples-in-rows.")
 
 
-def _sniff(lines: list[str], separator: str, layout: Layout, source: str) -> Dialect:
+def _sniff(lines: list[str], separator: str, header: bool | None, source: str) -> Dialect:
     rows = [(place, split(line, separator)) for place, line in enumerate(lines)]
     rows = [(place, cells) for place, cells in rows if _filled(cells)]
     start = _table_start(rows, source)
@@ -118,15 +119,15 @@ def _sniff(lines: list[str], separator: str, layout: Layout, source: str) -> Dia
     body = [cells for _, cells in rows[start + 1 :]] or [rows[start][1]]
     notation, first = Notation.of([cell for cells in body for cell in cells[1:]], separator), rows[start][1]
     if start and len(rows[start - 1][1]) == len(first) and rows[start - 1][1][0].startswith("#"):
-        commented = layout.header is not False and not _is_header(first, notation, by_corner=False)
+        commented = header is not False and not _is_header(first, notation, by_corner=False)
         start, first = (start - 1, rows[start - 1][1]) if commented else (start, first)
     # Lines may end in separators, and not all in as many.
     width = Counter(map(len, body)).most_common(1)[0][0]
     used = max(_extent(cells) for cells in body if len(cells) == width)
     # R leaves out the heading of the names.
-    short = layout.header is not False and used == _extent(first) + 1 and len(first) < width
-    short = short and (bool(layout.header) or not (len(first[0]) > 1 and _CORNER.fullmatch(first[0].strip())))
-    header = layout.header
+    short = header is not False and used == _extent(first) + 1 and len(first) < width
+    is_corner = len(first[0]) > 1 and CORNER.fullmatch(first[0].strip())
+    short = short and (bool(header) or not is_corner or are_numbered(body))
     if header is None:
         alike = all(notation.value(cell) is not None for cell in first)
         header = (short and alike) or _is_header(first, notation, by_corner=True)
@@ -142,23 +143,13 @@ def _sniff(lines: list[str], separator: str, layout: Layout, source: str) -> Dia
     if max(_extent(first) + short, used) <= width:
         headings = (headings + [""] * width)[:width]
     body = [cells for _, cells in rows[start + header :] if len(cells) == len(headings)]
-    sure = short or bool(header and _CORNER.fullmatch(headings[0]))
-    named = sure or not _are_values([cells[0] for cells in body], headings, notation)
     understood = [f"{_SEPARATORS[separator]}-separated", *["decimal commas"] * (notation.point == ",")]
     understood += [f"the first {start} line{'s' * (start > 1)} skipped"] * bool(start)
     understood.append("a header one field short, as from R" if short else "a header" if header else "no header")
-    understood += ["no column of names"] * (not named)
-    kept, length, others = _choose_columns(headings, body, named, layout, source)
-    if others:
-        understood.append(f"not read as abundances: {', '.join(others[:4])}" + " and more" * (len(others) > 4))
-    texts = [at for cells in body for at in kept if not notation.is_value(cells[at])] if len(kept) < 20_000 else []
-    guessed = named and not sure and bool(body) and all(notation.is_value(cells[0]) for cells in body)
-    guessed = guessed and not _is_series(["", *(cells[0] for cells in body)])
-    preamble, last_text = rows[start][0] + header, max(texts, default=-1)
-    return Dialect(separator, notation, preamble, headings, named, kept, length, last_text, understood, guessed)
+    return Dialect(separator, notation, rows[start][0] + header, headings, short, body, understood)
 
 
-def _separator(lines: list[str]) -> str:
+def find_separator(lines: list[str]) -> str:
     filled = [re.sub(r'"[^"]*"', "", line) for line in lines if line.strip() and not line.startswith("#")]
     filled = filled[len(filled) // 3 :]  # past any title
     for separator in "\t;,":
@@ -174,7 +165,7 @@ def _parts_numbers(lines: list[str], separator: str) -> bool:
     """Whether a semicolon is more than part of a lineage in a table with commas."""
     if separator != ";":
         return True
-    return any(_is_number(cell.strip('"')) for line in lines for cell in line.split(";", 50)[1:50]) or all(
+    return any(is_number(cell.strip('"')) for line in lines for cell in line.split(";", 50)[1:50]) or all(
         "," not in line for line in lines
     )
 
@@ -197,7 +188,7 @@ def _table_start(rows: list[Row], source: str) -> int:
         filled, lone_heading = _filled(cells), width == len(cells) == 2 and not cells[0].strip()
         if cells[0].startswith("#") or (filled < 2 and not lone_heading):
             continue
-        texts = sum(bool(cell.strip()) and not _is_number(cell) for cell in cells[:100])
+        texts = sum(bool(cell.strip()) and not is_number(cell) for cell in cells[:100])
         if filled >= width - 1 and filled > 2 - (width < 4):
             # Shorter lines are a title only above a plain header. Above values, they are rows that lack some.
             is_header = 2 * texts > min(filled, 100) and at < len(rows) - 1
@@ -211,7 +202,7 @@ def _table_start(rows: list[Row], source: str) -> int:
 def _is_header(cells: list[str], notation: Notation, by_corner: bool) -> bool:
     named = [cell for cell in cells[1:] if cell.strip()]
     texts = sum(notation.value(cell) is None and not notation.doubt(cell) for cell in named)
-    return 2 * texts >= max(len(named), 1) or (by_corner and bool(_CORNER.fullmatch(cells[0].strip())))
+    return 2 * texts >= max(len(named), 1) or (by_corner and bool(CORNER.fullmatch(cells[0].strip())))
 
 
 def _is_series(cells: list[str]) -> bool:
@@ -220,43 +211,3 @@ def _is_series(cells: list[str]) -> bool:
         return False
     steps = [int(b) - int(a) for a, b in pairwise(cells[1:])]
     return (len(steps) >= 5 and min(steps) > 0) or (len(steps) >= 3 and set(steps) == {1})
-
-
-def _are_values(cells: list[str], headings: list[str], notation: Notation) -> bool:
-    """Whether a first column holds abundances. Names that are numbers are whole, distinct, and headed otherwise."""
-    values = [notation.value(cell) or 0 for cell in cells if notation.is_value(cell)]
-    if not values or any(notation.value(cell) is None for cell in cells):
-        return False
-    stems = [re.sub(r"\d+", "0", heading) for heading in headings[:3]]
-    like_the_rest = bool(stems[0]) and len(set(stems)) == 1
-    return like_the_rest or 4 * len(set(values)) <= 3 * len(values) or any(value % 1 for value in values)
-
-
-def _choose_columns(
-    headings: list[str], body: list[list[str]], named: bool, layout: Layout, source: str
-) -> tuple[list[int], int | None, list[str]]:
-    skipped, present, length = layout.skipped(headings, source) - ({0} if named else set()), set(headings), None
-    for at, heading in enumerate(headings):
-        if (named and not at) or layout.samples_in_rows:
-            continue
-        if _LENGTH.fullmatch(heading) and at not in skipped:
-            length = at
-        variance = heading.endswith("-var") and heading.removesuffix("-var") in present
-        if at == length or variance or _ANNOTATION.fullmatch(heading):
-            skipped.add(at)
-        if heading.lower() == "end" and at and headings[at - 1].lower() == "start":  # apart, they may be times
-            skipped |= {at - 1, at}
-    samples = (
-        [] if layout.samples_in_rows else [headings[at] for at in range(named, len(headings)) if at not in skipped]
-    )
-    if 0 < 2 * len(identifiers := list(filter(_IDENTIFIER.fullmatch, samples))) <= len(samples):
-        raise InputError(
-            f'{source}: the column "{identifiers[0]}" seems to hold names, and is not the first. '
-            "Make it the first, or leave it out with --skip-columns."
-        )
-    others = [headings[at] or f"column {at + 1}" for at in sorted(skipped)]
-    blank = {at for at, name in enumerate(headings) if not name and body and not any(c[at].strip() for c in body)}
-    end = len(headings)
-    while end - 1 in blank:  # each line ends in a separator
-        end -= 1
-    return [at for at in range(named, end) if at not in skipped], length, others

@@ -9,7 +9,6 @@ from gpubio.io.files.delimited import restored
 from gpubio.io.files.source import PathLike, Source, decode
 from gpubio.io.tables.dialect import is_blank, open_text, split
 from gpubio.io.tables.formats import table_blocks
-from gpubio.io.tables.stream import Layout
 
 
 def read_gene_lengths(path: PathLike) -> dict[str, float]:
@@ -23,7 +22,7 @@ def read_gene_lengths(path: PathLike) -> dict[str, float]:
             if re.match(rb'[^#\t,;]++[\t,;]"?\d++"?[\t,;]++\S|[^\s#]++ ++\d++ ++\S', source.first_line())
             else None
         )
-        dialect, body = open_text(table_blocks(source), source.name, Layout(samples_in_rows=True, header=header))
+        dialect, body = open_text(table_blocks(source), source.name, header)
         column = next((at for at, heading in enumerate(dialect.headings) if at and "len" in heading.lower()), 1)
         for line, text in enumerate((text for block in body for text in block.split(b"\n")[:-1]), dialect.preamble + 1):
             cells = split(decode(text), dialect.separator)

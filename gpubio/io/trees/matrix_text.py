@@ -18,7 +18,6 @@ from gpubio.io.files.unpacking import ZIP_MARK
 from gpubio.io.sequences.phylip import NAME_WIDTH, Line, split_name
 from gpubio.io.tables.dialect import Dialect, check_quotes, is_blank, open_text, split
 from gpubio.io.tables.formats import table_blocks
-from gpubio.io.tables.stream import Layout
 from gpubio_kernels.phylo.cpu.numbers import format_numbers, parse_numbers
 
 Matrix = tuple[list[str], list[str], NDArray[np.float64]]  # the rows' names, the columns' names, and the values
@@ -167,8 +166,8 @@ def _numbers(text: bytes, source: str, line: int, name: str, most: int) -> NDArr
 
 def _read_table(file: Source) -> Matrix:
     source = file.name
-    dialect, body = open_text(table_blocks(file), source, Layout(samples_in_rows=True, header=True))
-    columns = dialect.headings[1 : max(dialect.kept, default=0) + 1]
+    dialect, body = open_text(table_blocks(file), source, header=True)
+    columns = dialect.headings[1 : max((at for at, name in enumerate(dialect.headings) if name), default=0) + 1]
     limits.MATRIX_SIDE.check(len(columns), source)
     names, values = (
         list[str](),
