@@ -34,9 +34,7 @@ def ingest(file: str, store: str, kind: str | None, **layout: Any) -> None:
 
         ingest_alignment(file, store)
     elif kind == "table":
-        from gpubio.coabundance.reading import ingest_table
-
-        ingest_table(file, store, **layout)
+        gpubio.read_table(file, store=store, **layout)
     else:
         (gpubio.read_profiles if kind == "profiles" else gpubio.read_sequences)(file, store=store)
     click.echo(_describe(store), err=True)
@@ -58,10 +56,11 @@ def info(store: str, as_json: bool, verify: bool) -> None:
 
 
 def _guess_kind(file: str) -> str:
+    from gpubio.io.files.paths import expanded, is_url
     from gpubio.io.files.source import Source
     from gpubio.io.kinds import kind_of
 
-    if file == "-" or not Path(file).is_file():  # a pipe can be read only once
+    if file == "-" or not (is_url(file) or Path(expanded(file)).is_file()):  # a pipe can be read only once
         return "sequences"
     with Source(file) as source:
         return kind_of(source)

@@ -4,7 +4,7 @@ from gpubio.errors import InputError
 from gpubio.io.files.source import Source
 from gpubio.io.profiles.hmmfile import holds_profiles
 from gpubio.io.sequences.letters import GAPS, LAYOUT
-from gpubio.io.sequences.records import format_of, holds_matrix, read_records
+from gpubio.io.sequences.records import ALIGNMENT_FORMATS, format_of, holds_matrix, read_records
 from gpubio.io.tables.formats import holds_table
 
 _TELLING_ROWS = 64
@@ -17,13 +17,13 @@ def kind_of(source: Source) -> str:
     if (form := format_of(source)) is None:
         if holds_matrix(source):
             raise InputError(
-                f"{source.name}: this is a PHYLIP distance matrix, which is not ingested. gpubio tree reads it as it "
+                f"{source.name}: this is a distance matrix, which is not ingested. gpubio tree reads it as it "
                 "is, and gpubio dnadist -o NAME.zarr writes distances as a store."
             )
         return "table" if holds_table(source) else "sequences"
-    if form in ("FASTA", "PIR"):
+    if form in ("FASTA", "A3M", "PIR"):
         return "alignment" if _has_aligned_gaps(source) else "sequences"
-    return "alignment" if form in ("PHYLIP", "NEXUS", "Clustal", "Stockholm", "MSF") else "sequences"
+    return "alignment" if form in ALIGNMENT_FORMATS else "sequences"
 
 
 def _has_aligned_gaps(source: Source) -> bool:

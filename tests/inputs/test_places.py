@@ -1,7 +1,8 @@
-"""An input may be at a URL, or under ``~``."""
+"""An input may be at a URL, or under ``~``. A store is flushed to the disk."""
 
 import functools
 import gzip
+import os
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -76,3 +77,11 @@ def test_a_urls_secrets_stay_out_of_provenance(tmp_path, served):
     (tmp_path / "in").write_text(formats.fasta(PROTEINS))
     with Source(served.replace("//", "//me:secret@") + "/in?key=secret") as source:
         assert source.text().startswith(b">") and source.provenance()["name"] == f"{served}/in"
+
+
+def test_a_store_is_on_the_disk_before_it_has_its_name(tmp_path, monkeypatch):
+    flushed, store = [], tmp_path / "a.zarr"
+    monkeypatch.setattr(os, "fsync", lambda file: flushed.append((os.fstat(file).st_ino, store.exists())))
+    gpubio.read_sequences(PROTEINS, store=store)
+    assert {(path.stat().st_ino, False) for path in (store, *store.rglob("*"))} <= set(flushed)
+    assert flushed[-1] == (tmp_path.stat().st_ino, True)

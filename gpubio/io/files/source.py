@@ -88,6 +88,10 @@ class Source:
             size += len(block)
         return b"".join(block[:_START_BYTES] for block in self._ahead)[:_START_BYTES]
 
+    def is_short(self) -> bool:
+        """Whether `peek` shows all of it."""
+        return len(self.peek()) < _START_BYTES
+
     def start(self) -> bytes:
         """The start of the text as `blocks` will give it, to tell a format by."""
         return _plain(next(self._as_utf8([self.peek()]), b""))

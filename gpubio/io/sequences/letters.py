@@ -17,6 +17,8 @@ GAPS = b"-._~"
 RESIDUES = string.ascii_letters.encode() + b"*"
 NUCLEOTIDES = RESIDUES.translate(None, b"EFIJLPQZefijlpqz*")
 ALIGNED_DNA, ALIGNED = NUCLEOTIDES + GAPS + b"?", RESIDUES + GAPS + b"?"
+# MACSE writes "!" at a frameshift, and a VCF's "*" is a base that a deletion spans.
+_DNA_MARKS, _MARKS = bytes.maketrans(b"!*", b"--"), bytes.maketrans(b"!", b"?")
 _NO_BREAK_SPACE = re.compile(rb"\xc2\xa0|(?<![\x80-\xff])\xa0")  # as pasted from a web page
 
 
@@ -79,7 +81,9 @@ def checked(record: Record, allowed: bytes, source: str, ignored: bytes = LAYOUT
     letters = record.body.translate(None, ignored)
     if not letters.translate(None, allowed):
         return letters
-    text = _NO_BREAK_SPACE.sub(b" ", record.body)
+    text = record.body if record.body.isascii() else _NO_BREAK_SPACE.sub(b" ", record.body)
+    if b"?" in allowed:  # in an alignment
+        text = text.translate(_DNA_MARKS if allowed is ALIGNED_DNA else _MARKS)
     if not (strange := text.translate(None, allowed + ignored + BLANKS)):
         return text.translate(None, ignored + BLANKS)
     place = text.index(strange[0])

@@ -21,43 +21,53 @@ _TOKEN = re.compile(rb"""\s*(\[|;|=|'(?:[^']|'')*+'|"[^"]*+"|(?:\{[^{};]*+\}|\([
 _BRACKET = re.compile(rb"[\[\]]")
 _STATE_SET = re.compile(rb"\{[^{}]*\}|\([^()]*\)")
 _NUCLEIC = (b"dna", b"rna", b"nucleotide")
+_PROTEIN = (b"protein", b"aminoacid", b"amino")
+_NOT_SEQUENCES = (b"standard", b"continuous", b"restriction", b"binary")
+_EQUATE = re.compile(rb"(\S)\s*=\s*(\{[^{}]*\}|\([^()]*\)|\S)")
 
 
-class _Token(NamedTuple):
+class Token(NamedTuple):
     text: bytes
     line: int
 
     def name(self) -> str:
-        return decode(self.text[1:-1].replace(b"''", b"'") if self.text.startswith(b"'") else self.text)
+        quote = self.text[:1]  # the standard has only single ones, but BEAST's tools write double ones
+        is_quoted = quote in b"'\"" and len(self.text) > 1 and self.text.endswith(quote)
+        return decode(self.text[1:-1].replace(2 * quote, quote) if is_quoted else self.text)
 
 
 def read_nexus(file: Source) -> Iterator[list[Record]]:
     """The rows of each matrix."""
     settings: dict[bytes, bytes] = {}
-    taxa: list[_Token] = []
-    source, block, found = file.name, b"", False
-    for first, *rest in _commands(file.text(), source):
+    taxa: list[Token] = []
+    source, block, found, others = file.name, b"", False, list[InputError]()
+    for first, *rest in commands(file.text(), source):
         command = first.text.lower()
         if command == b"begin":
             block = rest[0].text.lower() if rest else b""
             settings = {key: value for key, value in settings.items() if key == b"ntax"}
         elif block in (b"taxa", b"data", b"characters"):
             if command in (b"dimensions", b"format"):
-                settings |= _settings(rest)
+                settings |= settings_of(rest)
             elif command == b"taxlabels":
                 taxa = rest
             elif command == b"eliminate":
                 raise InputError.at(source, first.line, "ELIMINATE is not supported.")
+            elif command == b"matrix" and (kind := settings.get(b"datatype", b"").lower()) in _NOT_SEQUENCES:
+                cause = f"the data type is {decode(kind)}, but DNA, RNA or protein is needed."
+                others.append(InputError.at(source, first.line, cause))
             elif command == b"matrix":
                 found = True
                 yield _Matrix(settings, source, first.line).read(rest, taxa)
     if not found:
-        raise InputError(f"{source}: this NEXUS file has no DATA or CHARACTERS block with a matrix.")
+        raise others[0] if others else InputError(f"{source}: this NEXUS file has no DATA or CHARACTERS block.")
+    for other in others:
+        log.warning(f"{other} That matrix is left out.")
 
 
-def _commands(text: bytes, source: str) -> Iterator[list[_Token]]:
+def commands(text: bytes, source: str) -> Iterator[list[Token]]:
     """Each command's words, without comments."""
-    command: list[_Token] = []
+    command: list[Token] = []
     position = counted = text[: 1 << 20].lower().find(b"#nexus") + len(b"#nexus")
     line = 1 + text.count(b"\n", 0, position)
     while match := _TOKEN.match(text, position):
@@ -69,7 +79,7 @@ def _commands(text: bytes, source: str) -> Iterator[list[_Token]]:
                     raise InputError.at(source, line, "this comment is never closed.")
                 depth, position = depth + (1 if bracket[0] == b"[" else -1), bracket.end()
         elif match[1] != b";":
-            command.append(_Token(match[1], line))
+            command.append(Token(match[1], line))
         elif command:
             yield command
             command = []
@@ -77,7 +87,7 @@ def _commands(text: bytes, source: str) -> Iterator[list[_Token]]:
         raise InputError.at(source, command[0].line, f'the file ends before the ";" of {command[0].name()!r}.')
 
 
-def _settings(tokens: list[_Token]) -> dict[bytes, bytes]:
+def settings_of(tokens: list[Token]) -> dict[bytes, bytes]:
     words, settings = [token.text for token in reversed(tokens)], {}
     while words:
         key, value = words.pop().lower(), b"yes"
@@ -97,17 +107,24 @@ def _ambiguity_code(states: re.Match[bytes]) -> bytes:
 class _Matrix:
     def __init__(self, settings: dict[bytes, bytes], source: str, line: int) -> None:
         self._settings, self._source, self._line = settings, source, line
-        for key in (b"transpose", b"equate", b"tokens"):
+        for key in (b"transpose", b"tokens"):
             if self._is_on(key):
                 raise self._error(f"FORMAT {key.decode().upper()} is not supported.")
         self._count, self._sites = self._number(b"ntax"), self._number(b"nchar")
         limits.ALIGNMENT_ROWS.check(self._count, f"{source}, line {line:,}: NTAX")
         limits.ALIGNMENT_SITES.check(self._sites, f"{source}, line {line:,}: NCHAR")
         self._datatype = settings.get(b"datatype", b"dna").lower()
+        self._datatype = b"protein" if self._datatype in _PROTEIN else self._datatype
         self._allowed = ALIGNED if self._datatype == b"protein" else ALIGNED_DNA
         self._ranges = [(0, self._sites)] if self._datatype in (*_NUCLEIC, b"protein") else self._dna_ranges()
         self._match = settings.get(b"matchchar", b"")[:1]
+        self._one_letter = b"X" if self._datatype == b"protein" else _ambiguity_code
         special = {
+            symbol: _STATE_SET.sub(self._one_letter, meaning)
+            for symbol, meaning in _EQUATE.findall(settings.get(b"equate", b""))
+            if len(meaning) == 1 or self._datatype != b"protein" or symbol not in b"BZJ"  # which are letters already
+        }
+        special |= {
             case(settings[key][:1]): meaning
             for key, meaning in ((b"gap", b"-"), (b"missing", b"?"))
             for case in (bytes.lower, bytes.upper)
@@ -144,7 +161,7 @@ class _Matrix:
         log.warning(f"{self._source}: the data are mixed, so only the {used:,} DNA sites of {self._sites:,} are used.")
         return ranges
 
-    def read(self, tokens: list[_Token], taxa: list[_Token]) -> list[Record]:
+    def read(self, tokens: list[Token], taxa: list[Token]) -> list[Record]:
         labelled = not self._is_on(b"nolabels") and self._settings.get(b"labels", b"").lower() != b"no"
         interleaved, rows = self._is_on(b"interleave"), dict[str, Pieces]()
         row, line, started = None, 0, 0
@@ -174,10 +191,9 @@ class _Matrix:
             raise self._error(f'NTAX promises {self._count:,} sequences, but "{name}" is one more.', line)
         return rows.setdefault(key, Pieces(name, line))
 
-    def _extend(self, row: Pieces, token: _Token) -> None:
+    def _extend(self, row: Pieces, token: Token) -> None:
         """Add letters, which stay text until the row is whole, but are checked while their line is known."""
-        one_letter = b"X" if self._datatype == b"protein" else _ambiguity_code
-        letters, start = _STATE_SET.sub(one_letter, token.text.translate(self._symbols)), len(row.letters)
+        letters, start = _STATE_SET.sub(self._one_letter, token.text.translate(self._symbols)), len(row.letters)
         if start + len(letters) > self._sites:
             cause = f'"{row.name}" does not end at the {self._sites:,} sites that NCHAR promises, but has {start:,}'
             raise self._error(f"{cause} and then {decode(token.text[:20])!r}.", token.line)

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
@@ -19,6 +18,8 @@ def read_root(url: str) -> bytes:
 
 def copy_store(url: str, root: bytes, folder: Path) -> None:
     """`root` is what `read_root` gave. What the server lacks is left out, for the store's seal to find."""
+
+    from concurrent.futures import ThreadPoolExecutor
 
     def copy(key: str) -> None:
         (folder / key).parent.mkdir(parents=True, exist_ok=True)

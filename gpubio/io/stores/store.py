@@ -22,14 +22,16 @@ import gpubio
 from gpubio.errors import GpubioError, InputError, UsageError
 from gpubio.io.files.output import real_path, reporting_write_errors
 from gpubio.io.files.paths import PathLike, expanded, is_url, reporting_read_errors, shown
-from gpubio.io.files.scratch import partial, temporary_folder
+from gpubio.io.files.scratch import flush, partial, temporary_folder
 from gpubio.io.stores.remote import copy_store, read_root
 from gpubio.io.stores.seal import damage, seal
 
 if TYPE_CHECKING:
     import zarr
 
-VERSIONS = {"sequences": 1, "profiles": 1, "alignment": 1, "distances": 1, "table": 1, "pairs": 1}  # the newest of each
+# The newest of each kind
+VERSIONS = {"sequences": 1, "profiles": 1, "alignment": 1, "distances": 1, "table": 1, "pairs": 1, "groups": 1}
+_TEMPORARY: set[str] = set()  # stores that end with this process, and so need not be on the disk
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
@@ -131,8 +133,17 @@ def check_replaceable(path: PathLike) -> None:
 
 
 def publish(finished: Path, path: PathLike) -> None:
-    """Move a finished store to its name. An older store there goes to the folder that `finished` was in."""
+    """Put a finished store on the disk, then move it to its name. An older store there goes beside `finished`."""
     seal(finished)
+    if os.fspath(path) in _TEMPORARY:
+        _move(finished, path)
+    else:
+        flush(finished, tree=True)
+        _move(finished, path)
+        flush(real_path(path).parent)
+
+
+def _move(finished: Path, path: PathLike) -> None:
     target = real_path(path)
     while True:
         try:
@@ -186,7 +197,8 @@ def temporary_store() -> str:
     stack = ExitStack()
     atexit.register(stack.close)
     with reporting_write_errors("the temporary folder"):
-        return os.fspath(stack.enter_context(temporary_folder()) / "store.zarr")
+        _TEMPORARY.add(path := os.fspath(stack.enter_context(temporary_folder()) / "store.zarr"))
+    return path
 
 
 @contextmanager
