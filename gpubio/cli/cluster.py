@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -56,9 +57,7 @@ def scheduler(host: str, port: int, dashboard_port: int, no_dashboard: bool, tls
 @click.option("--name", help="Its name for --workers. Its GPUs are NAME-gpu0 and so on.  [default: the host's]")
 @click.option("--threads", "--nthreads", type=click.IntRange(min=1), help="CPU threads.  [default: all cores]")
 @click.option("--memory", "--memory-limit", metavar="SIZE", help="Memory to use, such as 2GB.  [default: all]")
-@click.option(
-    "--device", type=click.Choice(["auto", "cpu", "gpu"], case_sensitive=False), default="auto", show_default=True
-)
+@click.option("--device", metavar="[auto|cpu|gpu|opencl[:N]]", default="auto", show_default=True)
 @click.option("--host", help="Address to listen on, for other workers.  [default: the one that faces the scheduler]")
 @_tls
 @_insecure
@@ -82,7 +81,9 @@ def worker(
     from gpubio.cluster.deploy.serving import serve
     from gpubio.cluster.deploy.worker import WorkerOptions, run_workers
     from gpubio.cluster.security import Credentials
+    from gpubio.graph.work import device_choice
 
+    options["device"] = device_choice(options["device"])
     if name is not None and ("," in name or name != name.strip() or not name):
         raise UsageError(f"--name {name!r} could not be given to --workers: it must have no commas or outer spaces.")
     try:
@@ -167,18 +168,28 @@ def down(config: Path) -> None:
 
 
 def _as_text(found: dict[str, Any]) -> str:
-    workers = [["worker", "device", "threads", "memory", "state", "share", "cost a second"]]
+    workers = [["worker", "device", "threads", "memory", "state", "share", "speed"]]
     for each in found["workers"]:
-        speeds = ", ".join(f"{kind} {speed:.3g}" for kind, speed in each["speeds"].items())
+        speeds = ", ".join(f"{kind} {rate}" for kind, rate in each["rates"].items())
         memory = f"{each['memory'] / 2**30:.1f} GiB"
         workers.append(
             [each["name"], each["device"], each["threads"], memory, each["state"], f"{each['share']:.1%}", speeds]
         )
-    jobs = [["job", "name", "state", "progress", "taken", "left"]]
-    for each in found["jobs"]:
+    for each in found["lost"]:
+        when, redone = _clock(each["time"]), sum(stage["tasks"] for stage in each["redone"])
+        workers.append([each["name"], each["device"], "", "", f"{each['state']} {when}; {redone} tasks redone", "", ""])
+    jobs = [["job", "name", "input", "user", "started", "state", "progress", "taken", "left"]]
+    shown = [each for place, each in enumerate(found["jobs"]) if place < 20 or each["state"] == "running"]
+    for each in shown:
         left = "" if each["seconds_left"] is None else f"{each['seconds_left']:.0f} s"
-        taken = f"{each['seconds']:.0f} s"
-        jobs.append([each["number"], each["label"], each["state"], f"{each['progress']:.0%}", taken, left])
+        progress = "" if each["state"] == "failed" else f"{each['progress']:.0%}"
+        who = [each["number"], each["label"], each["input"][:60], each["user"], _clock(each["started"])]
+        jobs.append([*who, each["state"], progress, f"{each['seconds']:.0f} s", left])
+    errors = [[f"job {each['number']}:", each["error"].partition("\n")[0]] for each in shown if each["error"]]
     heading = [[name, found[key]] for name, key in (("scheduler", "address"), ("dashboard", "dashboard")) if found[key]]
-    parts = [table_text(heading), table_text(workers) if found["workers"] else "No worker has joined."]
-    return "\n\n".join([*parts, table_text(jobs)] if found["jobs"] else parts)
+    parts = [table_text(heading), table_text(workers) if workers[1:] else "No worker has joined."]
+    return "\n\n".join(filter(None, [*parts, table_text(jobs if shown else []), table_text(errors)]))
+
+
+def _clock(seconds: float) -> str:
+    return time.strftime("%b %d %H:%M:%S", time.localtime(seconds))

@@ -75,7 +75,9 @@ def _merged(given: "Execution", file: "FlowFile") -> "Execution":
     scheduler, workers = given.scheduler or file.scheduler, given.placement.workers or common.workers
     if workers and not scheduler:
         raise InputError(f"{file.path}: workers names workers of a cluster, so it needs a scheduler.")
-    return Execution(given.threads or common.threads, scheduler, Placement(device, workers), given.quiet)
+    return Execution(
+        given.threads or common.threads, scheduler, Placement(device, workers), given.quiet, str(file.path)
+    )
 
 
 def _list_flows() -> None:

@@ -35,6 +35,14 @@ def with_options(options: list[Any]) -> Callable[[Callable[..., Any]], Callable[
     return decorate
 
 
+def _arguments() -> str:
+    from gpubio.io.files.paths import shown
+
+    context = click.get_current_context()
+    values = [context.params.get(str(each.name)) for each in context.command.params if isinstance(each, click.Argument)]
+    return " ".join(shown(x) for value in values for x in (value if isinstance(value, tuple) else [value]) if x)
+
+
 def execution_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add the shared options to a command, which receives them as one argument, `execution`."""
 
@@ -49,6 +57,7 @@ def execution_options(command: Callable[..., Any]) -> Callable[..., Any]:
             for name in ("gpubio", "gpubio_kernels"):
                 logging.getLogger(name).setLevel(logging.WARNING)
         threads = 1 if threads == 0 else threads  # HMMER's --cpu 0 means no extra threads
-        return command(execution=Execution(threads, scheduler, Placement(device, workers), quiet), **others)
+        execution = Execution(threads, scheduler, Placement(device, workers), quiet, _arguments() if scheduler else "")
+        return command(execution=execution, **others)
 
     return with_options(_OPTIONS)(with_execution)

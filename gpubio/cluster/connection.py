@@ -25,9 +25,10 @@ from gpubio.errors import GpubioError
 from gpubio.graph.remote import prepare_clients
 from gpubio.graph.work import Placement
 from gpubio.io.files.source import PathLike
+from gpubio.runtime import clients
 
 log = logging.getLogger(__name__)
-_POLL, _CONNECT = 0.25, 15  # seconds
+_POLL, _CONNECT, _FAREWELL = 0.25, 15, 2  # seconds
 
 
 def connect(scheduler: PathLike, *, tls: PathLike | None = None) -> Client:
@@ -131,6 +132,27 @@ class Session:
             log.info("waiting for the workers to prepare their kernels")
         return max(sum(worker["threads"] for worker in chosen), 1)
 
+    @contextmanager
+    def command(self, label: str, input: str, placement: Placement) -> Iterator[None]:
+        """The graphs that are computed within the block are one job on the dashboard, which ends as the block does."""
+        facts = {"label": label, "user": clients.user(), "input": input, **vars(placement)}
+        self._call(self._watched(self._scheduler.gpubio_begin(client=self.client.id, **_sendable(facts))))
+        ending = {"outcome": "done"}
+        try:
+            yield
+        except Exception as error:
+            reason = str(error) if isinstance(error, GpubioError) else f"{type(error).__name__}: {error}"
+            ending = {"outcome": "failed", "error": reason}
+            raise
+        except BaseException:
+            ending = {"outcome": "cancelled"}
+            raise
+        finally:
+            with suppress(Exception):  # the scheduler may be what failed
+                if self._is_connected():
+                    farewell = self._scheduler.gpubio_end(client=self.client.id, **_sendable(ending))
+                    self._call(asyncio.wait_for(farewell, _FAREWELL))
+
     def get(self, graph: Any, keys: Any, report: Callable[[dict[str, Any]], None]) -> Any:
         """Compute `keys`, and pass the job's state to `report` meanwhile."""
         if not self._is_connected():
@@ -195,6 +217,11 @@ class Session:
 
     def _call(self, coroutine: Any) -> Any:
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
+
+
+def _sendable(facts: dict[str, Any]) -> dict[str, Any]:
+    """A file's name need not be Unicode, but a message must."""
+    return {key: x.encode(errors="replace").decode() if isinstance(x, str) else x for key, x in facts.items()}
 
 
 @contextmanager

@@ -44,15 +44,23 @@ def _group_unless_that_reorders(sequence: Any) -> Any:
     return _group(sequence) if len(runs) == len(set(runs)) else None
 
 
-def find_work(spec: Any) -> Work | None:
-    """What one of Dask's tasks says that it needs, even if Dask has fused it with others."""
-    found, stack = [], [spec]
+def _calls(spec: Any) -> Iterator[task_spec.Task]:
+    """One of Dask's tasks, and those that are nested or fused in it."""
+    stack = [spec]
     while stack:
         if isinstance(task := stack.pop(), task_spec.Task):
-            if task.func is run_work:
-                found.append(task.args[0])
+            yield task
             stack.extend(task.args[0].values() if task.has_subgraph() else task.args)
+
+
+def find_work(spec: Any) -> Work | None:
+    """What a task says that it needs, if it is heavy."""
+    found = [task.args[0] for task in _calls(spec) if task.func is run_work]
     return joined(found) if found else None
+
+
+def is_gpubio_task(spec: Any) -> bool:
+    return any(str(getattr(task.func, "__module__", "")).startswith("gpubio.") for task in _calls(spec))
 
 
 class _Watcher(Callback):

@@ -68,7 +68,7 @@ def map_chunks(
     chunks = list(chunks)
     costs, memories = _measure("cost", cost, chunks), _measure("memory", memory, chunks)
     name, token = funcname(function).strip("<>"), uuid.uuid4().hex
-    kind = f"{name}-{tokenize(function)[:4]}"  # speeds are remembered by kind, and two functions may share a name
+    kind = f"{name}#{tokenize(function)[:4]}"  # speeds are remembered by kind, and two functions may share a name
     graph: dict[Key, Any] = {}
     keys = [(f"{name}-{token}", number) for number in range(len(chunks))]
     for key, chunk, its_cost, its_memory in zip(keys, chunks, costs, memories, strict=True):

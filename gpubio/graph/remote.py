@@ -32,16 +32,17 @@ def prepare_clients() -> None:
             clients.prepared.add(client)
             client.subscribe_topic(TOPIC, partial(_on_request, weakref.ref(client)))
             with suppress(Exception):  # it may be another's cluster; the job's own will report its trouble itself
-                installing = client.sync(client._run_on_scheduler, _install, callback_timeout=_GRACE)
+                call = (client._run_on_scheduler, _install, client.id, clients.user())
+                installing = client.sync(*call, callback_timeout=_GRACE)
                 if client.asynchronous:
                     _in_background(installing)
             client.loop.add_callback(_forget_when_idle, client)
 
 
-def _install(dask_scheduler: Any) -> None:
+def _install(client: str, user: str, dask_scheduler: Any) -> None:
     import pkgutil
 
-    pkgutil.resolve_name(_BALANCER)(dask_scheduler)
+    pkgutil.resolve_name(_BALANCER)(dask_scheduler, client, user)
 
 
 def ask_client(obstacle: str, function: Callable[..., Any], *args: Any) -> Any:

@@ -51,11 +51,12 @@ class Work(Submitted):
     """What one heavy task needs."""
 
     kind: str  # tasks of one kind run at about one speed, in cost per second, on a given worker
-    cost: float  # in a unit of the kind's choosing, such as matrix cells
+    cost: float  # in a unit of the kind's choosing
     placement: Placement = field(default_factory=Placement)
     memory: int = 0  # bytes at its peak, inputs included
     gpu: bool = False  # whether the function can use a GPU
     cuda_only: bool = False  # whether that must be through CUDA
+    unit: str = ""  # of the cost, if it is one that users know: "cells" of a DP matrix, "pairs", "residues"
     version: str = field(default_factory=lambda: gpubio.__version__, init=False, repr=False)  # of the submitter
 
 

@@ -16,6 +16,14 @@ def running() -> list[Any]:
     return []
 
 
+def user() -> str:
+    import getpass
+
+    with suppress(KeyError, OSError):  # a user without a name
+        return getpass.getuser()
+    return ""
+
+
 def current_worker() -> Any:
     """The worker whose task this thread is running, or None."""
     with suppress(KeyError, ValueError, AttributeError):

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +21,7 @@ class Execution:
     scheduler: str | None = None
     placement: Placement = field(default_factory=Placement)
     quiet: bool = False
+    input: str = ""  # what the command was given, for the dashboard
 
     @contextmanager
     def active(self, label: str) -> Iterator[None]:
@@ -49,15 +50,8 @@ class Execution:
                 return cluster.get(graph, keys, lambda job: bar.update(job["progress"] - bar.n))
 
         with (
-            session(scheduler, _signed(label)) as cluster,
+            session(scheduler) as cluster,
+            cluster.command(label, self.input, self.placement),
             dask.config.set({"scheduler": get, "gpubio.cluster-threads": cluster.check(self.placement)}),
         ):
             yield
-
-
-def _signed(label: str) -> str:
-    import getpass
-
-    with suppress(KeyError, OSError):  # a user without a name
-        return f"{label} ({getpass.getuser()})"
-    return label

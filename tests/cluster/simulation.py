@@ -5,7 +5,7 @@ import itertools
 import random
 from dataclasses import dataclass, field
 
-from gpubio.cluster.policy import Job, Policy, Sort, Worker
+from gpubio.cluster.policy import Job, Policy, TaskType, Worker
 
 TICK, ROUND_TRIP = 0.1, 0.008
 
@@ -49,9 +49,9 @@ class Simulation:
         machine.frozen = True
         self.at(self.now + 2, setattr, machine.worker, "available", False)
 
-    def submit(self, costs, job=None, kind="work", memory=lambda cost: 0, **sort):
+    def submit(self, costs, job=None, kind="work", memory=lambda cost: 0, **task_type):
         job = job or Job()
-        pool = job.pool(Sort(kind, **sort))
+        pool = job.pool(TaskType(kind, **task_type))
         self.policy.add_job(job)
         for order, cost in enumerate(costs):
             self.policy.offer(pool.ticket((kind, order), cost, memory(cost), order))
@@ -88,7 +88,7 @@ class Simulation:
         while machine.waiting and machine.running < machine.worker.threads:
             ticket, run = machine.waiting.pop(0)
             if self._runs[ticket] is run:
-                seconds = ticket.cost / machine.speeds[ticket.pool.sort.kind]
+                seconds = ticket.cost / machine.speeds[ticket.pool.task_type.kind]
                 seconds *= self._random.lognormvariate(-(self._noise**2) / 2, self._noise)
                 machine.running += 1
                 self.at(self.now + seconds, self._end, ticket, run, machine, seconds)

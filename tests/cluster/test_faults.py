@@ -135,7 +135,7 @@ def test_ctrl_c_cancels_a_job_and_a_lost_scheduler_is_a_clear_error(rig):
     rig.wait_for_workers()
 
     client = start_long_job(rig)
-    assert rig.status()["jobs"][0]["label"].startswith("long (")
+    assert rig.status()["jobs"][0]["label"] == "long"
     assert not psutil.Process(client.pid).children()
     client.send_signal(signal.SIGINT)
     client.wait(60)

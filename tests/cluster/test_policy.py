@@ -21,7 +21,7 @@ def cluster(speeds, seed=0, noise=0.0, **traits):
 
 
 def cost_of(machine, kind="work"):
-    return sum(ticket.cost for ticket in machine.done if ticket.pool.sort.kind == kind)
+    return sum(ticket.cost for ticket in machine.done if ticket.pool.task_type.kind == kind)
 
 
 def test_the_policy_needs_no_dask():
@@ -197,3 +197,29 @@ def test_costs_that_say_nothing_still_run():
     simulation.submit([0, -1, math.nan, math.inf, 1e-300, 1])
     simulation.run(limit=10)
     assert sum(len(machine.done) for machine in simulation.machines.values()) == 6
+
+
+@pytest.mark.parametrize(("seconds", "helped"), [(3, False), (30, True)])
+def test_a_worker_that_adds_little_stays_out_of_short_jobs(seconds, helped):
+    world = Simulation()
+    world.add("fast", 100)
+    boards = [world.add("slow", 3, promise=0.03), world.add("stopped most of the time", 3, sluggish=True)]
+    job = world.submit([10] * 10 * seconds)
+    world.run()
+    assert [bool(board.done) for board in boards] == [helped] * 2
+    assert world.ended[job] < seconds * (0.99 if helped else 1.02)
+
+
+def test_a_task_is_not_given_to_a_worker_that_its_inputs_would_reach_too_late():
+    world = Simulation()
+    near, far = world.add("near", 10), world.add("far", 10)
+    world.submit([1] * 10)
+    world.run()
+    job = world.submit([1] * 20)
+    for pool in job.pools.values():
+        for heap in pool._heaps.values():
+            for ticket in heap:
+                ticket.fetch_time = lambda worker: 8.0 * (worker is far.worker)  # 100 MB over 100 Mbit
+    before = len(near.done)
+    world.run()
+    assert len(near.done) - before == 20

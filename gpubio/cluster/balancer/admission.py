@@ -17,16 +17,18 @@ def check_names(wanted: Iterable[str], known: Collection[str]) -> UsageError | N
 
 def check_choice(job: Job, workers: Collection[Worker]) -> UsageError | None:
     known = {name for worker in workers for name in (worker.name, worker.machine) if name}
-    return check_names(dict.fromkeys(name for sort in job.pools for name in sort.workers), known)
+    return check_names(dict.fromkeys(name for task_type in job.pools for name in task_type.workers), known)
 
 
 def find_obstacle(job: Job, workers: Collection[Worker]) -> GpubioError | None:
-    for sort, pool in job.pools.items():
+    for task_type, pool in job.pools.items():
         if pool.done == pool.size and any(other.workers for other in job.pools.values()):
             continue
-        named = [worker.name for worker in workers if sort.allows(worker.name, worker.machine)]
+        named = [worker.name for worker in workers if task_type.allows(worker.name, worker.machine)]
         if not named:
-            who = f"the workers that it was given ({', '.join(sort.workers)}) have left" if sort.workers else ""
+            who = (
+                f"the workers that it was given ({', '.join(task_type.workers)}) have left" if task_type.workers else ""
+            )
             return GpubioError(f"the job cannot run: {who or 'the cluster has no workers'}.")
         if not pool.workers:
             return GpubioError(
@@ -34,7 +36,7 @@ def find_obstacle(job: Job, workers: Collection[Worker]) -> GpubioError | None:
             )
         if pool.peak_memory > (largest := max(worker.capacity(pool) for worker in pool.workers)):
             return GpubioError(
-                f"a task of this job ({sort.kind}) needs {format_bytes(pool.peak_memory)} of memory, but no worker "
-                f"that may run it has more than {format_bytes(int(largest))} to give. Add or choose a larger one."
+                f"a task of this job ({task_type.kind}) needs {format_bytes(pool.peak_memory)} of memory, but no "
+                f"worker that may run it has more than {format_bytes(int(largest))} to give. Add a larger one."
             )
     return None

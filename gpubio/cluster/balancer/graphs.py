@@ -3,6 +3,7 @@
 import enum
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 from distributed.scheduler import TaskState
 
@@ -22,18 +23,16 @@ class Role(enum.Enum):
 
 @dataclass(eq=False)
 class Run:
-    """A job, with what only Dask's side knows of it."""
+    """One submitted graph, with what only Dask's side knows of it."""
 
-    number: int
-    label: str
     client: str
-    started: float
     job: Job = field(default_factory=Job)
     leaders: set[str] = field(default_factory=lambda: {NOBODY})  # the one restriction that its followers share
     published: list[Worker] | None = None  # the policy's list that `leaders` was made from
     pending: int = 0  # heavy tasks and followers that are still to run
-    ended: float | None = None
-    failed: bool = False
+    final: dict[str, Any] | None = None  # how far it had come when it ended
+    error: str = ""  # of the first task that failed
+    redone: int = 0  # tasks that were lost with a worker
     accepted: bool = False  # whether its choice of workers has been checked
     refusal: Exception | None = None
     stalled_since: float | None = None
@@ -58,8 +57,12 @@ def is_placed_by_user(task: TaskState) -> bool:
 
 
 def assign_roles(heavy: Iterable[TaskState], new: set[TaskState]) -> dict[TaskState, Role]:
-    """Roles for those of the `new` tasks that lead to or from the `heavy` ones. The others are left to Dask."""
-    roles = dict.fromkeys(heavy, Role.HEAVY)
+    """Roles for those of the `new` tasks that lead to or from the `heavy` ones. The others are left to Dask.
+
+    A graph without any, which only reads or writes, is all followers.
+    """
+    if not (roles := dict.fromkeys(heavy, Role.HEAVY)):
+        return dict.fromkeys(new, Role.FOLLOWER)
 
     def spread(role: Role, neighbours: Callable[[TaskState], Iterable[TaskState]]) -> None:
         stack = list(roles)

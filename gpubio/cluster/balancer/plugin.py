@@ -5,10 +5,9 @@ of those tasks with the policy's view of it, so nothing depends on the order of 
 """
 
 import asyncio
-import itertools
 import pickle
-from collections import deque
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from dask.typing import Key
@@ -29,12 +28,13 @@ from gpubio.cluster.balancer.graphs import (
     assign_roles,
     is_placed_by_user,
 )
+from gpubio.cluster.balancer.journal import Journal, stage_name
 from gpubio.cluster.balancer.roster import Roster
 from gpubio.cluster.balancer.supply import STIMULUS, Supply
-from gpubio.cluster.policy import Policy, Sort, Ticket
+from gpubio.cluster.policy import Policy, TaskType, Ticket
 from gpubio.cluster.relay import Exchange
 from gpubio.errors import GpubioError
-from gpubio.graph.handover import find_work
+from gpubio.graph.handover import find_work, is_gpubio_task
 from gpubio.graph.work import Work
 
 _TICK = 0.1  # seconds
@@ -51,7 +51,9 @@ class Balancer(SchedulerPlugin):
         self.scheduler, self.policy = scheduler, Policy()
         self.roster = Roster(scheduler, self.policy, self._wake)
         self.runs: dict[Run, None] = {}
-        self.history: deque[Run] = deque(maxlen=20)
+        self.journal = Journal(self.policy)
+        self._units: dict[str, str] = {}  # of each kind's cost
+        self._leaving: set[str] = set()  # workers that have said so
         self._entries: dict[TaskState, Entry] = {}
         self._supply = Supply(scheduler, self.roster, self._entries)
         self._delivery = Delivery(scheduler, self.roster)
@@ -59,12 +61,13 @@ class Balancer(SchedulerPlugin):
         self._results: list[tuple[TaskState, Entry, dict[str, Any]]] = []
         self._due_followers: set[TaskState] = set()  # that have not started
         self._awake = False
-        self._numbers = itertools.count(1)
         self._patience = settings.seconds("wait-for-workers")
         self._silence_limit = self._least_silence_limit = settings.seconds("worker-timeout")
 
         Exchange(scheduler)
-        scheduler.handlers["gpubio_status"] = self.status
+        scheduler.handlers.update(
+            gpubio_status=self.status, gpubio_begin=self.journal.begin_command, gpubio_end=self.journal.end_command
+        )
         for address in scheduler.workers:
             self.roster.add(address)
         scheduler.periodic_callbacks[self.name] = PeriodicCallback(self._tick, _TICK * 1000)
@@ -73,8 +76,8 @@ class Balancer(SchedulerPlugin):
     def status(self, client: str | None = None) -> dict[str, Any]:
         """The workers and jobs, or only the running jobs of one `client`, as plain data."""
         if client is not None:
-            return {"jobs": [report.job(run, self.policy) for run in self.runs if run.client == client]}
-        return report.cluster(self.scheduler, self.roster, self.policy, [*self.history, *self.runs])
+            return {"jobs": self.journal.running(client)}
+        return report.cluster(self.scheduler, self.roster, self.journal, self._units)
 
     # Dask's hooks
 
@@ -86,15 +89,28 @@ class Balancer(SchedulerPlugin):
             self._supply.hold(self._task(ticket))
         self._wake()
 
+    def remove_client(self, scheduler: Scheduler, client: str) -> None:
+        self.journal.remove_client(client)
+
     def log_event(self, topic: str, msg: Any) -> None:
-        if isinstance(msg, dict) and msg.get("action") == "worker-status-change":
+        action = msg.get("action") if isinstance(msg, dict) else None
+        if action == "worker-status-change":
             self.scheduler.loop.add_callback(self._tick)
+        elif action == "closing-worker" and topic in self.roster.workers:
+            self._leaving.add(topic)
+        elif action == "remove-worker" and (worker := self.roster.workers.get(topic)):
+            tasks = (self.scheduler.tasks.get(key) for key in msg["processing-tasks"] | msg["lost-computed-tasks"])
+            entries = (self._entries[task] for task in tasks if task in self._entries)
+            redone = [(entry.run, entry.ticket.pool.task_type.kind) for entry in entries if entry.ticket]
+            on_purpose, device = msg["expected"] or topic in self._leaving, self.roster.descriptions[topic]["device"]
+            self.journal.note_loss(worker.name, device, on_purpose, redone)
+            self._leaving.discard(topic)
 
     def update_graph(self, scheduler: Scheduler, *, client: str, tasks: Sequence[Key], **_: Any) -> None:
         touched = [scheduler.tasks[key] for key in tasks]
         new = {task for task in touched if self._is_new(task)}
         works = {task: work for task in new if (work := find_work(task.run_spec))}
-        if works:
+        if works or any(is_gpubio_task(task.run_spec) for task in new):
             self._adopt(works, new, client)
         for task in touched if self._entries else ():
             # A source cannot wait to be asked for if a client, or a task that is not ours, wants it.
@@ -113,7 +129,7 @@ class Balancer(SchedulerPlugin):
         elif finish == "memory" and start == "processing":
             self._results.append((task, entry, details))
         elif finish == "erred":
-            entry.run.failed = True
+            entry.run.error = entry.run.error or (task.exception_blame or task).exception_text or "a task failed"
         if entry.role is Role.SOURCE:
             if finish in ("memory", "erred") or start == "memory":
                 self._supply.hold(task)
@@ -132,17 +148,23 @@ class Balancer(SchedulerPlugin):
         return (entry := self._entries.get(task)) is not None and entry.role is not Role.OUTSIDE
 
     def _adopt(self, works: dict[TaskState, Work], new: set[TaskState], client: str) -> None:
-        kinds = ", ".join(sorted({work.kind for work in works.values()}))
-        run = Run(next(self._numbers), client.partition("-")[2][:-_UUID] or kinds, client, monotonic())
-        run.refusal = self._check_versions(client, next(iter(works.values())))
+        run = Run(client)
+        self._units.update((work.kind, work.unit) for work in works.values())
+        if works:
+            run.refusal = self._check_versions(client, next(iter(works.values())))
+        else:  # an empty pool tells the policy which workers may lead
+            command = self.journal.commands.get(client)
+            run.job.pool(TaskType("", workers=command.workers if command else ()))
         roles = assign_roles(works, new)
         for task, role in roles.items():
             entry = self._entries[task] = Entry(role, run)
             self._supply.hold(task)
             if role is Role.HEAVY:
                 work, order = works[task], task.priority[-1] if task.priority else 0
-                pool = run.job.pool(Sort(work.kind, work.gpu, work.placement.device, work.placement.workers))
+                device = "cuda" if work.cuda_only and work.placement.device == "gpu" else work.placement.device
+                pool = run.job.pool(TaskType(work.kind, work.gpu, device, work.placement.workers))
                 entry.ticket = pool.ticket(task, work.cost, work.memory, int(order))
+                entry.ticket.fetch_time = partial(self.roster.fetch_time, task)
             else:
                 self._supply.hurry(task)
                 if role is Role.FOLLOWER:
@@ -197,7 +219,7 @@ class Balancer(SchedulerPlugin):
             if entry.role in _DRIVEN:
                 self._reconcile(task, entry, now)
         for run in [run for run in self.runs if not run.pending]:
-            self._end(run, now)
+            self._end(run)
         for ticket, worker in self.policy.decide(now):
             if ticket.worker is worker and (task := self._task(ticket)) in self._entries:
                 entry = self._entries[task]
@@ -209,9 +231,9 @@ class Balancer(SchedulerPlugin):
         run.pending += pending - entry.pending
         entry.pending = pending
         if pending and run not in self.runs:  # new, or a result of a finished job was lost
-            if run in self.history:
-                self.history.remove(run)
-            self.runs[run] = run.ended = None
+            self.runs[run] = None
+            kinds = ", ".join(sorted({stage_name(task_type.kind) for task_type in run.job.pools}))
+            self.journal.begin_run(run, run.client.partition("-")[2][:-_UUID] or kinds)
             self.policy.add_job(run.job)
 
     def _manage(self, run: Run, now: float) -> None:
@@ -291,11 +313,11 @@ class Balancer(SchedulerPlugin):
                 consumer.transfer += transfer + entry.transfer
             entry.busy = entry.transfer = 0.0
 
-    def _end(self, run: Run, now: float) -> None:
+    def _end(self, run: Run) -> None:
         del self.runs[run]
         self.policy.remove_job(run.job)
-        self.history.append(run)
-        run.ended, run.stalled_since = now, None
+        self.journal.end_run(run)
+        run.stalled_since = None
         if not self.runs:
             self._silence_limit = self._least_silence_limit
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from distributed import Scheduler
 from distributed.metrics import monotonic, time
-from distributed.scheduler import WorkerState, heartbeat_interval
+from distributed.scheduler import TaskState, WorkerState, heartbeat_interval
 
 from gpubio.cluster import identity
 from gpubio.cluster.policy import Policy, Ticket, Worker
@@ -79,6 +79,7 @@ class Roster:
             threads=state.nthreads,
             memory=state.memory_limit * _USABLE_MEMORY or math.inf,
             gpu=description["gpu"],
+            choices=tuple(description.get("choices", ("gpu", "cuda"))),
             gpu_memory=description["gpu_memory"] or math.inf,
             machine=description["machine"],
             promise=description["promise"],
@@ -104,6 +105,8 @@ class Roster:
                 worker.available = self._is_willing(state) and self.silence(state) < limit
                 sluggishness = max(state.metrics.get("event_loop_interval", 0) / _PROMPT_LOOP, 1)
                 worker.promise = self.descriptions[address]["promise"] / sluggishness
+                if not state.processing:  # a task that holds Python's lock would look the same
+                    worker.sluggish = sluggishness > 1
 
     def _is_willing(self, state: WorkerState) -> bool:
         return state in self._scheduler.running and not state.metrics.get(identity.WARMING)
@@ -120,6 +123,12 @@ class Roster:
 
     def transfer_time(self, address: str, size: int) -> float:
         return size / self._links.get(address, _DEFAULT_LINK)
+
+    def fetch_time(self, task: TaskState, worker: Worker) -> float:
+        """Seconds for `worker` to get those of a task's finished inputs that it lacks."""
+        state = self._scheduler.workers.get(self.addresses.get(worker, ""))
+        size = sum(each.nbytes for each in task.dependencies if each.who_has and state not in each.who_has)
+        return self.transfer_time(state.address, size) if state and size > 0 else 0.0
 
     async def drop(self, state: WorkerState) -> None:
         """Remove a silent worker, so that Dask recomputes what it holds. If it has a nanny, that starts a new one."""

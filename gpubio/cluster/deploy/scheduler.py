@@ -37,6 +37,7 @@ async def running_scheduler(
     host: str, port: int, dashboard_port: int | None, credentials: Credentials | None, insecure: bool
 ) -> AsyncIterator[Scheduler]:
     check_exposure(host, credentials is not None, insecure)
+    dask.config.set({"distributed.diagnostics.nvml": False})  # it crashes on some values of CUDA_VISIBLE_DEVICES
     settings = {
         # It would keep the one copy of an input on a board, if the board had the most memory free.
         "distributed.scheduler.active-memory-manager.start": False,

@@ -3,6 +3,7 @@
 - A worker whose speed at a kind of task is unknown is tried with the cheapest ones.
 - The fastest workers take the largest tasks, and always have the next one waiting.
 - Any other worker takes only what it will finish well before the job would end without it.
+- A worker that adds little to the cluster's speed, or seems likely to, stays out of a job's last seconds.
 - Among kinds, a worker prefers those at which it is the largest part of the cluster's speed.
 - Among jobs, it serves the one that it has served least.
 - A worker that a job has nothing left for takes over a task that it would finish clearly sooner.
@@ -23,6 +24,8 @@ _MAX_QUEUE = 16  # tasks a thread
 _RETRY_AFTER = 30.0  # seconds after which a worker that is too slow to be given anything is tried again
 _SILENT_RUN = 5.0  # seconds for which a silent worker keeps a task whose length nobody knows
 _CLEARLY_FASTER = 4.0
+_MINOR = 0.06  # a worker with less than this share of the fastest one's speed adds little
+_ENDGAME = 4.0  # seconds in which the delays of such a worker would cost a job more than its work gains
 _MOVE_GAIN = 0.03  # seconds that a move must save
 _SURVEY_INTERVAL = 0.02  # seconds for which a list of late tasks is reused
 
@@ -164,8 +167,11 @@ class Policy:
         outlook = max((self._survey(pool, 0.0) for pool in job.pools.values()), key=lambda each: len(each.measured))
         fast = [worker for worker, speed in outlook.measured if speed.rate >= _LEADER * outlook.best]
         if not fast and allowed:
-            fast = self._fastest_first(allowed)[:1]
-        names = {name for pool in job.pools.values() for name in pool.sort.workers}
+            fast = self._fastest_first(allowed)
+            alike = [w for w in fast[1:] if not w.sluggish and w.promise >= _LEADER * fast[0].promise]
+            # A job without heavy tasks will never measure them, and one worker should not be left with all of it.
+            fast = fast[:1] + (alike if not any(pool.size for pool in job.pools.values()) else [])
+        names = {name for pool in job.pools.values() for name in pool.task_type.workers}
         beside = {w.machine: w for w in self.workers if not w.gpu and w.available and (not names or w.machine in names)}
         beside.pop("", None)
         job.leaders = list({beside.get(worker.machine, worker) if worker.gpu else worker: None for worker in fast})
@@ -179,13 +185,13 @@ class Policy:
             self.choose_leaders(job)
 
     def _admit(self, pool: Pool) -> None:
-        sort = pool.sort
-        named = [worker for worker in self.workers if sort.allows(worker.name, worker.machine)]
-        if sort.device == "gpu":
-            named = [worker for worker in named if worker.gpu or not sort.gpu]
+        task_type = pool.task_type
+        named = [worker for worker in self.workers if task_type.allows(worker.name, worker.machine)]
+        if task_type.gpu and task_type.device not in ("auto", "cpu"):
+            named = [worker for worker in named if worker.gpu and task_type.device in worker.choices]
         # A GPU's threads are kept for the GPU wherever its machine has a CPU worker too.
         with_cpu = {worker.machine for worker in named if worker.machine and not worker.gpu}
-        pool.workers = {w: None for w in named if not w.gpu or w.lane(sort)[1] or w.machine not in with_cpu}
+        pool.workers = {w: None for w in named if not w.gpu or w.lane(task_type)[1] or w.machine not in with_cpu}
 
     def _fastest_first(self, workers: Iterable[Worker]) -> list[Worker]:
         """A worker that is not measured yet is taken to keep its promise as well as any other has."""
@@ -197,7 +203,10 @@ class Policy:
     def _survey(self, pool: Pool, now: float) -> _Outlook:
         measured = []
         total = best = backlog = 0.0
-        on_cpu, on_gpu = (pool.sort.kind, False), (pool.sort.kind, pool.sort.gpu and pool.sort.device != "cpu")
+        on_cpu, on_gpu = (
+            (pool.task_type.kind, False),
+            (pool.task_type.kind, pool.task_type.gpu and pool.task_type.device != "cpu"),
+        )
         for worker in pool.workers:
             if worker.available and (speed := worker.speeds.get(on_gpu if worker.gpu else on_cpu)):
                 measured.append((worker, speed))
@@ -244,7 +253,7 @@ class Policy:
             if speed := worker.speed(pool):
                 return speed.rate / self._outlook(pool, now).total
             # One trial is enough, and none is urgent where a CPU would only be measured against a GPU.
-            outclassed = pool.sort.gpu and not worker.gpu and not all(other.sort.gpu for other in pools)
+            outclassed = pool.task_type.gpu and not worker.gpu and not all(other.task_type.gpu for other in pools)
             return 0.0 if outclassed or any(ticket.pool is pool for ticket in worker.queue) else math.inf
 
         pools = [pool for pool in job.pools.values() if pool.parked and worker in pool.workers]
@@ -257,7 +266,7 @@ class Policy:
 
     def _pick(self, worker: Worker, pool: Pool, now: float) -> Ticket | None:
         tickets = [ticket for ticket in pool.candidates() if worker.has_room(ticket)]
-        if not tickets:
+        if not tickets or self._stays_out(worker, pool, now):
             return None
         if (speed := worker.speed(pool)) is None:
             return tickets[-1] if worker.has_idle_thread() or self._is_between_tasks(worker, pool) else None
@@ -290,10 +299,23 @@ class Policy:
         # A bad measurement must not shut a worker out for good. If it is slow indeed, the task will be taken back.
         stale = now - speed.updated > _RETRY_AFTER
         if stale and not worker.queue and not worker.lost_threads and horizon > 4 * smallest.cost / outlook.best:
-            del worker.speeds[worker.lane(pool.sort)]
+            del worker.speeds[worker.lane(pool.task_type)]
             self._outlooks.clear()
             return smallest
         return None
+
+    def _stays_out(self, worker: Worker, pool: Pool, now: float) -> bool:
+        outlook, speed = self._outlook(pool, now), worker.speed(pool)
+        if (speed and speed.rate >= _LEADER * outlook.best) or self._horizon(pool.job, now) > _ENDGAME:
+            return False
+        able = {other for other in pool.workers if other.available and other.capacity(pool) >= pool.peak_memory}
+        if speed:
+            fastest = max((its.rate * other.threads for other, its in outlook.measured if other in able), default=0.0)
+            return speed.rate * worker.threads < _MINOR * fastest
+        if not outlook.total and any(now - ticket.assigned > _ENDGAME for ticket in pool.job.assigned):
+            return False  # nobody is measured yet, but the job has shown that it is not short
+        prompt = [other.promise * other.threads for other in able if not (other.sluggish or other.gpu)]
+        return bool(prompt) and (worker.sluggish or worker.promise * worker.threads < _MINOR * max(prompt))
 
     @staticmethod
     def _is_between_tasks(worker: Worker, pool: Pool) -> bool:
@@ -314,7 +336,8 @@ class Policy:
             if holder is None or holder is worker or worker not in ticket.pool.workers or not worker.has_room(ticket):
                 continue
             if (speed := worker.speed(ticket.pool)) is None:
-                if worker.has_idle_thread() and self._is_worth_a_try(worker, holder, ticket, now):
+                idle = worker.has_idle_thread() and not self._stays_out(worker, ticket.pool, now)
+                if idle and self._is_worth_a_try(worker, holder, ticket, now):
                     return ticket
                 continue
             mine, theirs = worker.would_finish(ticket, speed, now) - now, ticket.finish - now
@@ -338,7 +361,7 @@ class Policy:
             return True
         if not holder.available:
             return now - ticket.started > _SILENT_RUN * 4**ticket.restarts
-        if ticket.restarts or (worker.gpu != holder.gpu and not worker.lane(ticket.pool.sort)[1]):
+        if ticket.restarts or (worker.gpu != holder.gpu and not worker.lane(ticket.pool.task_type)[1]):
             return False
         both = [speed.rate / holder.speeds[lane].rate for lane, speed in worker.speeds.items() if lane in holder.speeds]
         return min(both, default=worker.promise / holder.promise) > _CLEARLY_FASTER

@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from gpubio.cluster.policy.workers import Worker
 
 
-class Sort(NamedTuple):
+class TaskType(NamedTuple):
     """What tasks must have in common to be allowed on the same workers, at the same speeds."""
 
     kind: str
@@ -39,16 +39,17 @@ class Ticket:
     finish: float = 0.0  # when it is expected to end
     restarts: int = 0
     done_by: str | None = None
+    fetch_time: Callable[["Worker"], float] | None = None  # seconds for its inputs to get from where they are
 
     def __lt__(self, other: "Ticket") -> bool:
         return self.order < other.order
 
 
 class Pool:
-    """One job's tasks of one sort."""
+    """One job's tasks of one type."""
 
-    def __init__(self, job: "Job", sort: Sort) -> None:
-        self.job, self.sort = job, sort
+    def __init__(self, job: "Job", task_type: TaskType) -> None:
+        self.job, self.task_type = job, task_type
         self.workers: dict[Worker, None] = {}  # those that may run these tasks
         self.parked = 0
         self.size = self.done = 0
@@ -102,15 +103,15 @@ class Pool:
 class Job:
     """The heavy tasks of one submitted graph."""
 
-    pools: dict[Sort, Pool] = field(default_factory=dict)
+    pools: dict[TaskType, Pool] = field(default_factory=dict)
     assigned: dict[Ticket, None] = field(default_factory=dict)
     served: dict["Worker", float] = field(default_factory=dict)  # seconds granted since the newest job arrived
     leaders: list["Worker"] = field(default_factory=list)  # those that should do its light tasks
 
-    def pool(self, sort: Sort) -> Pool:
-        if sort not in self.pools:
-            self.pools[sort] = Pool(self, sort)
-        return self.pools[sort]
+    def pool(self, task_type: TaskType) -> Pool:
+        if task_type not in self.pools:
+            self.pools[task_type] = Pool(self, task_type)
+        return self.pools[task_type]
 
     @property
     def parked(self) -> int:

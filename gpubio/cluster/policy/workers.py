@@ -3,7 +3,7 @@
 import heapq
 from dataclasses import dataclass, field
 
-from gpubio.cluster.policy.jobs import Pool, Sort, Ticket
+from gpubio.cluster.policy.jobs import Pool, TaskType, Ticket
 
 LATENCY = 0.01  # seconds from a decision to the task's start, without its inputs
 _LEAD = 0.15  # seconds of work to keep in front of a thread
@@ -46,9 +46,11 @@ class Worker:
     memory: float = float("inf")  # bytes for all of its tasks together
     gpu: bool = False
     gpu_memory: float = float("inf")
+    choices: tuple[str, ...] = ("gpu", "cuda")  # the values of `TaskType.device` that its GPU answers to
     machine: str = ""  # workers that were started together under one name share it
     promise: float = 1.0  # a guess at its speed, which orders workers until they are measured
     available: bool = True  # false while it is paused or silent
+    sluggish: bool = False  # whether it answers late even when idle
 
     speeds: dict[tuple[str, bool], Speed] = field(default_factory=dict)  # by kind, and whether on the GPU
     lag: float = 0.0  # seconds that its tasks take beyond their own time, to start and to be reported
@@ -59,18 +61,18 @@ class Worker:
     free_at: list[float] = field(default_factory=list)  # a heap, with a time for each thread
     busy_until: float = 0.0  # the mean of those times
 
-    def lane(self, sort: Sort) -> tuple[str, bool]:
-        return sort.kind, self.gpu and sort.gpu and sort.device != "cpu"
+    def lane(self, task_type: TaskType) -> tuple[str, bool]:
+        return task_type.kind, self.gpu and task_type.gpu and task_type.device != "cpu"
 
     def speed(self, pool: Pool) -> Speed | None:
-        return self.speeds.get(self.lane(pool.sort))
+        return self.speeds.get(self.lane(pool.task_type))
 
     def learn(self, pool: Pool) -> Speed:
-        return self.speeds.setdefault(self.lane(pool.sort), Speed())
+        return self.speeds.setdefault(self.lane(pool.task_type), Speed())
 
     def capacity(self, pool: Pool) -> float:
         """The memory of the largest task of `pool` that it can run."""
-        return min(self.memory, self.gpu_memory) if self.lane(pool.sort)[1] else self.memory
+        return min(self.memory, self.gpu_memory) if self.lane(pool.task_type)[1] else self.memory
 
     def has_room(self, ticket: Ticket) -> bool:
         return ticket.memory <= self.memory - self.reserved and ticket.memory <= self.capacity(ticket.pool)
@@ -84,7 +86,8 @@ class Worker:
 
     def would_finish(self, ticket: Ticket, speed: Speed, now: float) -> float:
         """When `ticket` would end if it were added to the queue now."""
-        arrival = now + LATENCY + ticket.cost * speed.transfer / speed.cost
+        transfer = ticket.cost * speed.transfer / speed.cost
+        arrival = now + LATENCY + (max(transfer, ticket.fetch_time(self)) if ticket.fetch_time else transfer)
         return max(self.free_at[0], arrival) + ticket.cost / speed.rate + self.lag + (self.delivery or 0.0)
 
     def note_lag(self, seconds: float) -> None:
