@@ -23,6 +23,9 @@ log = logging.getLogger(__name__)
 @click.argument("flow_file", required=False)
 @click.option("--list", "listing", is_flag=True, help="Show the flows that are installed.")
 @click.option("--example", metavar="FLOW", help="Write a file for this flow, with data, to ./FLOW-example.")
+@click.option(
+    "--set", "overrides", metavar="KEY=VALUE", multiple=True, help="Use this in place of the file's value. Repeatable."
+)
 @click.option("--check", is_flag=True, help="Only check the file, and that its inputs are there.")
 @click.option("--force", is_flag=True, help="Redo every step.")
 @click.option("--wait/--no-wait", default=True, help="If another run has the output: wait, or fail.  [default: wait]")
@@ -31,6 +34,7 @@ def run(
     flow_file: str | None,
     listing: bool,
     example: str | None,
+    overrides: tuple[str, ...],
     check: bool,
     force: bool,
     wait: bool,
@@ -53,7 +57,7 @@ def run(
         from gpubio.flow.page import duration, step_counts
         from gpubio.flow.runner import run_flow
 
-        file = FlowFile.read(flow_file)
+        file = FlowFile.read(flow_file, overrides)
         execution = _merged(execution, file)
         if check:
             inputs = len(file.settings(file.flow())[1].inputs)

@@ -22,7 +22,7 @@ from gpubio.cluster.balancer import admission
 from gpubio.cluster.security import FOLDER_VARIABLE, Credentials, Role
 from gpubio.cluster.state import State
 from gpubio.errors import GpubioError
-from gpubio.graph.remote import prepare_clients
+from gpubio.graph.remote import install_balancer
 from gpubio.graph.work import Placement
 from gpubio.io.files.source import PathLike
 from gpubio.runtime import clients
@@ -67,7 +67,7 @@ def _connect(scheduler: str, tls: PathLike | None, name: str | None, default: bo
     try:
         if reason := identity.mismatch(identity.versions(), client.sync(scheduler_versions, client.scheduler)):
             raise GpubioError(f"this machine {reason}. Install the same on both.")
-        prepare_clients()
+        client.run_on_scheduler(install_balancer, client.id, clients.user())
     except BaseException:
         client.close()
         raise

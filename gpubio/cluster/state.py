@@ -1,6 +1,5 @@
 """The folder beside a configuration file that holds its cluster's certificates, logs and address."""
 
-import fcntl
 import json
 import socket
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ import psutil
 
 from gpubio.errors import GpubioError
 from gpubio.io.files.output import open_output, reporting_write_errors
+from gpubio.io.files.scratch import lock
 
 
 @dataclass(frozen=True)
@@ -54,13 +54,9 @@ class State:
     def claim(self) -> Iterator[None]:
         """Be the one process that runs this cluster."""
         self.create()
-        with (self.folder / "lock").open("w") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise GpubioError(f"{self.configuration}: this cluster is already up.") from None
-            except OSError:  # a network file system without locks
-                pass
+        with (self.folder / "lock").open("w") as file:
+            if not lock(file.fileno()):
+                raise GpubioError(f"{self.configuration}: this cluster is already up.")
             try:
                 yield
             finally:

@@ -1,7 +1,6 @@
 """The results of steps, kept between runs. A result is a folder, which gets its name only when it is whole."""
 
 import json
-import os
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple
 
 from gpubio.errors import InputError
 from gpubio.flow.digests import Digests, files_in
-from gpubio.io.files.scratch import remove
+from gpubio.io.files.scratch import flush, remove
 
 _MANIFEST, _FILES = "step.json", "files"
 
@@ -58,7 +57,7 @@ class Cache:
         partial, entry = self._folder / f".{key}", self._folder / f"{key}.{lineage}"
         for file in files_in(partial / _FILES):
             if file.stat().st_nlink == 1 and file.resolve().is_relative_to(partial.resolve()):  # not a link to an input
-                _sync(file)
+                flush(file)
                 with suppress(OSError):  # results are links to it, so an edit would reach into other runs
                     file.chmod(file.stat().st_mode & ~0o222)
         manifest: dict[str, Any] = {"sha256": self._digests.afresh(partial / _FILES), "inputs": inputs}
@@ -77,11 +76,3 @@ class Cache:
         for entry in list(self._folder.iterdir()):
             if entry.stem not in keys:
                 remove(entry)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

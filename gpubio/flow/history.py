@@ -1,6 +1,5 @@
 """A flow's output folder: its lock, its runs, and their records. docs/flows.md describes the layout."""
 
-import fcntl
 import json
 import logging
 import os
@@ -15,7 +14,7 @@ from typing import Any
 
 from gpubio.errors import GpubioError, UsageError
 from gpubio.io.files.output import open_output, reporting_write_errors
-from gpubio.io.files.scratch import remove
+from gpubio.io.files.scratch import flush, lock, remove
 
 log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
@@ -48,6 +47,7 @@ class Attempt:
         for entry in sorted(self.staging.iterdir()):
             if entry.name in OWN_FILES:
                 raise UsageError(f"a result cannot be named {entry.name!r}.")
+            flush(entry, tree=entry.is_dir())
             entry.rename(self.folder / entry.name)
         self.staging.rmdir()
 
@@ -81,15 +81,13 @@ class History:
         """The system frees the lock when its holder ends, however that happens."""
         with reporting_write_errors(self.folder):
             self.private.mkdir(parents=True, exist_ok=True)
-            lock = (self.private / "lock").open("a")
-        with lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+            file = (self.private / "lock").open("a")
+        with file:
+            if not lock(file.fileno()):
                 if not wait:
-                    raise GpubioError(f"{self.folder}: {self._holder()} is using it, so nothing is done.") from None
+                    raise GpubioError(f"{self.folder}: {self._holder()} is using it, so nothing is done.")
                 log.warning(f"waiting for {self._holder()}, which is using {self.folder}")
-                fcntl.flock(lock, fcntl.LOCK_EX)
+                lock(file.fileno(), wait=True)
             yield
 
     def _holder(self) -> str:
@@ -121,7 +119,7 @@ class History:
         remove(starting.folder)
         starting.staging.mkdir(parents=True)
         with (starting.folder / LOG).open("a") as life:
-            fcntl.flock(life, fcntl.LOCK_EX)
+            lock(life.fileno(), wait=True)
             starting.save()
             folder.parent.mkdir(exist_ok=True)
             _register(self.folder)
@@ -158,11 +156,8 @@ def _read_record(folder: Path) -> Record | None:
 
 
 def _is_held(path: Path) -> bool:
-    try:
-        with path.open() as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
+    with suppress(OSError), path.open() as file:
+        return not lock(file.fileno(), shared=True)
     return False
 
 

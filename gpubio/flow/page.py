@@ -1,5 +1,6 @@
 """A run's report as one HTML file that loads nothing: what the flow wrote, and then what the record says."""
 
+import re
 from html import escape
 from importlib.resources import files
 from pathlib import Path
@@ -56,6 +57,16 @@ def write_page(path: Path, summary: str, record: Record, report: Report, timelin
     ]
     with open_output(path) as stream:
         stream.write("\n".join(parts).encode(errors="replace"))
+
+
+def announce_failure(report: Path, newer: Path, record: Record) -> None:
+    """Tell the reader of the latest good `report` that the run in the folder `newer` has not succeeded."""
+    when, what = record["started"][:16].replace("T", " "), "failed" if record["status"] == "failed" else "was stopped"
+    text = f"These results may be out of date. A newer run, runs/{newer.name} of {when}, {what}: {record['error']}"
+    notice = f'<p class="notice error" id="newer">{escape(text)}</p>'
+    page = re.sub(rb'(?s)<p class="notice error" id="newer">.*?</p>', b"", report.read_bytes())
+    with open_output(report) as stream:
+        stream.write(page.replace(b"</h1>", b"</h1>" + notice.encode(errors="replace"), 1))
 
 
 def _notices(record: Record) -> list[str]:

@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 import dask.threaded
 
+from gpubio.flow.tables import with_labels
+
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
@@ -43,7 +45,8 @@ class Report:
         self._parts.append(f"<dl>{''.join(items)}</dl>")
 
     def table(self, table: "pd.DataFrame", *, limit: int = 50) -> None:
-        """The first `limit` rows, without the index."""
+        """The first `limit` rows. An index that only numbers them is left out."""
+        table = with_labels(table)
         rows = list(table.head(limit).itertuples(index=False, name=None))
         self._parts.append(html_table(list(table.columns), rows, len(table)))
 
@@ -66,8 +69,8 @@ class Report:
             return
         source = f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
         width = int.from_bytes(picture.getvalue()[16:20]) * _CSS_INCH // _DOTS_PER_INCH  # from the PNG's header
-        image = f'<img src="{source}" width="{width}" alt="{escape(caption)}">'
-        self._parts.append(f"<figure><figcaption>{escape(caption)}</figcaption>{image}</figure>")
+        image = f'<img src="{source}" width="{width}" style="--width:{width}px" alt="{escape(caption)}">'
+        self._parts.append(f"<figure><figcaption>{escape(caption)}</figcaption><div>{image}</div></figure>")
 
 
 class Markup(str):

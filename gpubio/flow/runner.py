@@ -12,13 +12,15 @@ from typing import Any
 
 import gpubio
 from gpubio.errors import GpubioError
+from gpubio.flow.advice import in_settings
 from gpubio.flow.cache import Cache
 from gpubio.flow.catalogue import Flow, describe
 from gpubio.flow.digests import Digests, files_in
-from gpubio.flow.flowfile import AbsentInputs, FlowFile
+from gpubio.flow.flowfile import FlowFile
 from gpubio.flow.history import LOG, REPORT, Attempt, History, drop_results, now
-from gpubio.flow.page import write_page
+from gpubio.flow.page import announce_failure, write_page
 from gpubio.flow.steps import Run, log
+from gpubio.io.files.settings import AbsentInputs
 from gpubio.runtime.execution import Execution
 from gpubio.runtime.timeline import Timeline
 
@@ -49,6 +51,7 @@ def run_flow(file: FlowFile, execution: Execution, *, force: bool = False, wait:
             attempt.record.update(
                 status=status,
                 error=error,
+                warnings=[in_settings(warning, flow.settings) for warning in attempt.record["warnings"]],
                 ended=now(),
                 seconds=round(time.monotonic() - started, 3),
                 inputs=[{"path": str(path), "sha256": digest} for path, digest in digests.inputs.items()],
@@ -67,11 +70,13 @@ def run_flow(file: FlowFile, execution: Execution, *, force: bool = False, wait:
             conclude("done")
         except BaseException as error:
             stopped = isinstance(error, KeyboardInterrupt | SystemExit)
-            message = _explain(error, attempt)
+            message = in_settings(_explain(error, attempt), flow.settings)
             with suppress(OSError, GpubioError):  # the disk may be the trouble
                 drop_results(attempt.folder)
                 attempt.record["results"] = []
                 conclude("interrupted" if stopped else "failed", message)
+                if attempt.previous:
+                    announce_failure(attempt.previous / REPORT, attempt.folder, attempt.record)
             if stopped and getattr(error, "code", True):
                 raise
             raise GpubioError(f"{message}\nThe log is {attempt.folder / LOG}") from error

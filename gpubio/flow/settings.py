@@ -2,7 +2,7 @@
 
 import glob
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,8 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationInfo
 from pydantic_core import PydanticCustomError
 
 from gpubio.io.files.output import format_suffix
-
-ABSENT = "absent_input"  # the type of the errors that time alone can mend
+from gpubio.io.files.settings import ABSENT
 
 
 class Settings(BaseModel):
@@ -30,15 +29,21 @@ class Lookup:
     excluded: tuple[Path, ...] = ()  # the flow's own results, which a pattern must not pick up
     inputs: list[Path] = field(default_factory=list)
     passed_over: list[Path] = field(default_factory=list)
+    from_here: frozenset[str] = frozenset()  # the settings that the command line gave
 
-    def path(self, value: Any) -> Path:
+    def start(self, setting: str | None) -> Path:
+        return Path.cwd() if setting in self.from_here else self.folder
+
+    def path(self, value: Any, setting: str | None = None) -> Path:
         if not isinstance(value, str | Path) or not str(value).strip() or "\0" in str(value):
             raise ValueError("it must be a path")
-        return Path(os.path.normpath(self.folder / os.path.expanduser(value)))  # noqa: PTH111  Path's can raise
+        return Path(os.path.normpath(self.start(setting) / os.path.expanduser(value)))  # noqa: PTH111
 
 
 def _lookup(info: ValidationInfo) -> Lookup:
-    return info.context if isinstance(info.context, Lookup) else Lookup(Path.cwd())
+    if not isinstance(lookup := info.context, Lookup):
+        return Lookup(Path.cwd())
+    return replace(lookup, folder=lookup.start(info.field_name))  # the two share their lists
 
 
 def _absent(cause: str) -> PydanticCustomError:

@@ -30,16 +30,32 @@ def prepare_clients() -> None:
     for client in clients.running():
         if client not in clients.prepared and client.scheduler is not None:
             clients.prepared.add(client)
+            _install_before_sending(client)
             client.subscribe_topic(TOPIC, partial(_on_request, weakref.ref(client)))
-            with suppress(Exception):  # it may be another's cluster; the job's own will report its trouble itself
-                call = (client._run_on_scheduler, _install, client.id, clients.user())
-                installing = client.sync(*call, callback_timeout=_GRACE)
-                if client.asynchronous:
-                    _in_background(installing)
             client.loop.add_callback(_forget_when_idle, client)
 
 
-def _install(client: str, user: str, dask_scheduler: Any) -> None:
+def _install_before_sending(client: Any) -> None:
+    """Hold the client's messages back meanwhile. To wait here could deadlock: it pickles graphs under a lock."""
+    import asyncio
+
+    send, held = client._send_to_scheduler_safe, []
+
+    def hold(message: Any) -> None:
+        held.append(message) if "_send_to_scheduler_safe" in vars(client) else send(message)
+
+    async def install() -> None:
+        with suppress(Exception):  # it may be another's cluster; the job's own will report its trouble itself
+            await asyncio.wait_for(client._run_on_scheduler(install_balancer, client.id, clients.user()), _GRACE)
+        del client._send_to_scheduler_safe
+        for message in held:
+            send(message)
+
+    client._send_to_scheduler_safe = hold
+    client.loop.add_callback(install)
+
+
+def install_balancer(client: str, user: str, dask_scheduler: Any) -> None:
     import pkgutil
 
     pkgutil.resolve_name(_BALANCER)(dask_scheduler, client, user)

@@ -291,7 +291,7 @@ def test_a_finished_job_leaves_none_of_its_tasks_in_memory(stock_cluster):
     client = stock_cluster(a={})
     map_chunks(len, ["chunk"] * 5).compute()
     until(lambda: status(client)["jobs"][0]["state"] == "done" and not client.cluster.scheduler.tasks)
-    (run,) = balancer(client).history
+    (run,) = balancer(client).journal._of_run
     assert not run.job.assigned and not any(pool._heaps for pool in run.job.pools.values())
 
 

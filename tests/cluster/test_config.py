@@ -34,30 +34,30 @@ def test_the_shipped_files_say_what_their_comments_do():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "lab.yaml: the file is empty"),
-        ("\0", "lab.yaml: this is not a YAML text file"),
+        ("", "lab.yaml: a cluster's file has `key: value` lines, and needs at least `workers`"),
+        ("\0", "lab.yaml: expected text, but byte 1 is zero"),
         ("workers: [", "line 1: this is not valid YAML"),
-        ("- a", "line 1: the file must consist of `key: value` lines"),
-        ("security: auto", "line 1: a cluster needs at least one entry"),
+        ("- a", "lab.yaml: a cluster's file has `key: value` lines"),
+        ("security: auto", "lab.yaml: a cluster needs at least one entry"),
         ("workers: a", "line 1: workers must be a list"),
-        ("workers:\n  - threads: 1", "line 2: each entry of workers needs name"),
-        (WORKER + "    thread: 2", "line 3: 'thread' is not a key. Did you mean threads?"),
-        (WORKER + "zzz: 1", "line 3: 'zzz' is not a key. The keys here are: scheduler, security, workers, slurm"),
-        (WORKER + "    name: b", "line 3: name is given twice"),
+        ("workers:\n  - threads: 1", "line 2: name is missing"),
+        (WORKER + "    thread: 2", 'line 3: there is no setting "thread". Is it threads?'),
+        (WORKER + "zzz: 1", 'line 3: there is no setting "zzz". There are: scheduler, security, workers, slurm'),
+        (WORKER + "    name: b", "line 3: name is already set, on line 2"),
         (WORKER + "  - name: a", "line 3: the name a is used twice"),
-        (WORKER + "    threads: 0", "line 3: threads must be a whole number of 1 or more, not '0'"),
-        (WORKER + "    threads: [1]", "line 3: threads must be a whole number"),
+        (WORKER + "    threads: 0", "line 3: threads must be greater than or equal to 1, not '0'"),
+        (WORKER + "    threads: [1]", "line 3: threads must be a valid integer"),
         (WORKER + "    memory: 2", "line 3: memory must be an amount such as 2GB, not '2'"),
         (WORKER + "    memory: much", "line 3: memory must be an amount"),
         (WORKER + "    device: tpu", "line 3: device must be one of auto, cpu, gpu"),
-        (WORKER + "    warm: maybe", "line 3: warm must be true or false"),
+        (WORKER + "    warm: maybe", "line 3: warm must be a valid boolean"),
         (WORKER + "    ssh: -v", "line 3: ssh must be HOST or USER@HOST"),
         (WORKER + "    ssh-options: [-p, 22]", "line 2: a has ssh-options, but no ssh host"),
         (WORKER + "    ssh: pi@board", "line 2: a is on another machine, which cannot reach a scheduler on 127.0.0.1"),
         ("workers:\n  - name: a,b", "line 2: name must be a name of letters"),
-        (WORKER + "scheduler: {port: 70000}", "line 3: port must be a port number"),
+        (WORKER + "scheduler: {port: 70000}", "line 3: port must be less than or equal to 65535"),
         (WORKER + "scheduler: {wait-for-workers: ''}", "line 3: wait-for-workers must be a time"),
-        ("slurm:\n  - jobs: 1", "line 2: each entry of slurm needs cores and memory"),
+        ("slurm:\n  - jobs: 1", "line 2: cores is missing"),
     ],
 )
 def test_mistakes_are_named_with_their_line(cli, config, text, message):
@@ -84,7 +84,9 @@ def parsed(words):
 
 
 def test_a_remote_command_survives_the_shell():
-    worker = WorkerConfig("pi", threads=2, ssh="me@board", ssh_options=("-p", "2222"), python="~/my env/bin/python")
+    worker = WorkerConfig(
+        name="pi", threads=2, ssh="me@board", ssh_options=("-p", "2222"), python="~/my env/bin/python"
+    )
     *ssh, remote = worker_command(worker, "tls://[::1]:9", insecure=False)
     assert ssh[:3] == ["ssh", "-p", "2222"] and ssh[-2:] == ["--", "me@board"]
     assert remote.startswith("exec ~/'my env/bin/python' ")
@@ -104,7 +106,8 @@ def test_a_slurm_job_asks_for_its_resources_and_starts_our_worker(tmp_path):
 
 def test_slurms_refusal_is_passed_on(tmp_path, monkeypatch):
     async def submit():
-        async with submitted_jobs(SlurmConfig(1, 1, 10**9), "tcp://login:1", State(tmp_path / "a.yaml"), False, False):
+        group = SlurmConfig(jobs=1, cores=1, memory=10**9)
+        async with submitted_jobs(group, "tcp://login:1", State(tmp_path / "a.yaml"), False, False):
             pass
 
     monkeypatch.setenv("PATH", str(tmp_path))

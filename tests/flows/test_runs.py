@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import gpubio
@@ -210,3 +211,47 @@ def test_a_users_function_runs_on_a_cluster_that_lacks_its_file(cli):
         ran(cli)
     assert results() == {"words.tsv": b"text\twords\na\t11\nb\t8\n"}
     assert [(x["worker"], x["tasks"], x["share"]) for x in record()["workers"]] == [("board", 5, pytest.approx(1))]
+
+
+def test_overrides_let_one_file_serve_other_inputs(cli, monkeypatch):
+    words_flow()
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    Path("c.txt").write_text("seven eight nine ten")
+    assert cli("run", "../f.yaml", "--set", "texts=*.txt", "--set", "shortest=4", "--set", "output=out").status == 0
+    assert results("out") == {"words.tsv": b"text\twords\nc\t3\n"}
+    assert cli("run", "../f.yaml", "--set", "texts=[c.txt, ../texts/b.txt]").status == 0
+    assert results("../f-results") == {"words.tsv": b"text\twords\nc\t4\nb\t2\n"}
+    assert (
+        '--set shortst: there is no setting "shortst". Is it shortest?'
+        in cli("run", "../f.yaml", "--set", "shortst=1").err
+    )
+    assert cli("run", "../f.yaml", "--set", "shortest").status == 2
+
+
+def test_a_pasted_file_with_no_break_spaces_and_a_home_folder_is_read(cli, monkeypatch):
+    words_flow()
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    Path("texts/b.txt").rename("texts/b\xa0c.txt")
+    Path("f.yaml").write_text("flow:\xa0words.py\xa0\xa0# ours\ntexts:\n\xa0\xa0-\xa0~/texts/b\xa0c.txt\xa0\n")
+    assert cli("run", "~/f.yaml").status == 0
+    assert results() == {"words.tsv": "text\twords\nb\xa0c\t2\n".encode()}
+
+
+def test_a_failure_advises_the_files_keys_and_shows_in_the_latest_good_report(cli):
+    words_flow()
+    ran(cli)
+    advice = "Use --shortest 3, or --shortest to choose. See: gpubio info --shortest"
+    Path("words.py").write_text(f"import gpubio\n{WORDS}\ndef run(*_): raise gpubio.InputError({advice!r})")
+    for number in (2, 3):
+        said = cli("run", "f.yaml").err
+        assert "Use `shortest: 3`, or the setting `shortest` to choose. See: gpubio info --shortest" in said
+        page = Path("f-results/latest/report.html").read_text()
+        assert re.findall(r"A newer run, runs/000(\d)\S* of [^,]*, failed: Use", page) == [str(number)]
+
+
+def test_a_tables_labels_are_written_and_its_row_numbers_are_not():
+    frame = pd.DataFrame({"gene": ["a", "b"], "count": [1, 2]})
+    for table in (frame, frame.set_index("gene"), frame.set_index("gene", drop=False), frame.set_axis([7, 3])):
+        gpubio.flow.write_table(table, "t.tsv")
+        assert Path("t.tsv").read_text() == "gene\tcount\na\t1\nb\t2\n"

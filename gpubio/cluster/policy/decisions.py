@@ -277,7 +277,8 @@ class Policy:
             finish = worker.would_finish(largest, speed, now)
             if finish - now <= horizon or self._is_soonest(finish, largest, outlook, now):
                 return largest
-            if worker.has_idle_thread() and speed.rate == outlook.best:
+            near = not largest.fetch_time or largest.fetch_time(worker) < largest.cost / speed.rate
+            if near and worker.has_idle_thread() and speed.rate == outlook.best:
                 return largest
             if largest.cost / speed.rate > horizon / 2 and not worker.has_idle_thread():
                 raise _Wait
@@ -314,6 +315,10 @@ class Policy:
             return speed.rate * worker.threads < _MINOR * fastest
         if not outlook.total and any(now - ticket.assigned > _ENDGAME for ticket in pool.job.assigned):
             return False  # nobody is measured yet, but the job has shown that it is not short
+        for other in able:  # it may have shown its speed at other kinds
+            ratios = [its.rate / other.speeds[lane].rate for lane, its in worker.speeds.items() if lane in other.speeds]
+            if ratios and max(ratios) * worker.threads < _MINOR * other.threads:
+                return True
         prompt = [other.promise * other.threads for other in able if not (other.sluggish or other.gpu)]
         return bool(prompt) and (worker.sluggish or worker.promise * worker.threads < _MINOR * max(prompt))
 

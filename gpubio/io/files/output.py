@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from gpubio.errors import GpubioError, UsageError
+from gpubio.io.files.paths import PathLike, expanded, is_url, shown
 from gpubio.io.files.scratch import flush, partial
-from gpubio.io.files.source import PathLike
 
 _COMPRESSIONS = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
 _BINARY_SUFFIXES = r"\.(zarr|parquet|feather|arrow|xlsx?|ods|biom|np[yz]|h5|h5ad|hdf5|nc|loom|rds|pkl|zip|pdf|png|svg)"
@@ -59,14 +59,14 @@ def _compressing(file: Any, compression: str) -> IO[bytes]:
 
 def real_path(path: PathLike) -> Path:
     """Where `path` leads. Unlike ``Path.resolve``, a loop of links fails only when it is used, as a system error."""
-    return Path(os.path.realpath(path))
+    return Path(os.path.realpath(expanded(path)))
 
 
 def is_stream(path: PathLike) -> bool:
     """Whether `path` is standard output, a pipe, a device, or an open descriptor, even one that leads to a file."""
     if os.fspath(path) in _STANDARD_OUTPUT or re.fullmatch(r"/dev/(stderr|fd/\d+)|/proc/self/fd/\d+", os.fspath(path)):
         return True
-    return Path(path).exists() and not (Path(path).is_file() or Path(path).is_dir())
+    return (here := Path(expanded(path))).exists() and not (here.is_file() or here.is_dir())
 
 
 @contextmanager
@@ -95,7 +95,7 @@ def open_output(path: PathLike) -> Iterator[IO[bytes]]:
             sys.stdout.buffer.flush()
         return
     if is_stream(path):
-        with reporting_write_errors(path), Path(path).open("ab") as stream:
+        with reporting_write_errors(path), Path(expanded(path)).open("ab") as stream:
             yield stream
         return
     with staged(path) as unfinished:
@@ -159,6 +159,8 @@ def check_outputs(
     for path in outputs:
         if path is None:
             continue
+        if is_url(path):
+            raise UsageError(f"{shown(path)}: an output cannot be a URL. Write it to a folder here, and copy it.")
         target, streams = real_path(path), is_stream(path)
         if streams:
             names = _inode(1 if os.fspath(path) in _STANDARD_OUTPUT else path)

@@ -1,0 +1,20 @@
+"""Messages advise a command's flags. One who runs a flow needs the keys of its file."""
+
+import re
+
+from pydantic import BaseModel
+
+_FLAG = re.compile(r"(?<![\w-])--([a-z][a-z-]*)( (?!(?:to|or|and|if|for|with|in|is|as|a|the)\b|-)[^\s,;)]*[^\s,;).:])?")
+_COMMAND = re.compile(r"(gpubio [a-z].*)")  # advice to run one stays as it is
+
+
+def in_settings(message: str, model: type[BaseModel]) -> str:
+    def as_key(flag: re.Match[str]) -> str:
+        if (field := model.model_fields.get(key := flag[1].replace("-", "_"))) is None:
+            return flag[0]
+        if field.annotation is bool:
+            return f"`{key}: true`{flag[2] or ''}"
+        return f"`{key}:{flag[2]}`" if flag[2] else f"the setting `{key}`"
+
+    parts = _COMMAND.split(message)
+    return "".join(part if number % 2 else _FLAG.sub(as_key, part) for number, part in enumerate(parts))
