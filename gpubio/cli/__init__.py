@@ -18,6 +18,7 @@ from gpubio.errors import GpubioError, UsageError
 _COMMANDS = {
     "hmmsearch": "search",
     "hmmscan": "search",
+    "hmmpress": "search",
     "dnadist": "phylo",
     "tree": "phylo",
     "correlate": "coabundance",

@@ -14,15 +14,13 @@ if TYPE_CHECKING:
 @execution_options
 def demo(execution: "Execution") -> None:
     """Search real profiles against a bacterial proteome, and show the hits."""
-    from gpubio.io.profiles.library import read_profiles
-    from gpubio.io.sequences.sets import read_sequences
+    import gpubio
     from gpubio.search import examples
-    from gpubio.search.api import plan_search
-    from gpubio.search.options import Options
 
-    profiles, proteins = read_profiles(examples.profiles()), read_sequences(examples.PROTEOME)
+    profiles, proteins = gpubio.read_profiles(examples.profiles()), gpubio.read_sequences(examples.PROTEOME)
+    device, workers = execution.placement.device, execution.placement.workers
     with execution.active("demo"):
-        hits = plan_search("hmmsearch", profiles, proteins, Options(E=0.01), execution.placement).hits.compute()
+        hits = gpubio.hmmsearch(profiles, proteins, E=0.01, device=device, workers=workers).hits.compute()
     click.echo(
         f"{len(profiles)} profiles against {len(proteins):,} proteins: {len(hits)} hits with E-values up to 0.01\n"
     )

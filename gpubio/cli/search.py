@@ -1,17 +1,61 @@
-"""``gpubio hmmsearch`` and ``gpubio hmmscan``, with HMMER's flags."""
+"""``gpubio hmmsearch``, ``gpubio hmmscan`` and ``gpubio hmmpress``, with HMMER's flags."""
 
-import os
 import shlex
 import sys
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
 
+import gpubio
 from gpubio.cli.options import execution_options, with_options
 
 if TYPE_CHECKING:
     from gpubio.runtime.execution import Execution
-    from gpubio.search.options import Mode
+
+_OUTPUTS = ("report", "tblout", "domtblout", "pfamtblout", "stockholm", "hits", "domains")
+_SEQUENCE_FORMATS = [
+    *("fasta", "embl", "genbank", "ddbj", "uniprot"),
+    *("stockholm", "pfam", "a2m", "afa", "clustal", "clustallike", "phylip", "phylips"),
+]
+_OUR_FLAGS = {
+    "--hits",
+    "--domains",
+    "--exact",
+    "--threads",
+    "--device",
+    "--scheduler",
+    "--workers",
+    "--quiet",
+    "--help",
+}
+
+
+class EaselCommand(click.Command):
+    """One of HMMER's programs. As there, any unique start of a flag will do, and the help begins with a version."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]
+        takes_value = {flag: not option.is_flag for option in options for flag in option.opts}
+        words, is_value = list(args), False
+        for at, word in enumerate(args):
+            flag, equals, value = word.partition("=")
+            if word == "--" and not is_value:
+                break
+            if flag.startswith("--") and flag not in takes_value and not is_value:
+                meant = [each for each in takes_value if each.startswith(flag) and each not in _OUR_FLAGS]
+                if len(meant) > 1:
+                    raise click.UsageError(f"{flag} could mean any of {', '.join(meant)}.", ctx)
+                words[at] = "".join([*(meant or [flag]), equals, value])
+            is_value = not is_value and takes_value.get(words[at], False)
+        return super().parse_args(ctx, words)
+
+    def get_help(self, ctx: click.Context) -> str:
+        """Pipelines read the version from the second line."""
+        from gpubio.search import HMMER_VERSION
+
+        version = f"# HMMER {HMMER_VERSION} (gpubio {gpubio.__version__}); http://hmmer.org/"
+        return f"# {self.name} :: {self.get_short_help_str(200)}\n{version}\n#{' -' * 36}\n{super().get_help(ctx)}"
 
 
 def _file(flag: str, name: str, help: str, **more: Any) -> Any:
@@ -28,14 +72,12 @@ def _switch(flag: str, help: str) -> Any:
     return click.option(flag, is_flag=True, help=help)
 
 
-_PARAMETERS = [
-    click.argument("profiles"),
-    click.argument("sequences"),
+SEARCH_FLAGS = [
     _file("-o", "report", "Write the main report here.  [default: standard output]", default="-"),
     _file("--tblout", "tblout", "Write HMMER's table of hits."),
     _file("--domtblout", "domtblout", "Write HMMER's table of domains."),
     _file("--pfamtblout", "pfamtblout", "Write both in Pfam's layout."),
-    _file("--hits", "hits", "Write the hits as TSV, or as the suffix says: .csv, .parquet."),
+    _file("--hits", "hits", "Write the hits as the suffix says: .tsv, .csv or .parquet."),
     _file("--domains", "domains", "Write the domains likewise."),
     _switch("--acc", "Show accessions in place of names in the report."),
     _switch("--noali", "Leave alignments out of the report."),
@@ -64,68 +106,92 @@ _PARAMETERS = [
         "--seed", type=int, default=42, metavar="N", help="For sampling; 0 picks one at random.  [default: 42]"
     ),
     _switch("--exact", "Let pyhmmer define the domains: slower, and a check on gpubio's own code."),
-    click.option("--tformat", "--qformat", hidden=True, expose_value=False),  # the content tells the format
+    click.option(
+        "--tformat",
+        "--qformat",
+        type=click.Choice(_SEQUENCE_FORMATS, case_sensitive=False),
+        metavar="NAME",
+        expose_value=False,
+        help="The sequences' format, such as fasta. It is never needed: their content tells.",
+    ),
     execution_options,
 ]
 
 
-@click.command()
+_ARGUMENTS = [click.argument("profiles"), click.argument("sequences", nargs=-1, required=True)]
+
+
+@click.command(cls=EaselCommand)
 @_file("-A", "stockholm", "Write each profile's significant domains as a Stockholm alignment.")
-@with_options(_PARAMETERS)
+@with_options([*_ARGUMENTS, *SEARCH_FLAGS])
 def hmmsearch(**given: Any) -> None:
     """Search profile HMMs against sequences, as HMMER's hmmsearch does.
 
     PROFILES is a HMMER3 or HMMER2 file. SEQUENCES is FASTA, GenBank, EMBL, UniProt or an alignment. Either may be
-    compressed, a store, or "-".
+    compressed, a store, or "-". As in HMMER, DNA is searched on the given strand only.
+
+    Each of several SEQUENCES gets its own E-values. In an output's name, {} stands for each one's name.
     """
-    _search("hmmsearch", **given)
+    _search(gpubio.hmmsearch, **given)
 
 
-@click.command()
-@with_options(_PARAMETERS)
+@click.command(cls=EaselCommand)
+@with_options([*_ARGUMENTS, *SEARCH_FLAGS])
 def hmmscan(**given: Any) -> None:
     """Search sequences against profile HMMs, as HMMER's hmmscan does.
 
     PROFILES is a HMMER3 or HMMER2 file, which need not be pressed, and SEQUENCES is as for hmmsearch. Either may be
-    compressed, a store, or "-".
+    compressed, a store, or "-". As in HMMER, DNA is searched on the given strand only.
+
+    With several SEQUENCES, {} in an output's name stands for each one's name.
     """
-    _search("hmmscan", **given)
+    _search(gpubio.hmmscan, **given)
 
 
-def _search(mode: "Mode", profiles: str, sequences: str, execution: "Execution", **given: Any) -> None:
-    from gpubio.io.files.output import check_outputs
-    from gpubio.io.profiles.library import text_or_pressed
-    from gpubio.search.api import plan_search
-    from gpubio.search.formats.common import Style
-    from gpubio.search.formats.frames import check_format
-    from gpubio.search.options import Options
+@click.command(cls=EaselCommand)
+@click.argument("profiles")
+@click.option("-f", "force", is_flag=True, help="Replace pressed files that are there already.")
+def hmmpress(profiles: str, force: bool) -> None:
+    """Prepare a library of profile HMMs for quick searches, as HMMER's hmmpress does.
 
-    paths = {
-        name: given.pop(name, None)
-        for name in ("tblout", "domtblout", "pfamtblout", "stockholm", "hits", "domains", "report")
-    }
-    cutoffs = [name for name in ("ga", "tc", "nc") if given.pop(f"cut_{name}")]
-    textw, notextw = given.pop("textw"), given.pop("notextw")
+    It writes HMMER's four files beside PROFILES. Both hmmsearch and hmmscan use them, for as long as PROFILES holds the
+    same profiles.
+    """
+    paths = gpubio.hmmpress(profiles, force=force)
+    click.echo(f"Working...    done.\nPressed and indexed {len(gpubio.read_profiles(paths[0]))} HMMs.")
+    titles = "Models pressed into binary file", "SSI index for binary model file"
+    for title, path in zip(
+        (*titles, "Profiles (MSV part) pressed into", "Profiles (remainder) pressed into"), paths, strict=True
+    ):
+        click.echo(f"{title + ':':35}{path}")
+
+
+def split_flags(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What `SEARCH_FLAGS` gave, less `execution`: as the options of `hmmsearch`, and as the arguments of `write`."""
+    options = dict(given)
+    outputs = {name: path for name in _OUTPUTS if (path := options.pop(name, None)) is not None}
+    cutoffs = [name for name in ("ga", "tc", "nc") if options.pop(f"cut_{name}")]
+    textw, notextw = options.pop("textw"), options.pop("notextw")
     if len(cutoffs) > 1 or (textw and notextw):
         clash = f"--cut_{cutoffs[0]} and --cut_{cutoffs[1]}" if len(cutoffs) > 1 else "--textw and --notextw"
         raise click.UsageError(f"{clash} cannot both be given.")
-    if profiles == sequences == "-":
-        raise click.UsageError("only one of the inputs can be standard input.")
-    command = " ".join(shlex.join(["gpubio", *sys.argv[1:]]).split())
-    style = Style(given.pop("acc"), not given.pop("noali"), 0 if notextw else textw or 120, paths["stockholm"], command)
-    if paths["report"] == "-" and list(paths.values()).count("-") > 1:
-        paths["report"] = None  # another output has standard output
-    paths = {name: path for name, path in paths.items() if path not in (None, os.devnull)}
-    alignments = "stockholm" in paths or ("report" in paths and style.alignments)
-    switches = {"bias": not given.pop("nobias"), "null2": not given.pop("nonull2"), "alignments": alignments}
-    switches["_every_query"] = "report" in paths or "pfamtblout" in paths
-    options = Options(**given, **switches, cutoffs=cutoffs[0] if cutoffs else None)  # type: ignore[arg-type]
-    check_outputs(paths.values(), [text_or_pressed(profiles), sequences], also=[".parquet"])
-    for name in paths.keys() & {"hits", "domains"}:
-        check_format(paths[name])
+    if outputs["report"] == "-" and list(outputs.values()).count("-") > 1:
+        del outputs["report"]  # another output has standard output
+    command, width = " ".join(shlex.join(["gpubio", *sys.argv[1:]]).split()), 0 if notextw else textw or 120
+    outputs["style"] = gpubio.ReportStyle(options.pop("acc"), not options.pop("noali"), width, command)
+    switches = {"bias": not options.pop("nobias"), "null2": not options.pop("nonull2")}
+    return options | switches | {"cutoffs": cutoffs[0] if cutoffs else None}, outputs
 
-    with execution.active(mode):
-        results = plan_search(mode, profiles, sequences, options, execution.placement).compute()
-    # Files are finished before anything goes to standard output, whose reader may stop early.
-    for to_stdout in (False, True):
-        results._write_all({name: path for name, path in paths.items() if (path == "-") == to_stdout}, style, False)
+
+def _search(
+    function: Callable[..., Any], profiles: str, sequences: tuple[str, ...], execution: "Execution", **given: Any
+) -> None:
+    options, outputs = split_flags(given)
+    if [profiles, *sequences].count("-") > 1:
+        raise click.UsageError("only one of the inputs can be standard input.")
+    separately = len(sequences) > 1 or any("{}" in outputs.get(name, "") for name in _OUTPUTS)
+    placement = {"device": execution.placement.device, "workers": execution.placement.workers}
+    with execution.active(function.__name__):
+        function(
+            profiles, sequences if separately else sequences[0], **options, separately=separately, **placement
+        ).write(**outputs)

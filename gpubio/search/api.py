@@ -1,132 +1,147 @@
 """The public functions of profile search. They check the inputs and plan the graph."""
 
-import logging
-import secrets
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-from dask.task_spec import Task, TaskRef
-from dask.tokenize import tokenize
-
-from gpubio.errors import InputError
+from gpubio.errors import UsageError
+from gpubio.graph.lazy import Lazy
+from gpubio.graph.nodes import Task, TaskRef
+from gpubio.graph.tokens import digest
 from gpubio.graph.work import DeviceChoice, Placement
-from gpubio.io.profiles.library import ProfileInput, ProfileLibrary, read_profiles
-from gpubio.io.sequences.letters import split_header
-from gpubio.io.sequences.sequence_store import LONGEST
-from gpubio.io.sequences.sets import SequenceInput, SequenceSet, read_sequences
-from gpubio.limits import SEARCH_TARGET
-from gpubio.search.options import Mode, Options
-from gpubio.search.plan import search_graph
-from gpubio.search.ranking import Inputs
+from gpubio.io.profiles.library import ProfileInput, ProfileRecords, profile_records
+from gpubio.io.sequences.sets import ChunkedSequences, SequenceInput, chunked
+from gpubio.runtime.threads import parallelism
+from gpubio.search.inputs import LazyInput, as_lazy, describe
+from gpubio.search.options import Cutoffs, Details, Mode, Options
+from gpubio.search.plan import Job, merged, plan_search
 from gpubio.search.results import Search, SearchResults
-
-log = logging.getLogger(__name__)
 
 
 def hmmsearch(
     profiles: ProfileInput,
-    sequences: SequenceInput,
+    sequences: SequenceInput | Lazy[Any],
     *,
+    E: float | None = None,
+    T: float | None = None,
+    domE: float | None = None,
+    domT: float | None = None,
+    incE: float | None = None,
+    incT: float | None = None,
+    incdomE: float | None = None,
+    incdomT: float | None = None,
+    cutoffs: Cutoffs | None = None,
+    Z: float | None = None,
+    domZ: float | None = None,
+    F1: float | None = None,
+    F2: float | None = None,
+    F3: float | None = None,
+    max: bool = False,
+    bias: bool = True,
+    null2: bool = True,
+    seed: int = 42,
+    exact: bool = False,
+    alignments: bool = False,
+    separately: bool = False,
     device: DeviceChoice = "auto",
     workers: Sequence[str] | None = None,
-    **options: Any,
 ) -> Search:
     """Search each profile against the sequences, with the results of HMMER's hmmsearch.
+
+    As in HMMER, DNA is searched on the given strand only.
 
     Parameters
     ----------
     profiles, sequences
-        Paths, or anything else that `read_profiles` and `read_sequences` take. They are read now.
-    device, workers
-        What may compute: ``"cpu"``, ``"gpu"`` or both, and which of a cluster's workers. Results do not depend on it.
-    E, T, domE, domT, incE, incT, incdomE, incdomT, Z, domZ, F1, F2, F3, max, seed
-        As HMMER's flags of these names.
+        A path, a list of paths, or anything else that `read_profiles` and `read_sequences` take; these are read now.
+        Or a Dask collection that computes to such, which is read when the search runs.
+    E, T, domE, domT
+        Report hits, and their domains, up to this E-value (10 by default) or from this score on.
+    incE, incT, incdomE, incdomT
+        The same for counting them as significant (0.01 by default).
     cutoffs
-        ``"ga"``, ``"tc"`` or ``"nc"``, as ``--cut_ga`` and so on.
+        ``"ga"``, ``"tc"`` or ``"nc"`` takes all thresholds from each profile, as ``--cut_ga`` and so on do.
+    Z, domZ
+        The number of targets that E-values count, and that conditional E-values do.
+    F1, F2, F3, max
+        The greatest P-values that pass the MSV, Viterbi and Forward filters; `max` turns them all off.
     bias, null2
         False is ``--nobias`` and ``--nonull2``.
-    alignments
-        Keep each domain's alignment, for the domain table, the report and Stockholm output.
+    seed
+        For sampling; 0 picks one at random.
     exact
         Let pyhmmer define the domains. It is slower, and serves as a check on our own code.
+    alignments
+        Keep each domain's alignment, for the domain table, and for the report and Stockholm output of computed results.
+    separately
+        Give each of a list of sequence files the results of a search of its own, in one pass over the profiles. The
+        tables get a column ``source``.
+    device, workers
+        What may compute: ``"cpu"``, ``"gpu"`` or both, and which of a cluster's workers. Results do not depend on it.
 
     Returns
     -------
-    A lazy search. Its `hits` and `domains` are lazy tables, and ``compute()`` gives both at once.
+    A lazy search. Its `hits` and `domains` are lazy tables, ``compute()`` gives both, and `write` makes HMMER's files.
 
     Raises
     ------
     InputError
         If an input cannot be read, its alphabet is not the other's, or a profile lacks the chosen cutoffs.
     """
-    return plan_search("hmmsearch", profiles, sequences, Options.of(options), Placement(device, workers))
+    return _search("hmmsearch", **locals())
 
 
 def hmmscan(
     profiles: ProfileInput,
-    sequences: SequenceInput,
+    sequences: SequenceInput | Lazy[Any],
     *,
+    E: float | None = None,
+    T: float | None = None,
+    domE: float | None = None,
+    domT: float | None = None,
+    incE: float | None = None,
+    incT: float | None = None,
+    incdomE: float | None = None,
+    incdomT: float | None = None,
+    cutoffs: Cutoffs | None = None,
+    Z: float | None = None,
+    domZ: float | None = None,
+    F1: float | None = None,
+    F2: float | None = None,
+    F3: float | None = None,
+    max: bool = False,
+    bias: bool = True,
+    null2: bool = True,
+    seed: int = 42,
+    exact: bool = False,
+    alignments: bool = False,
+    separately: bool = False,
     device: DeviceChoice = "auto",
     workers: Sequence[str] | None = None,
-    **options: Any,
 ) -> Search:
     """Search each sequence against the profiles, with the results of HMMER's hmmscan.
 
     It takes the arguments of `hmmsearch`, runs as fast, and needs no pressed files. Hits are ranked by sequence, and
     E-values count profiles.
     """
-    return plan_search("hmmscan", profiles, sequences, Options.of(options), Placement(device, workers))
+    return _search("hmmscan", **locals())
 
 
-def plan_search(
-    mode: Mode, profiles: ProfileInput, sequences: SequenceInput, options: Options, placement: Placement
-) -> Search:
-    library = read_profiles(profiles)
-    _check_cutoffs(library, options)
-    targets = read_sequences(sequences)
-    _check_sequences(library, targets)
+def _search(mode: Mode, profiles: Any, sequences: Any, device: Any, workers: Any, **given: Any) -> Search:
+    options, placement = Options(**given), Placement(device, workers)
     if options.seed == 0:
-        options = replace(options, seed=1 + secrets.randbelow(2**31 - 1))
-    graph, found = search_graph(library, targets, mode, options, placement)
-    inputs = Inputs(
-        mode, options, library._name, targets._name, library._headers, len(targets), targets._summary["residues"]
-    )
-    key = f"rank-{tokenize(found, targets._name)}"
-    graph[key] = Task(key, SearchResults, TaskRef(found), inputs)
-    return Search(graph, key, inputs)
-
-
-def _check_cutoffs(library: ProfileLibrary, options: Options) -> None:
-    lacking = [header for header in library._headers if options.cutoffs and options.cutoffs not in header.cutoffs]
-    if lacking:
-        others = f", nor have {len(lacking) - 1:,} more" if len(lacking) > 1 else ""
-        raise InputError(
-            f"{lacking[0].place(library._name)} has no {str(options.cutoffs).upper()} cutoffs{others}. "
-            "Set a threshold on E-values or scores instead."
-        )
-
-
-def _check_sequences(library: ProfileLibrary, sequences: SequenceSet) -> None:
-    name, summary, alphabet = sequences._name, sequences._summary, library._headers[0].alphabet
-    if alphabet == "protein" and summary["alphabet"] == "nucleotide":
-        raise InputError(
-            f"{name}: the sequences are DNA or RNA, but the profiles in {library._name} are for protein. "
-            "Translate them, or call their genes, first."
-        )
-    if alphabet != "protein" and summary["first_non_nucleotide"]:
-        raise InputError(
-            f"{name}: {summary['first_non_nucleotide']}, which is not a nucleotide, "
-            f"but the profiles in {library._name} are for {alphabet}."
-        )
-    if not len(sequences):
-        log.warning("%s: there are no sequences in it.", name)
-    for row in np.flatnonzero(sequences._index[:, LONGEST] > SEARCH_TARGET.most).tolist():
-        chunk = sequences._read(range(row, row + 1))
-        chosen = chunk.lengths > SEARCH_TARGET.most
-        for header, length in zip(chunk.headers_of(chosen), chunk.lengths[chosen].tolist(), strict=True):
-            log.warning(
-                f'{name}: "{split_header(header)[0]}" is not searched: it has {length:,} residues, and the limit is '
-                f"{SEARCH_TARGET.most:,}. Cut it into overlapping pieces."
-            )
+        options = replace(options, seed=1 + int.from_bytes(os.urandom(4)) % (2**31 - 1))
+    library = as_lazy(profiles) or profile_records(profiles)
+    targets = as_lazy(sequences) or chunked(sequences)
+    if options.separately and isinstance(targets, LazyInput):
+        raise UsageError("separately=True takes a list of files, and not sequences that are still to be computed.")
+    inputs = None
+    if isinstance(library, ProfileRecords) and isinstance(targets, ChunkedSequences):
+        inputs = describe(mode, options, library, targets)
+    job, threads = Job(mode, options, library, targets, inputs, placement), parallelism()
+    token = digest(job.identity, placement, threads, job.paths, inputs and (inputs.profile_file, inputs.databases))
+    graph, described, chunks = plan_search(job, Details(options.alignments, True, True), threads, token)
+    (hits,), key = merged(graph, chunks, 1, token), f"search-{token}"
+    graph[key] = Task(key, SearchResults, TaskRef(hits), described, job.paths)
+    return Search(graph, key, job)

@@ -13,7 +13,6 @@ from gpubio_kernels.search import matrices
 from gpubio_kernels.search.arrays import FilterSettings, Pairs, ProfileSet, Sequences
 from gpubio_kernels.search.hits import DOMAIN, HIT, DomainSettings, Hits
 
-LONGEST_TARGET = 100_000
 # pyhmmer shows some of a hit's and a domain's numbers only in HMMER's serialised form.
 _HIT_STATE, _DOMAIN_STATE = struct.Struct(">16x2f4xd16xf5i"), struct.Struct(">4x2q40x3fd")
 _TENTHS = bytes.maketrans(b"0123456789*.", bytes([*range(11), 0]))

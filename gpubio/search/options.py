@@ -1,12 +1,15 @@
 """The options of a search, under HMMER's names."""
 
 import math
-from dataclasses import dataclass, fields
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
+from gpubio.display import card
 from gpubio.errors import UsageError
+from gpubio_kernels.search.arrays import FilterSettings
 
 Mode = Literal["hmmsearch", "hmmscan"]
+Cutoffs = Literal["ga", "tc", "nc"]
 
 # Each threshold is an E-value or a score, and this E-value if neither is given.
 THRESHOLDS = {("E", "T"): 10.0, ("domE", "domT"): 10.0, ("incE", "incT"): 0.01, ("incdomE", "incdomT"): 0.01}
@@ -25,7 +28,7 @@ class Options:
     incT: float | None = None
     incdomE: float | None = None
     incdomT: float | None = None
-    cutoffs: Literal["ga", "tc", "nc"] | None = None
+    cutoffs: Cutoffs | None = None
     Z: float | None = None
     domZ: float | None = None
     F1: float | None = None
@@ -37,14 +40,7 @@ class Options:
     seed: int = 42
     exact: bool = False
     alignments: bool = False
-    _every_query: bool = True  # whether hmmscan keeps the names of queries with no hits, for outputs that list them
-
-    @classmethod
-    def of(cls, given: dict[str, Any]) -> "Options":
-        known = [field.name for field in fields(cls) if not field.name.startswith("_")]
-        if unknown := [name for name in given if name not in known]:
-            raise UsageError(f"there is no option {unknown[0]!r}. The options are: {', '.join(known)}.")
-        return cls(**given)
+    separately: bool = False
 
     def __post_init__(self) -> None:
         given = {name for name, value in vars(self).items() if value is not None}
@@ -62,11 +58,39 @@ class Options:
         if self.max and (clash := [name for name in FILTER_DEFAULTS if name in given]):
             raise UsageError(f"max turns all filters off, so it cannot be given with {clash[0]}.")
 
-    def filter_p_values(self) -> list[float]:
+    def filters(self) -> FilterSettings:
         chosen = [
             default if getattr(self, name) is None else getattr(self, name) for name, default in FILTER_DEFAULTS.items()
         ]
-        return [1.0 if self.max else min(value, 1.0) for value in chosen]
+        msv, viterbi, forward = (1.0 if self.max else min(value, 1.0) for value in chosen)
+        return FilterSettings(msv, viterbi, forward, self.bias and not self.max)
 
     def sorts_by_score(self) -> bool:
         return self.incT is not None or self.cutoffs is not None
+
+
+class Details(NamedTuple):
+    """What a search finds out beyond its hits and domains. Each is left out unless an output prints it."""
+
+    alignments: bool
+    counts: bool  # of the pairs that pass each filter
+    every_query: bool  # hmmscan's queries that have no hits
+
+
+@dataclass(frozen=True)
+class ReportStyle:
+    """How HMMER's text outputs are shown. Nothing here changes a result."""
+
+    accessions: bool = False  # in place of names in the report, where there are any: ``--acc``
+    alignments: bool = True  # False is ``--noali``
+    width: int = 120  # of the report: ``--textw``; 0 is ``--notextw``
+    command: str = ""  # the command line, for the outputs' comments
+    program: str | None = None  # "phmmer" or "jackhmmer", if the profiles were built from that program's queries
+    query_file: str | None = None  # where those queries came from
+
+    def __post_init__(self) -> None:
+        if self.width < 0:
+            raise UsageError(f"width must be 0 or more, not {self.width}.")
+
+    def _repr_html_(self) -> str:
+        return card("ReportStyle", vars(self))

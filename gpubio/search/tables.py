@@ -1,75 +1,51 @@
-"""Turns pyhmmer's profiles into the kernels' arrays, so that both compute from the very same numbers."""
+"""Turns profiles into the kernels' tables."""
 
-import io
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
-from pyhmmer import plan7
 
 from gpubio.alphabet import Alphabet
-from gpubio_kernels.search.arrays import PARAMETERS, ProfileSet
+from gpubio.io.profiles import hmmfile
+from gpubio.io.profiles.parsing import read_profile
+from gpubio.io.profiles.profile import Profile
+from gpubio_kernels.search.arrays import ProfileSet
+from gpubio_kernels.search.tables.configure import Probabilities, configure
+from gpubio_kernels.text.strings import offsets_of
+
+if TYPE_CHECKING:
+    from pyhmmer import plan7
+
+# HMMER's null model of protein: the frequencies of the amino acids in Swiss-Prot 50.8.
+_AMINO_ACIDS = [
+    *(0.0787945, 0.0151600, 0.0535222, 0.0668298, 0.0397062, 0.0695071, 0.0229198, 0.0590092, 0.0594422, 0.0963728),
+    *(0.0237718, 0.0414386, 0.0482904, 0.0395639, 0.0540978, 0.0683364, 0.0540687, 0.0673417, 0.0114135, 0.0304133),
+]
 
 
-def optimise(hmm: plan7.HMM) -> plan7.OptimizedProfile:
-    """The profile as hmmsearch configures it: local and multi-hit."""
+def tables_of(profiles: Sequence[Profile], alphabet: Alphabet) -> ProfileSet:
+    """The tables of one or more profiles, as hmmsearch configures them: local and multi-hit."""
+    probabilities = Probabilities(
+        offsets_of([len(profile.matches) for profile in profiles]),
+        np.concatenate([profile.matches for profile in profiles]),
+        np.concatenate([profile.transitions[:-1] for profile in profiles]),
+        np.stack([profile.composition for profile in profiles]),
+        np.stack([profile.statistics for profile in profiles]),
+    )
+    background = np.array(_AMINO_ACIDS if alphabet.name == "protein" else [0.25] * 4, np.float32)
+    return configure(probabilities, background, alphabet.meanings)
+
+
+def profile_set(hmms: Sequence["plan7.HMM"], alphabet: Alphabet) -> ProfileSet:
+    """The same, of pyhmmer's calibrated profiles."""
+    records = (hmmfile.record_of(hmm, "the given profiles") for hmm in hmms)
+    return tables_of([read_profile(record, header, "the given profiles") for header, record in records], alphabet)
+
+
+def optimise(hmm: "plan7.HMM") -> "plan7.OptimizedProfile":
+    """pyhmmer's own tables, for comparison."""
+    from pyhmmer import plan7
+
     profile = plan7.Profile(hmm.M, hmm.alphabet)
     profile.configure(hmm, plan7.Background(hmm.alphabet), 100)
     return profile.to_optimized()
-
-
-def profile_set(hmms: Sequence[plan7.HMM], alphabet: Alphabet) -> ProfileSet:
-    """The tables of one or more calibrated profiles."""
-    profiles = [optimise(hmm) for hmm in hmms]
-    tables = [np.concatenate(parts, axis=1) for parts in zip(*map(_tables, profiles), strict=True)]
-    parameters = [(one.bias_b, one.tbm, *one.evalue_parameters.as_vector()) for one in profiles]
-    background = np.array(plan7.Background(hmms[0].alphabet).residue_frequencies)
-    compositions = np.array([one.compositions for one in profiles], np.float32)[:, : len(background)]
-    return ProfileSet(
-        np.cumsum([0, *(hmm.M for hmm in hmms)]),
-        np.array(parameters, PARAMETERS),
-        tables[0],
-        tables[1],
-        tables[2],
-        tables[3],
-        tables[4],
-        _bias_odds(compositions, background, alphabet.meanings),
-        alphabet.meanings,
-    )
-
-
-def _tables(profile: plan7.OptimizedProfile) -> list[NDArray[Any]]:
-    nodes, letters = profile.M, profile.alphabet.Kp
-    # The 16-bit tables are reachable only through the pressed format, where they lie before the float tables.
-    stream = io.BytesIO()
-    profile.write(io.BytesIO(), stream)
-    word_vectors, float_vectors = _vectors(nodes, 8), _vectors(nodes, 4)
-    between, after = 8 * 2 + 4 + 2 + 2 + 4, 8 * 4 + 6 * 4 + 4 * 4
-    float_start = stream.tell() - after - (8 + letters) * float_vectors * 16
-    word_start = float_start - between - (8 + letters) * word_vectors * 16
-    words = np.frombuffer(stream.getbuffer(), np.int16, (8 + letters) * word_vectors * 8, word_start)
-    floats = np.frombuffer(stream.getbuffer(), np.float32, (8 + letters) * float_vectors * 4, float_start)
-    costs = np.asarray(profile.rbv).reshape(letters, -1, 16)
-    return [_in_node_order(table, nodes) for table in (costs, *_split(words, letters, 8), *_split(floats, letters, 4))]
-
-
-def _vectors(nodes: int, lanes: int) -> int:
-    return max(2, -(-nodes // lanes))
-
-
-def _split(values: NDArray[Any], letters: int, lanes: int) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Emissions and transitions, each as (row, vector, lane). HMMER interleaves all transitions but the last."""
-    rows = values.reshape(8 + letters, -1, lanes)
-    return rows[8:], np.concatenate([rows[:7].reshape(-1, 7, lanes).swapaxes(0, 1), rows[7:8]])
-
-
-def _in_node_order(striped: NDArray[Any], nodes: int) -> NDArray[Any]:
-    return striped.swapaxes(1, 2).reshape(len(striped), -1)[:, :nodes]
-
-
-def _bias_odds(compositions: NDArray[Any], background: NDArray[Any], meanings: NDArray[np.bool_]) -> NDArray[Any]:
-    # Running sums add in HMMER's order; `sum` would add pairwise.
-    expected = np.cumsum(meanings * background, axis=1)[:, -1]
-    seen = np.cumsum(meanings * compositions[:, None], axis=2)[:, :, -1]
-    return np.divide(seen, expected, out=np.ones_like(seen), where=expected > 0)

@@ -1,33 +1,42 @@
-"""The tasks of a search: prepare a group of profiles, encode sequences, filter them, and define domains."""
+"""The tasks of a search: choose and prepare a group of profiles, filter sequences, and define domains."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpubio.alphabet import ALPHABETS, Alphabet
+from gpubio.alphabet import ALPHABETS
+from gpubio.errors import InputError
 from gpubio.io.profiles import hmmfile
-from gpubio.io.profiles.hmmfile import ProfileHeader
-from gpubio.io.sequences.chunks import Chunk
-from gpubio.limits import SEARCH_TARGET
-from gpubio.search import backends, exact
-from gpubio.search.found import Annotation, Found
-from gpubio.search.options import Mode, Options
-from gpubio.search.parsing import parse_for_search
-from gpubio.search.tables import profile_set
-from gpubio.search.thresholds import meets
-from gpubio_kernels.search.arrays import FilterSettings, Pairs, ProfileSet, Sequences
-from gpubio_kernels.search.hits import DOMAIN, HIT, DomainSettings, Hits
+from gpubio.io.profiles.parsing import read_profile
+from gpubio.io.profiles.pressed import read_bytes
+from gpubio.io.profiles.profile import Annotation, ProfileHeader
+from gpubio.io.sequences.chunks import even_runs
+from gpubio.search.hits import HitChunk, merge
+from gpubio.search.inputs import Inputs, Numbers
+from gpubio.search.options import Details
+from gpubio.search.tables import tables_of
+from gpubio.search.targets import Targets, members
+from gpubio.search.thresholds import meets, sort_key
+from gpubio_kernels.search import devices, scores
+from gpubio_kernels.search.arrays import Pairs, ProfileSet
+from gpubio_kernels.search.cpu import domains as domain_stage
+from gpubio_kernels.search.cpu.ssv import promising_pairs
+from gpubio_kernels.search.hits import DomainSettings, Hits
+from gpubio_kernels.search.tables.striped import msv_tables
+from gpubio_kernels.text.strings import Strings, offsets_of
+
+_LONGEST_FOR_PYHMMER = 100_000  # residues
+_SCREENED_NODES = 1 << 15  # at once
 
 
 @dataclass(frozen=True)
 class Group:
-    """Consecutive profiles of a library, from number `first` on."""
+    """Some of a library's profiles, ready to search with."""
 
-    first: int
-    headers: list[ProfileHeader]
+    numbers: Numbers
     tables: ProfileSet
     annotations: list[Annotation]
     own_stage: NDArray[np.bool_]  # which profiles take our domain stage
@@ -36,122 +45,159 @@ class Group:
     def __sizeof__(self) -> int:
         return int(self.tables.starts[-1]) * (450 if self.hmms else 250)
 
-    @property
-    def alphabet(self) -> Alphabet:
-        return ALPHABETS[self.headers[0].alphabet]
 
+class Survivors(NamedTuple):
+    """The pairs that passed the filters before Forward."""
 
-@dataclass(frozen=True)
-class Survivors:
-    chunk: Chunk  # only the sequences in `pairs`
+    targets: Targets  # only those in `pairs`
     pairs: Pairs
-    found: Found  # no hits yet, but the counts
+    counts: HitChunk  # no hits yet
 
-    def __sizeof__(self) -> int:
-        return self.chunk.__sizeof__() + 8 * len(self.pairs.profile) + self.found.__sizeof__()
+
+class PressedRun(NamedTuple):
+    """Where consecutive profiles lie in a library's pressed files."""
+
+    first: int
+    offsets: Numbers  # (profiles + 1, 2) in the .h3m and in the .h3f
+
+
+def screen(path: str, run: PressedRun, targets: Targets, inputs: Inputs) -> Numbers:
+    """The profiles that any of a few sequences may pass MSV with, by the tables in the ``.h3f`` file at `path`."""
+    nodes, chosen = inputs.profiles.lengths[run.first :][: len(run.offsets) - 1], []
+    sequences, letters = targets.sequences(), len(ALPHABETS[inputs.alphabet].symbols)
+    for some in even_runs(nodes, _SCREENED_NODES):
+        in_profiles, offsets = run.offsets[some.start : some.stop + 1].T
+        data = np.frombuffer(read_bytes(path, offsets[0], offsets[-1] - offsets[0]), np.uint8)
+        try:
+            tables, said = msv_tables(data, nodes[some.start : some.stop], np.diff(offsets), letters)
+            if not np.array_equal(said, in_profiles[:-1]):
+                raise ValueError("it is not of the profiles beside it")
+        except ValueError as error:
+            raise InputError(f"{path}: cannot be read: {error}. Press the library again.") from error
+        pairs, _ = promising_pairs(tables, sequences, scores.thresholds(tables, inputs.options.filters()).msv)
+        chosen.append(some.start + np.unique(pairs.profile))
+    return np.concatenate(chosen)
+
+
+def read_screened(path: str, run: PressedRun, chosen: Numbers) -> list[bytes]:
+    """The `chosen` records of the ``.h3m`` file at `path`."""
+    return [read_bytes(path, run.offsets[at, 0], run.offsets[at + 1, 0] - run.offsets[at, 0]) for at in chosen.tolist()]
 
 
 def prepare(
-    _: Any, records: list[bytes], first: int, headers: list[ProfileHeader], source: str, key: str, options: Options
-) -> Group:
-    hmms = [
-        hmmfile.parse(record, header.place(source)) if options.exact else parse_for_search(record, header, source)
-        for record, header in zip(records, headers, strict=True)
-    ]
-    tables = replace(profile_set(hmms, ALPHABETS[headers[0].alphabet]), key=key)
-    lines = ("consensus", "consensus_structure", "reference")
-    annotations = [Annotation(*(getattr(hmm, line) or "" for line in lines)) for hmm in hmms]
-    own_stage = tables.regular() & (not options.exact)
-    return Group(first, headers, tables, annotations, own_stage, [] if own_stage.all() else hmms)
-
-
-def encode(chunk: Chunk, alphabet: str) -> Chunk:
-    """The chunk with codes for letters, as the tasks below take it."""
-    return replace(chunk, residues=bytearray(chunk.residues).translate(ALPHABETS[alphabet].codes))  # type: ignore[arg-type]
+    _: Any,
+    records: list[bytes],
+    headers: Sequence[ProfileHeader],
+    first: int,
+    chosen: Numbers | None,
+    key: str,
+    inputs: Inputs,
+) -> Group | None:
+    """`headers` are those from profile `first` on, and `records` are of the `chosen` among them, or of all."""
+    if not records:
+        return None
+    chosen, source = np.arange(len(headers)) if chosen is None else chosen, inputs.profile_file
+    own = list(zip(records, map(headers.__getitem__, chosen.tolist()), strict=True))
+    profiles = [read_profile(record, header, source, by_pyhmmer=inputs.options.exact) for record, header in own]
+    tables = replace(tables_of(profiles, ALPHABETS[inputs.alphabet]), key=key)
+    own_stage = tables.regular() & (not inputs.options.exact)
+    hmms = [] if own_stage.all() else [hmmfile.parse(record, header.place(source)) for record, header in own]
+    return Group(first + chosen, tables, [profile.annotation for profile in profiles], own_stage, hmms)
 
 
 def filter_chunk(
-    device: Any, group: Group, chunk: Chunk, part: tuple[int, int], key: str, mode: Mode, options: Options
+    device: Any,
+    group: Group | None,
+    targets: Targets,
+    part: tuple[int, int],
+    key: str,
+    lists_queries: bool,
+    inputs: Inputs,
+    details: Details,
 ) -> Survivors:
-    chunk, named = chunk.part(*part), {}
-    if mode == "hmmscan" and group.first == 0:
-        named = _named(chunk, (chunk.positions == 0) | options._every_query)
-    if chunk.lengths.max(initial=0) > SEARCH_TARGET.most:
-        chunk = chunk.take(chunk.lengths <= SEARCH_TARGET.most)
-    sequences = replace(_sequences(chunk), key=f"{key}-{part}-{group.alphabet.name}")
-    candidates = backends.filter_pairs(device, group.tables, sequences, _filter_settings(options))
-
-    if mode == "hmmscan":
-        queries, counts = chunk.positions, candidates.passed_by_sequence
-    else:
-        queries, counts = group.first + np.arange(len(group.headers)), candidates.passed_by_profile
-    counted = counts[:, 0] > 0
-    found = Found(
-        np.empty(0, HIT),
-        np.empty(0, DOMAIN),
-        [],
-        {},
-        named,
-        queries[counted],
-        np.pad(counts[counted], ((0, 0), (0, 1))),
-    )
-    kept, renumbered = np.unique(candidates.pairs.sequence, return_inverse=True)
-    return Survivors(chunk.take(kept), Pairs(candidates.pairs.profile, renumbered.astype(np.int32)), found)
+    targets, counts = targets.part(*part), [HitChunk(inputs.scans)]
+    if lists_queries:  # the first sets the widths of a table's header
+        listed = np.flatnonzero(np.isin(targets.positions, inputs.first_sequence) | details.every_query)
+        counts.append(HitChunk(True, positions=targets.positions[listed], sequences=targets.labels(listed)))
+    pairs = [np.empty((2, 0), np.int32)]
+    for run in targets.by_tally() if group else ():
+        assert group
+        sequences = targets.sequences(run, key=f"{key}-{part}-{run.start}")
+        candidates = devices.filter_pairs(device, group.tables, sequences, inputs.options.filters())
+        pairs.append(np.array([candidates.pairs.profile, candidates.pairs.sequence + run.start], np.int32))
+        if details.counts and inputs.scans:
+            queries = targets.positions[members(targets.first_copy, run)]
+            counts.append(_counts(True, queries, np.repeat(candidates.passed_by_sequence, targets.copy_counts[run], 0)))
+        elif details.counts:
+            queries = inputs.query_of(group.numbers, targets.positions[targets.first_copy[run.start]])
+            counts.append(_counts(False, queries, candidates.passed_by_profile * targets.copy_counts[run.start]))
+    profile, sequence = np.concatenate(pairs, axis=1)
+    kept, renumbered = np.unique(sequence, return_inverse=True)
+    return Survivors(targets.take(kept), Pairs(profile, renumbered.astype(np.int32)), merge(counts))
 
 
-def define_domains(device: Any, group: Group, survivors: Survivors, mode: Mode, options: Options) -> Found:
-    chunk, found = survivors.chunk, survivors.found
-    parts, passed, alignments = [(found.hits, found.domains)], found.passed.copy(), []
-    named, annotations, by_query = dict(found.sequences), {}, np.argsort(found.queries)
-    for hits, domains, columns in _find_hits(device, group, survivors, options):
-        profile, sequence = hits["profile"].copy(), hits["sequence"].copy()
-        hits["profile"], hits["sequence"] = profile + group.first, chunk.positions[sequence]
-        query, target = (
-            (hits["sequence"], hits["profile"]) if mode == "hmmscan" else (hits["profile"], hits["sequence"])
-        )
-        np.add.at(passed[:, 3], by_query[np.searchsorted(found.queries, query, sorter=by_query)], 1)
-        # HMMER keeps a hit that would be reported if the targets ended there, and its name can widen a column.
-        kept = (hits["domains"] > 0) & meets("", hits, options.Z or target + 1, profile, group.headers, options)
-        hits, domains = hits[kept], domains[np.repeat(kept, hits["domains"])]
-        parts.append((hits, domains))
-        named.update(_named(chunk, sequence[kept]))
-        if options.alignments:
-            annotations.update(
-                {group.first + index: group.annotations[index] for index in np.unique(profile[kept]).tolist()}
-            )
-            alignments += [
-                columns[start : start + count].tobytes()
-                for start, count in domains[["first_column", "columns"]].tolist()
-            ]
-    hits, domains = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-    return Found(hits, domains, alignments, annotations, named, found.queries, passed)
+def define_domains(
+    device: Any, group: Group | None, survivors: Survivors, inputs: Inputs, details: Details
+) -> HitChunk:
+    parts = [survivors.counts]
+    if group and len(survivors.targets):
+        found = _find_hits(device, group, survivors, inputs, details)
+        parts += [_for_every_copy(hits, group, survivors.targets, inputs, details) for hits in found]
+    return merge(parts)
 
 
-def _find_hits(device: Any, group: Group, survivors: Survivors, options: Options) -> Iterator[Hits]:
-    if not len(survivors.chunk):
+def _counts(scans: bool, queries: Numbers, passed: Numbers) -> HitChunk:
+    """`passed` has the counts of the three filters before Forward."""
+    some = passed[:, 0] > 0
+    return HitChunk(scans, counted=queries[some], passed=np.pad(passed[some], ((0, 0), (0, 1))))
+
+
+def _find_hits(device: Any, group: Group, survivors: Survivors, inputs: Inputs, details: Details) -> Iterator[Hits]:
+    tables, sequences, pairs, options = group.tables, survivors.targets.sequences(), survivors.pairs, inputs.options
+    filters, settings = options.filters(), DomainSettings(options.null2, options.seed, details.alignments)
+    work = devices.matrix_work(device, tables, sequences)
+    own = group.own_stage[pairs.profile] | (sequences.lengths[pairs.sequence] > _LONGEST_FOR_PYHMMER)
+    yield from domain_stage.find_hits(tables, sequences, pairs.take(own), filters, settings, work)
+    if own.all():
         return
-    from gpubio_kernels.search.cpu import domains
+    from gpubio.search import exact
 
-    tables, sequences, pairs = group.tables, _sequences(survivors.chunk), survivors.pairs
-    filters, settings = _filter_settings(options), DomainSettings(options.null2, options.seed, options.alignments)
-    work = backends.matrix_work(device, tables, sequences)
-    own = group.own_stage[pairs.profile] | (sequences.lengths[pairs.sequence] > exact.LONGEST_TARGET)
-    yield from domains.find_hits(tables, sequences, pairs.take(own), filters, settings, work)
-    for passed, _, scores, _ in domains.pass_forward(tables, sequences, pairs.take(~own), filters, work):
-        possible = passed.take(np.isfinite(scores))  # pyhmmer stops at a sequence that no path can emit
-        yield from exact.find_hits(group.hmms, group.alphabet, tables, sequences, possible, filters, settings)
+    for passed, _, forward, _ in domain_stage.pass_forward(tables, sequences, pairs.take(~own), filters, work):
+        possible = passed.take(np.isfinite(forward))  # pyhmmer stops at a sequence that no path can emit
+        yield from exact.find_hits(
+            group.hmms, ALPHABETS[inputs.alphabet], tables, sequences, possible, filters, settings
+        )
 
 
-def _filter_settings(options: Options) -> FilterSettings:
-    msv, viterbi, forward = options.filter_p_values()
-    return FilterSettings(msv, viterbi, forward, options.bias and not options.max)
+def _for_every_copy(found: Hits, group: Group, targets: Targets, inputs: Inputs, details: Details) -> HitChunk:
+    """The hits of distinct sequences, as those of the input's."""
+    copies = members(targets.first_copy, found.hits["sequence"])
+    rows = np.repeat(np.arange(len(found.hits)), targets.copy_counts[found.hits["sequence"]])
+    hits = found.hits[rows]
+    hits["profile"], hits["sequence"] = group.numbers[hits["profile"]], targets.positions[copies]
+    profile, sequence = hits["profile"], hits["sequence"]
+    query = inputs.query_of(profile, sequence)
+    # HMMER keeps a hit that would be reported if the targets ended there, and its name can widen a column.
+    earlier = profile if inputs.scans else sequence - inputs.first_sequence[inputs.database_of(sequence)]
+    kept = (hits["domains"] > 0) & meets("", hits, inputs.options.Z or earlier + 1, profile, inputs)
 
-
-def _sequences(chunk: Chunk) -> Sequences:
-    # Numba would compile every kernel again for a read-only array.
-    return Sequences(np.require(np.frombuffer(chunk.residues, np.uint8), requirements="W"), chunk.offsets)
-
-
-def _named(chunk: Chunk, chosen: Any) -> dict[int, tuple[bytes, int]]:
-    details = zip(chunk.headers_of(chosen), chunk.lengths[chosen].tolist(), strict=True)
-    return dict(zip(chunk.positions[chosen].tolist(), details, strict=True))
+    domains, named = found.domains[members(offsets_of(found.hits["domains"]), rows[kept])], np.unique(copies[kept])
+    chunk = HitChunk(
+        inputs.scans,
+        hits[kept],
+        query[kept],
+        sort_key(hits[kept], inputs.options),
+        offsets_of(hits["domains"][kept]),
+        domains,
+        positions=targets.positions[named],
+        sequences=targets.labels(named),
+    )
+    if details.counts:
+        chunk = replace(chunk, counted=query, passed=np.tile([0, 0, 0, 1], (len(query), 1)))
+    if details.alignments:
+        starts = 2 * domains["first_column"]
+        alignments = Strings(found.columns.view(np.uint8), starts, starts + 2 * domains["columns"]).copy()
+        shown = np.unique(found.hits["profile"][rows[kept]]).tolist()
+        annotations = {group.numbers.item(index): group.annotations[index] for index in shown}
+        chunk = replace(chunk, alignments=alignments, annotations=annotations)
+    return chunk

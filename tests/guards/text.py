@@ -2,8 +2,10 @@ import io
 
 import numpy as np
 
+from gpubio_kernels.text.fasta import split_records
 from gpubio_kernels.text.nodes import Nodes, read_nodes
 from gpubio_kernels.text.printf import format_rows
+from gpubio_kernels.text.strings import Strings
 from gpubio_kernels.text.wrapping import wrap
 from tests.guards.edges import EVERY, around
 from tests.search.samples import built_profile
@@ -12,7 +14,7 @@ VALUES = (0.0, -0.0, -1e-289, -9.99999e289, -999_999_999.4, -1.23456789e-5, 0.00
 
 
 def read(text, start, length):
-    arrays = [np.empty((length, width), np.float32) for width in (20, 20, 7)]
+    arrays = [np.empty(shape, np.float32) for shape in (20, (length, 20), (length + 1, 7))]
     return read_nodes(text, start, Nodes(*arrays, np.empty((4, length), np.uint8)))
 
 
@@ -20,7 +22,7 @@ def cases():
     for length in (1, 2, 3):
         built_profile(length).write(file := io.BytesIO())
         text = file.getvalue()
-        start = text.index(b"\n      1 ") + 1
+        start = text.index(b"\n  COMPO") + 1
         assert read(text, start, length)
         for cut in range(start, len(text)):
             yield f"a profile of {length} nodes that is cut at byte {cut}"
@@ -36,5 +38,13 @@ def cases():
             for names in (["", ""], ["p", "é" * 60], ["p" * 200, "s"]):
                 yield f"{columns} columns from position {first}, named {names}"
                 lines, ends = np.full((6, columns), ord("A"), np.uint8), [first, first + columns - 1]
+                labels = Strings.of([name.encode() for name in names])
                 for width in (0, 10, 120):
-                    wrap(lines, np.array([columns]), np.ones((1, 6), bool), np.array([[ends, ends]]), names, width)
+                    wrap(lines, np.array([columns]), np.ones((1, 6), bool), np.array([[ends, ends]]), labels, width)
+    for length in EVERY:
+        yield f"strings and records of {length} letters"
+        strings = Strings.of([b"A" * length, b"", "é".encode() * length, b"A" * length])[np.array([3, 2, 1, 0])]
+        strings.stripped(b"A").split(b" ")[0].translated(bytes(256)).first_equal(np.zeros(4, np.int64))
+        format_rows("%-*s%.*s%9s", [length, strings, length // 2, strings, strings])
+        for text in (b">a\n" * (length + 1), b">" + b"a" * length + b"\n", b">a\n" + b"M" * length + b"\n"):
+            split_records(text)

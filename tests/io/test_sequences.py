@@ -12,6 +12,8 @@ import gpubio
 from gpubio.io.files.source import Source
 from gpubio.io.sequences import chunks, ingest
 from gpubio.io.sequences.fasta import read_fasta
+from gpubio_kernels.text.fasta import split_records
+from gpubio_kernels.text.strings import Strings
 
 
 def test_letters_and_descriptions_are_kept_as_written(tmp_path):
@@ -40,7 +42,8 @@ def test_records_and_line_numbers_do_not_depend_on_where_blocks_end(tmp_path_fac
 def test_chunks_cost_about_the_same_even_with_a_titin(monkeypatch):
     monkeypatch.setattr(chunks, "CHUNK_COST", 100_000)
     lengths = [*np.random.default_rng(0).integers(30, 600, 3000), 35_000]
-    cut = list(chunks.by_length([b"A" * length for length in lengths], [b"name"] * len(lengths), 0))
+    texts = Strings.of([b"A" * length for length in lengths]), Strings.of([b"name"] * len(lengths))
+    cut = chunks.by_length(chunks.Chunk.of(*texts, np.arange(len(lengths))))
     costs = [len(chunk.residues) + chunks.START_COST * len(chunk) for chunk in cut]
     assert len(cut) > 8 and max(costs) < 1.05 * min(costs)
     assert np.concatenate([chunk.lengths for chunk in cut]).tolist() == sorted(lengths)
@@ -65,3 +68,32 @@ def test_ingest_holds_a_window_and_not_the_file(monkeypatch, tmp_path):
 def test_objects_that_are_not_sequences_are_refused(given, message):
     with pytest.raises(gpubio.InputError, match=message):
         gpubio.read_sequences(given)
+
+
+@given(
+    st.lists(st.one_of(st.text("aZ*", max_size=40), st.text("b >", max_size=20).map(">".__add__), st.text("A@[`{-1 ")))
+)
+def test_the_kernel_reads_usual_records_and_no_others(lines):
+    text = "\n".join([">first", *lines, ""])
+    records = [record.split("\n") for record in text[1:].split("\n>")]
+    is_usual = all(header[:1].strip() and not "".join(body).strip("aAZ*") for header, *body in records)
+
+    found = split_records(text.encode())
+
+    assert (found is not None) == is_usual
+    if found:
+        assert found.headers.decoded() == [header for header, *_ in records]
+        assert found.residues.decoded() == ["".join(body) for _, *body in records]
+
+
+def test_a_list_of_files_and_stores_is_one_input_whose_faults_name_their_file(tmp_path):
+    (tmp_path / "a.faa").write_text(">long\nMKVLAAGW\n>short\nMK\n")
+    (tmp_path / "bad.faa").write_text(">fine\nMKV\n>bad\nM%K\n")
+    gpubio.read_sequences({"third": "WWWWW", "fourth": "W"}, store=tmp_path / "b.zarr")
+
+    sequences = gpubio.read_sequences([tmp_path / "a.faa", tmp_path / "b.zarr", str(tmp_path / "a.faa")])
+
+    assert [record.id for record in sequences] == ["long", "short", "third", "fourth", "long", "short"]
+    assert repr(sequences).endswith("a.faa and 2 more: 6 sequences, 26 residues>")
+    with pytest.raises(gpubio.InputError, match=r"bad\.faa, line 4"):
+        gpubio.read_sequences([tmp_path / "a.faa", tmp_path / "bad.faa"])

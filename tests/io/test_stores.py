@@ -79,7 +79,7 @@ def test_a_store_of_the_wrong_kind_is_refused():
 def test_ingest_never_replaces_another_folder_nor_leaves_half_a_store(cli, tmp_path):
     (tmp_path / "thesis").mkdir()
     (tmp_path / "thesis" / "draft").write_text("precious")
-    (tmp_path / "bad.faa").write_text(">a\nMKV\n>b\nM?V\n")
+    (tmp_path / "bad.faa").write_text(">a\nMKV\n>b\nM%V\n")
     assert "not a gpubio store" in cli("ingest", examples.PROTEOME, tmp_path / "thesis").err
     assert cli("ingest", tmp_path / "bad.faa", tmp_path / "s.zarr").status == 1
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["bad.faa", "draft", "thesis"]

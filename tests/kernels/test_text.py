@@ -4,13 +4,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpubio_kernels.text.printf import format_rows
+from gpubio_kernels.text.strings import Strings
 from gpubio_kernels.text.wrapping import wrap
 
 FLOAT_FIELDS = ["%9.2g", "%.2g", "%.6g", "%6.1f", "%4.2f", "%.0f"]
 
 
 def assert_as_python(template, values):
-    assert format_rows(template, [np.array(values)]) == [template % value for value in values]
+    assert format_rows(template, [np.array(values)]).decoded() == [template % value for value in values]
 
 
 @pytest.mark.parametrize("template", FLOAT_FIELDS)
@@ -40,8 +41,8 @@ def test_any_integer_prints_as_in_python(values):
 def test_fields_and_text_alternate():
     columns = [np.array([7, 1234]), np.array(list(b"!?")), np.array([0.25, 2], np.float32)]
 
-    assert format_rows("%3d %c%5.1f\n", columns) == ["  7 !  0.2\n", "1234 ?  2.0\n"]
-    assert format_rows("%d", [np.array([], int)]) == []
+    assert format_rows("%3d %c%5.1f\n", columns).decoded() == ["  7 !  0.2\n", "1234 ?  2.0\n"]
+    assert format_rows("%d", [np.array([], int)]).decoded() == []
     with pytest.raises(ValueError, match="2 fields"):
         format_rows("%d %d", columns)
 
@@ -51,15 +52,40 @@ def test_blocks_number_their_letters_and_pad_names_by_character():
     lines = np.array([list(row.encode()) for row in rows], np.uint8)
     shown, ends = np.array([[True, False, True, True, True, True]]), np.array([[[1, 84], [61, 105]]])
 
-    [text] = wrap(lines, np.array([85]), shown, ends, ["hmm", "é\udcffxx"], 10)
+    [text] = wrap(lines, np.array([85]), shown, ends, Strings.of([b"hmm", "é→xx".encode()]), 10).decoded()
 
     first, deleted, last = (block.split("\n") for block in text.removesuffix("\n\n").split("\n\n"))
     assert first[1] == f"   hmm   1 {'a' * 39}. 39 "
-    assert deleted[3] == f"  é\udcffxx   - {'-' * 40}   -"
+    assert deleted[3] == f"  é→xx   - {'-' * 40}   -"
     assert last == [
         "           HHHHH CS",
         "   hmm  80 aaaaa 84 ",
         "           +++++",
-        "  é\udcffxx 101 AAAAA 105",
+        "  é→xx 101 AAAAA 105",
         "           99999 PP",
     ]
+
+
+@given(st.lists(st.tuples(st.integers(0, 9), st.text("aé→ ", max_size=7), st.sampled_from([0.5, 0.25, 1e300]))))
+def test_text_is_padded_and_cut_by_characters_as_in_python(rows):
+    sizes, numbers = np.array([row[0] for row in rows], int), np.array([row[2] for row in rows])
+    texts, template = Strings.of([row[1].encode() for row in rows]), "%-*s|%*s|%.*s|%s%4s %.1f"
+
+    found = format_rows(template, [sizes, texts, sizes, texts, sizes, texts, texts, "é", numbers])
+
+    assert found.decoded() == [template % (*(size, text) * 3, text, "é", number) for size, text, number in rows]
+
+
+@given(st.lists(st.tuples(st.text("aé ", max_size=3).map(str.encode), st.integers(0, 1))), st.randoms())
+def test_strings_behave_as_a_list_of_bytes(rows, random):
+    order = random.choices(range(len(rows)), k=len(rows))
+    strings, rows = Strings.of([text for text, _ in rows])[np.array(order, int)], [rows[at] for at in order]
+    texts = [text for text, _ in rows]
+
+    assert Strings.join([strings, strings.copy()]).tolist() == texts * 2
+    assert strings.widths().tolist() == [len(text.decode()) for text in texts]
+    assert strings.stripped(b" a").tolist() == [text.lstrip(b" a") for text in texts]
+    assert [side.tolist() for side in strings.split(b" ")] == [[t.partition(b" ")[at] for t in texts] for at in (0, 2)]
+    assert strings.or_else(Strings.of([b"-"])).tolist() == [text or b"-" for text in texts]
+    assert strings.translated(bytes.maketrans(b"a", b"b")).tolist() == [text.replace(b"a", b"b") for text in texts]
+    assert strings.first_equal(np.array([group for _, group in rows], int)).tolist() == list(map(rows.index, rows))

@@ -1,5 +1,7 @@
 """The Python API and its graph."""
 
+import dataclasses
+import inspect
 import subprocess
 import sys
 
@@ -13,7 +15,8 @@ from dask.callbacks import Callback
 import gpubio
 from gpubio.io.profiles import library as profiles
 from gpubio.io.sequences import chunks, ingest
-from gpubio.search import plan
+from gpubio.search import examples, plan
+from gpubio.search.options import Options
 from tests.search import samples
 from tests.search.test_domains import assert_same
 
@@ -83,8 +86,8 @@ def test_results_do_not_depend_on_chunks_or_threads(
 
 def test_both_shapes_of_job_are_cut_for_every_core():
     with dask.config.set(num_workers=4):
-        one_profile = gpubio.hmmsearch(samples.REAL[3], samples.PROTEOME)
-        one_sequence = gpubio.hmmscan(samples.REAL * 8, {"only": "MKVLAAGIVGLLLAQW"})
+        one_profile = gpubio.hmmsearch(samples.REAL[3], dict(enumerate([*samples.PROTEOME.values()] * 8)))
+        one_sequence = gpubio.hmmscan(samples.REAL * 16, {"only": "MKVLAAGIVGLLLAQW"})
     assert len(heavy_tasks(one_profile, "filter")) >= 4
     assert len(heavy_tasks(one_sequence, "prepare")) >= 4
 
@@ -127,7 +130,6 @@ def test_biopython_parses_the_alignments(tmp_path, expected):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"evalue": 1}, "no option 'evalue'"),
         ({"E": 0}, "E must be a number above 0"),
         ({"E": 1, "T": 3}, "E and T set the same"),
         ({"cutoffs": "ga", "domT": 3}, "domT and cutoffs"),
@@ -141,6 +143,83 @@ def test_bad_options_are_refused_by_name(options, message):
         gpubio.hmmsearch(samples.REAL, {}, **options)
 
 
+def test_options_are_named_in_the_signature():
+    for function in (gpubio.hmmsearch, gpubio.hmmscan):
+        parameters = inspect.signature(function).parameters
+        assert {field.name: field.default for field in dataclasses.fields(Options)}.items() <= {
+            name: parameter.default for name, parameter in parameters.items()
+        }.items()
+    with pytest.raises(TypeError, match="evalue"):
+        gpubio.hmmsearch(samples.REAL, {}, evalue=1)
+
+
+def test_lists_of_paths_are_one_library_and_one_database(tmp_path, expected):
+    items = list(samples.targets().items())
+    halves = [
+        samples.write_fasta(tmp_path / f"{at}.faa", dict(part)) for at, part in enumerate((items[:99], items[99:]))
+    ]
+    assert_same(gpubio.hmmsearch(examples.PROFILE_FILES, halves, alignments=True).compute(), expected["hmmsearch"])
+
+
+@pytest.mark.parametrize("mode", ["hmmsearch", "hmmscan"])
+def test_lazy_inputs_are_computed_once_and_only_with_the_search(tmp_path, profile_file, sequence_file, expected, mode):
+    calls = []
+
+    def later(value):
+        return dask.delayed(lambda: calls.append(value) or value)()
+
+    both = getattr(gpubio, mode)(later(profile_file), later(sequence_file), alignments=True)
+    one = getattr(gpubio, mode)(
+        profile_file, gpubio.map_chunks(lambda record: record, SeqIO.parse(sequence_file, "fasta"))
+    )
+    assert not calls and "lazy inputs" in repr(both)
+    assert_same(both.compute(), expected[mode])
+    assert sorted(calls) == sorted([profile_file, sequence_file])
+    one.write(hits=tmp_path / "hits.tsv")
+    assert (tmp_path / "hits.tsv").read_text() == expected[mode].text("hits")
+
+
+def test_results_are_looked_up_and_filtered_with_their_evalues_as_they_were(
+    tmp_path, profile_file, sequence_file, expected
+):
+    results, search = expected["hmmsearch"], gpubio.hmmsearch(profile_file, sequence_file, alignments=True)
+    hits, domains = results.hits, results.domains
+    for choose, condition in [
+        (lambda found: found["KR"], "profile == 'KR'"),
+        (lambda found: found["PF02826.20"]["made0"], "profile == '2-Hacid_dh_C' and sequence == 'made0'"),
+        (lambda found: found.filter(profiles=["KR", "LuxC"], score=30), "profile in ['KR', 'LuxC'] and score >= 30"),
+        (lambda found: found.filter(evalue=0.5, included=False), "evalue <= 0.5 and not included"),
+        (lambda found: found.filter(sequences="made4"), "sequence == 'made4'"),
+    ]:
+        rows, chosen = hits.query(condition).reset_index(drop=True), choose(results)
+        assert 0 < len(rows) < len(hits)
+        pd.testing.assert_frame_equal(chosen.hits, rows)
+        pd.testing.assert_frame_equal(chosen.domains, domains.merge(rows[["profile", "sequence"]]))
+    choose(search).write(tmp_path / "report", "report")
+    assert (tmp_path / "report").read_text() == chosen.text("report")
+    assert "KR" in results and "made0" in results and "absent" not in results and results["absent"].hits.empty
+    pd.testing.assert_frame_equal(search.persist()["KR"].head(2), results["KR"].head(2))
+    table = search.hits.query("score > 100")[["sequence", "score"]]
+    pd.testing.assert_frame_equal(table.head(3), hits.query("score > 100")[list(table.columns)].head(3))
+
+
+def test_a_library_is_indexed_by_number_name_or_accession(profile_file):
+    library = gpubio.read_profiles(profile_file)
+    assert [library[which].name for which in (-1, "KR", "PF02826.20")] == [samples.REAL[-1].name, "KR", "2-Hacid_dh_C"]
+    with pytest.raises(KeyError, match="no profile with the name"):
+        library["absent"]
+
+
+def test_a_small_search_imports_no_large_package(tmp_path, profile_file, sequence_file, expected):
+    script = f"""
+import sys, gpubio.cli
+gpubio.cli.run(["hmmsearch", "-o", "o", "--hits", "h.tsv", {str(examples.PROFILE_FILES[0])!r}, {str(sequence_file)!r}])
+print([name for name in ("pandas", "xarray", "zarr", "pyhmmer", "dask", "Bio") if name in sys.modules])
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=tmp_path).stdout == "[]\n"
+    assert "made0" in (tmp_path / "h.tsv").read_text()
+
+
 def test_warming_loads_every_kernel():
     script = """
 import sys
@@ -148,7 +227,7 @@ from gpubio.search.warm import warm
 warm()
 modules = [module for name, module in sys.modules.items() if name.startswith("gpubio_kernels.search.cpu.")]
 values = [value for module in modules for value in vars(module).values()]
-kernels = {value for value in values if getattr(value, "targetoptions", {}).get("nogil")}
+kernels = {value for value in values if type(value).__name__ == "Kernel"}
 print(len(kernels) > 8, [kernel for kernel in kernels if not kernel.signatures])
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "True []\n"

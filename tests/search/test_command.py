@@ -52,9 +52,9 @@ def test_compressed_standard_input(cli, profile_file, sequence_file):
     assert len(expected) > 50
 
 
-def test_a_terminal_gets_a_progress_bar_and_a_closed_pipe_costs_no_file(profile_file, sequence_file, tmp_path):
+def test_a_terminal_gets_a_progress_bar_and_a_closed_pipe_costs_no_file(profile_file, tmp_path):
     ours, theirs = pty.openpty()
-    command = [*GPUBIO, "hmmsearch", "--tblout", tmp_path / "hits", profile_file, sequence_file]
+    command = [*GPUBIO, "hmmsearch", "--tblout", tmp_path / "hits", profile_file, examples.PROTEOME]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=theirs, env=os.environ | {"TQDM_NCOLS": "60", "TQDM_NROWS": "9"}
     ) as process:
@@ -62,6 +62,7 @@ def test_a_terminal_gets_a_progress_bar_and_a_closed_pipe_costs_no_file(profile_
     shown = os.read(ours, 65536)
     assert b"hmmsearch   0%" in shown and b"Traceback" not in shown
     assert (tmp_path / "hits").read_text().endswith("# [ok]\n")
+    assert [path.name for path in tmp_path.iterdir()] == ["hits"]
 
 
 @pytest.mark.parametrize("suffix", [".tsv", ".csv.gz", ".parquet"])
@@ -103,10 +104,10 @@ def test_an_empty_file_gives_whole_outputs_with_no_rows(cli, profile_file, tmp_p
     assert rows((tmp_path / "d").read_text()) == [] and pd.read_csv(tmp_path / "h", sep="\t").empty
 
 
-def test_a_target_past_the_limit_is_named_and_the_rest_are_searched(table):
-    outcome = table(f">chromosome\n{WHOLE}{'AGSL' * (limits.SEARCH_TARGET.most // 4)}\n>protein\n{WHOLE}\n")
-    assert outcome.status == 0 and '"chromosome" is not searched' in outcome.err
-    assert {row.split()[0] for row in rows(outcome.out)} == {"protein"}
+def test_a_target_past_the_limit_is_an_error_that_names_it(table):
+    outcome = table(f">protein\n{WHOLE}\n>chromosome\n{WHOLE}{'AGSL' * (limits.SEARCH_TARGET.most // 4)}\n")
+    assert (outcome.status, outcome.out) == (1, "")
+    assert 'in.faa: "chromosome", of 1,000,178 residues, is over the limit of 1,000,000' in outcome.err
 
 
 def test_profile_files_may_mix_format_versions(cli, sequence_file, tmp_path):
@@ -149,7 +150,7 @@ BAD_INPUT = {
     ),
     "DNA": (None, lambda _: b">gene\n" + b"ATGGCGTTAN" * 30, [], "in.faa: the sequences are DNA or RNA"),
     "protein": (lambda _: (examples.DATA / "hmms/txt/RF00001.hmm").read_bytes(), None, [], "which is not a nucleotide"),
-    "stray letter": (None, lambda _: b">a\nMKV\n>b\nMK\nV?L\n", [], "in.faa, line 5: \"b\" has '?'"),
+    "stray letter": (None, lambda _: b">a\nMKV\n>b\nMK\nV%L\n", [], "in.faa, line 5: \"b\" has '%'"),
     "no name": (None, lambda _: b">a\nMKV\n>\nMKV\n", [], "in.faa, line 3: this record has no name"),
     "FASTQ": (None, lambda _: b"\n@read\nACGT\n+\nIIII\n", [], "in.faa, line 2: expected a FASTA header"),
 }
@@ -169,6 +170,31 @@ def test_bad_input_is_named_and_leaves_older_output_alone(cli, profile_file, seq
     assert outcome.err.startswith("gpubio: error: ") and message in outcome.err
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in.faa", "in.hmm", "old"]
     assert (tmp_path / "old").read_text() == "kept"
+
+
+def test_flags_may_be_shortened_as_in_hmmer(cli, table, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = f">a\n{WHOLE[:30]}\n>b\n{WHOLE}\n"
+    short = table(text, "--tbl", "--dom", "--incdomT=5", "--nob", "--s", "7", "--tf", "FASTA", "--domT", "100")
+    assert rows(short.out) == rows(table(text, "--domT", "100").out) != rows(table(text).out)
+    assert len(rows((tmp_path / "--dom").read_text())) >= 2
+    assert "--dom could mean any of --domtblout, --domE, --domT, --domZ" in table(text, "--dom", "1").err
+    assert table(text, "--tformat", "sam").status == table(text, "--exa").status == 2
+
+
+@pytest.mark.parametrize("program", ["hmmsearch", "hmmscan", "hmmpress"])
+def test_the_help_starts_with_the_version_that_pipelines_parse(cli, program):
+    first, second = cli(program, "-h").out.splitlines()[:2]
+    assert first.startswith(f"# {program} :: ") and second.startswith(f"# HMMER 3.4 (gpubio {gpubio.__version__})")
+
+
+@pytest.mark.parametrize("flags", ["--domains d.gff3", "--hits h.h5ad", "--tblout t.parquet", "--hits - --domains -"])
+def test_an_output_that_cannot_be_what_its_name_says_is_refused(
+    cli, profile_file, sequence_file, tmp_path, monkeypatch, flags
+):
+    monkeypatch.chdir(tmp_path)
+    outcome = cli("hmmsearch", *flags.split(), profile_file, sequence_file)
+    assert (outcome.status, outcome.out, list(tmp_path.iterdir())) == (2, "", [])
 
 
 def test_swapped_arguments(cli, profile_file, sequence_file):

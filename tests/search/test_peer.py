@@ -70,6 +70,25 @@ def test_repeated_names_and_empty_records(cli, peer, tmp_path, profile_file):
     compare(cli, peer, tmp_path, "hmmsearch", "", profile_file, tmp_path / "in.faa")
 
 
+@pytest.mark.parametrize("program", ["hmmsearch", "hmmscan"])
+def test_identical_sequences_are_all_counted_and_shown(cli, peer, tmp_path, program, profile_file):
+    texts = [*list(samples.targets().values())[:20], *list(samples.targets().values())[-20:]]
+    copies = {f"copy{99 - at}": text for at, text in enumerate([*texts, *texts[::2], *map(str.lower, texts[::3])])}
+    compare(cli, peer, tmp_path, program, "", profile_file, samples.write_fasta(tmp_path / "in.faa", copies))
+
+
+@pytest.mark.parametrize(("program", "flags"), [("hmmsearch", ""), ("hmmsearch", "--acc"), ("hmmscan", "--acc")])
+def test_accessions_of_sequences(cli, peer, tmp_path, program, flags, profile_file):
+    entries = [
+        f"ID   NAME{at}_HUMAN   Reviewed;  {len(text)} AA.\n{f'AC   A0A000000{at}.12; Q2;{chr(10)}' * (at % 3 > 0)}"
+        f"DE   Protein {at}.\nSQ   SEQUENCE   {len(text)} AA;\n     {text}\n//\n"
+        for at, text in enumerate(samples.relatives(0, samples.REAL[0], 9, 0.3))
+    ]
+    (tmp_path / "in.dat").write_text("".join(entries))
+    compare(cli, peer, tmp_path, program, flags, profile_file, tmp_path / "in.dat")
+    assert " A0A000000" in (tmp_path / "tblout").read_text()
+
+
 @pytest.mark.parametrize("alphabet", [easel.Alphabet.dna(), easel.Alphabet.rna()], ids=["DNA", "RNA"])
 def test_nucleotide_profiles(cli, peer, tmp_path, alphabet):
     rng = np.random.default_rng(5)

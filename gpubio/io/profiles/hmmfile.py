@@ -1,16 +1,16 @@
-"""Splits a profile file into records and reads their headers. pyhmmer parses the rest, later and in parallel."""
+"""Splits a profile file into records and reads their headers. The rest is parsed later, and in parallel."""
 
 import io
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpubio import limits
 from gpubio.errors import InputError
 from gpubio.io.files.source import Source, decode
-from gpubio.io.profiles import pressed
+from gpubio.io.profiles.binary import is_binary, read_fields, split
+from gpubio.io.profiles.profile import ProfileHeader, ProfileRecord, check_numbers
 
 if TYPE_CHECKING:
     from pyhmmer.plan7 import HMM
@@ -19,35 +19,18 @@ _FIELD = re.compile(rb"^[ \t]*(NAME|ACC|DESC|LENG|ALPH|GA|TC|NC|STATS|NULE)[ \t]
 _NODES = re.compile(rb"\n[ \t]*+HMM\s")
 _BLANK_OR_COMMENT = re.compile(rb"(?:\s++|#.*+\n)*+")
 _ALPHABETS = {"amino": "protein", "dna": "DNA", "nucleic": "DNA", "rna": "RNA"}
-_SLACK = 0.1  # in a sum of probabilities
-_CUTOFFS = {"ga": "gathering", "tc": "trusted", "nc": "noise"}
-
-
-class ProfileHeader(NamedTuple):
-    name: str
-    accession: str
-    description: str
-    length: int
-    alphabet: str
-    cutoffs: dict[str, list[float]]  # "ga", "tc" or "nc": bits for a sequence, and for a domain
-    line: int  # where its text starts, or 0
-
-    def place(self, source: str) -> str:
-        return f'{source}{f", line {self.line:,}" if self.line else ""}: profile "{self.name}"'
-
-
-ProfileRecord = tuple[ProfileHeader, bytes]
+_CUTOFFS = ("ga", "tc", "nc")
 
 
 def holds_profiles(source: Source) -> bool:
     """Nothing is consumed."""
-    return pressed.is_pressed(source) or _content(source.start())[1].startswith(b"HMMER")
+    return is_binary(source.peek()) or _content(source.start())[1].startswith(b"HMMER")
 
 
 def read_records(source: Source) -> Iterator[ProfileRecord]:
     """Each profile of a HMMER3 or HMMER2 text file, in any mix of versions, or of a pressed ``.h3m`` file."""
-    if pressed.is_pressed(source):
-        yield from ((_header_of(_read(data, place), source.name), data) for place, data in pressed.split(source))
+    if is_binary(source.peek()):
+        yield from split(source)
         return
     if b"\0" not in (start := source.start()):
         _check_start(source.name, 1, start)
@@ -61,11 +44,6 @@ def read_records(source: Source) -> Iterator[ProfileRecord]:
 
 
 def parse(record: bytes, place: str) -> "HMM":
-    _check_numbers(hmm := _read(record, place), place)
-    return hmm
-
-
-def _read(record: bytes, place: str) -> "HMM":
     from pyhmmer.plan7 import HMMFile
 
     try:
@@ -75,36 +53,16 @@ def _read(record: bytes, place: str) -> "HMM":
             hmm.set_consensus(None)
     except (ValueError, EOFError, RuntimeError, StopIteration) as error:
         raise InputError(f"{place} cannot be read. {error}") from error
+    arrays = {name: np.asarray(getattr(hmm, name)) for name in ("insert_emissions", "transition_probabilities")}
+    statistics = np.asarray(hmm.evalue_parameters.as_vector())
+    check_numbers(place, statistics, match_emissions=np.asarray(hmm.match_emissions)[1:], **arrays)
     return hmm
 
 
-def _check_numbers(hmm: "HMM", place: str) -> None:
-    """HMMER reads any text in a number's place as 0, which is a probability of 1."""
-    for name, groups in (("match_emissions", 1), ("insert_emissions", 1), ("transition_probabilities", 3)):
-        with np.errstate(invalid="ignore"):
-            sums = np.asarray(getattr(hmm, name)).sum(axis=1, dtype=float)
-        if not (np.isfinite(sums).all() and np.isfinite(np.asarray(hmm.evalue_parameters.as_vector())).all()):
-            raise InputError(f"{place} has a value that is not a number.")
-        if sums.max() > groups + _SLACK:
-            raise InputError(
-                f"{place} is damaged: the {name.replace('_', ' ')} of node {sums.argmax():,} sum to over 1."
-            )
-
-
-def record_of(hmm: "HMM", source: str, line: int = 0) -> ProfileRecord:
+def record_of(hmm: "HMM", source: str, number: int = 1, line: int = 0) -> ProfileRecord:
     """A parsed profile as a binary record."""
-    return _header_of(hmm, source, line), binary(hmm)
-
-
-def _header_of(hmm: "HMM", source: str, line: int = 0) -> ProfileHeader:
-    cutoffs = {key: list(pair) for key, name in _CUTOFFS.items() if (pair := getattr(hmm.cutoffs, name))}
-    try:
-        names = (hmm.name or "", hmm.accession or "", hmm.description or "")
-    except UnicodeDecodeError as error:
-        raise InputError.at(source, line, f"a profile's name or description is not UTF-8: {error.object!r}.") from None
-    header = ProfileHeader(*names, hmm.M, _ALPHABETS.get(hmm.alphabet.type.lower(), ""), cutoffs, line)
-    _check_usable(source, header, calibrated=hmm.evalue_parameters.f_lambda is not None)
-    return header
+    record = binary(hmm)
+    return read_fields(record, 0, source, number).header._replace(line=line), record
 
 
 def binary(hmm: "HMM") -> bytes:
@@ -129,16 +87,6 @@ def _check_start(source: str, line: int, text: bytes) -> None:
         )
 
 
-def _check_usable(source: str, header: ProfileHeader, calibrated: bool) -> None:
-    limits.PROFILE_NODES.check(header.length, header.place(source))
-    if not header.alphabet:
-        raise InputError(f"{header.place(source)} is not over amino acids, DNA or RNA.")
-    if not calibrated:
-        raise InputError(
-            f"{header.place(source)} has no STATS lines, so E-values cannot be computed. Rebuild it with hmmbuild."
-        )
-
-
 def _text_record(source: str, line: int, record: bytes) -> ProfileRecord:
     record = record if record.isascii() else b"\n".join(decode(text).encode() for text in record.split(b"\n"))
     if not (nodes := _NODES.search(record)):
@@ -160,9 +108,9 @@ def _text_record(source: str, line: int, record: bytes) -> ProfileRecord:
         # HMMER's reader crashes if the null model comes before the alphabet, or not at all.
         if "NULE" not in fields or list(fields).index("NULE") < list(fields).index("ALPH"):
             raise InputError(f"{header.place(source)} needs a NULE line after its ALPH line.")
-        _check_usable(source, header, calibrated=True)  # as it is read, which is done only once
-        return record_of(parse(record, header.place(source)), source, line)
-    _check_usable(source, header, calibrated="STATS" in fields)
+        header.check_usable(source, calibrated=True)  # as it is read, which is done only once
+        return record_of(parse(record, header.place(source)), source, line=line)
+    header.check_usable(source, calibrated="STATS" in fields)
     return header, record
 
 

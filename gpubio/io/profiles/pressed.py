@@ -1,91 +1,174 @@
-"""Cuts HMMER's binary ``.h3m`` file into profiles.
+"""Pressed libraries: the binary files that HMMER's hmmpress, or ours, puts beside a library's text.
 
-HMMER's own reader trusts every size in the file, and crashes on a false one, so each is checked here first.
+A search takes profiles from the ``.h3m`` file where they lie, and first tries the MSV tables of the ``.h3f`` file.
 """
 
-import io
+import logging
+import mmap
+import os
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import zip_longest
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from gpubio import limits
-from gpubio.errors import InputError
+from gpubio.alphabet import ALPHABETS
+from gpubio.errors import GpubioError, InputError
+from gpubio.io.files.output import check_outputs, reporting_write_errors
+from gpubio.io.files.paths import PathLike, expanded, is_url
+from gpubio.io.files.scratch import flush, partial
 from gpubio.io.files.source import Source
+from gpubio.io.profiles import binary, hmmfile
+from gpubio.io.profiles.parsing import read_profile
+from gpubio.io.profiles.profile import ProfileHeader, ProfileRecord
+from gpubio_kernels import cache
+from gpubio_kernels.search.tables.striped import record_sizes
 
-_MAGIC = b"\xed\xed\xe8"
-_VERSIONS = dict(zip(b"\xb6\xb7\xb8\xb9\xb0\xba", "abcdef", strict=True))  # by the byte before the magic
-_LETTERS = {1: 4, 2: 4, 3: 20}  # of RNA, DNA and protein
-# Bits of a profile's flags that say which parts it has
-_DESCRIPTION, _MAP, _ACCESSION, _COMPOSITION = 1, 8, 9, 14
-_ANNOTATION_LINES = (2, 17, 16, 3, 13)
-
-
-def is_pressed(source: Source) -> bool:
-    return source.peek()[1:4] == _MAGIC
-
-
-def split(source: Source) -> Iterator[tuple[str, bytes]]:
-    """Each profile's place, for messages, and its bytes."""
-    reader = _Reader(source)
-    while reader.has_more():
-        record = reader.profile()
-        yield reader.place, record
+log = logging.getLogger(__name__)
+SUFFIXES = (".h3m", ".h3i", ".h3f", ".h3p")
+SMALL_TEXT = 1 << 20  # bytes, which are read about as fast as any pressed files
+_MAPPED_BYTES = 16 << 20
+_SAME, _STALE = b"same", b"stale"
 
 
-class _Reader:
-    def __init__(self, source: Source) -> None:
-        self._source, self._block, self._ahead = source, io.BytesIO(), b""
-        self._count, self._parts = 0, list[bytes]()
-        self.place = source.name
+class Pressed(NamedTuple):
+    """Where a library's profiles lie in its pressed files. Paths are absolute."""
 
-    def has_more(self) -> bool:
-        self._ahead = self._read(4)
-        return bool(self._ahead)
+    profiles: str
+    filters: str | None  # unless it is missing, or is not of these profiles
+    headers: list[ProfileHeader]
+    sizes: NDArray[np.int64]  # (profiles, 2) of each record in the two files
+    identity: str  # changes whenever the profiles' file does
 
-    def profile(self) -> bytes:
-        self._count, self._parts = self._count + 1, [self._ahead]
-        self.place = f"{self._source.name}: profile {self._count:,}"
-        self._require(self._ahead[1:] == _MAGIC and self._ahead[0] in _VERSIONS, "its first bytes")
-        version, (flags, nodes, alphabet) = _VERSIONS[self._ahead[0]], (self._number() for _ in range(3))
-        self._require(nodes > 0 and alphabet in _LETTERS, "its length or its alphabet")
-        limits.PROFILE_NODES.check(nodes, self.place)
-        letters = _LETTERS[alphabet]
-        self._take(4 * (nodes * letters + (nodes + 1) * (letters + 7)))
-        self._require(bool(self._text()), "its name")
-        for bit in (_ACCESSION, _DESCRIPTION):
-            if flags >> bit & 1:
-                self._require(self._text() is not None, "its accession or description")
-        for bit in _ANNOTATION_LINES:
-            if flags >> bit & 1:
-                line = self._take(nodes + 2)[1:]
-                self._require(line.isascii() and line.find(b"\0") == nodes, "a line of its annotation")
-        self._text()  # the commands that made it
-        self._take(8 if version < "c" else 12)
-        self._text()  # the date
-        numbers = (flags >> _MAP & 1) * (nodes + 1) + 1 + (3 if version == "a" else 6) + 6
-        self._take(4 * (numbers + (flags >> _COMPOSITION & 1) * letters))
-        return b"".join(self._parts)
+    def check_unchanged(self) -> None:
+        if not Path(self.profiles).exists() or _identity(Path(self.profiles)) != self.identity:
+            raise GpubioError(f"{self.profiles}: it was changed or removed after it was opened.")
 
-    def _require(self, holds: bool, what: str) -> None:
-        if not holds:
-            raise InputError(f"{self.place} is damaged in {what}.")
 
-    def _number(self) -> int:
-        return int.from_bytes(self._take(4), "little", signed=True)
+def file_read_for(path: PathLike) -> PathLike:
+    """`path` itself, unless only its pressed form exists."""
+    pressed = Path(f"{expanded(path)}.h3m")
+    return pressed if not is_url(path) and not Path(expanded(path)).exists() and pressed.exists() else path
 
-    def _text(self) -> bytes | None:
-        self._require(0 <= (size := self._number()) <= limits.LINE.most, "the size of a text")
-        text = self._take(size)
-        self._require(not text or text.endswith(b"\0"), "the end of a text")
-        return text.partition(b"\0")[0] if text else None
 
-    def _take(self, size: int) -> bytes:
-        self._parts.append(self._read(size))
-        if len(self._parts[-1]) < size:
-            raise InputError(f"{self.place} is truncated.")
-        return self._parts[-1]
+def open_pressed(path: PathLike) -> Pressed | None:
+    """The pressed files that `path` names, or those beside it if they hold the very same profiles."""
+    if is_url(path) or os.fspath(path) == "-" or not (named := Path(expanded(file_read_for(path)))).is_file():
+        return None
+    if _starts_binary(named):
+        return _mapped(named, os.fspath(file_read_for(path)))
+    beside = Path(f"{named}.h3m")
+    if named.stat().st_size <= SMALL_TEXT or not beside.is_file() or not os.access(beside, os.R_OK):
+        return None
+    if cache.kept(_verdict_name(named, beside), lambda: _SAME if _holds_the_same(named, beside) else _STALE) == _SAME:
+        return _mapped(beside, os.fspath(path))
+    log.warning(f"{path}: its pressed files hold other profiles, and are not used. Run: gpubio hmmpress -f {path}")
+    return None
 
-    def _read(self, size: int) -> bytes:
-        parts = [self._block.read(size)]
-        while (size := size - len(parts[-1])) and (block := self._source.read()):
-            self._block = io.BytesIO(block)
-            parts.append(self._block.read(size))
-        return b"".join(parts)
+
+def read_bytes(path: str, start: int, size: int) -> bytes:
+    with Path(path).open("rb", buffering=0) as file:
+        return os.pread(file.fileno(), size, start)
+
+
+def hmmpress(path: PathLike, *, force: bool = False) -> list[Path]:
+    """Press a file of profiles, as HMMER's hmmpress does. Searches of `path` then load it many times faster.
+
+    Parameters
+    ----------
+    path
+        A HMMER3 or HMMER2 file, plain or compressed. Names must be unique within it, and so must accessions.
+    force
+        Replace pressed files that are there already.
+
+    Returns
+    -------
+    The four new files, which HMMER reads too: `path` with ``.h3m``, ``.h3i``, ``.h3f`` and ``.h3p`` added.
+    """
+    import pyhmmer
+
+    if is_url(path) or not (text := Path(expanded(path))).is_file():
+        raise InputError(f"{path}: only a file can be pressed, and there is none of this name.")
+    outputs, before = [Path(f"{text}{suffix}") for suffix in SUFFIXES], _identity(text)
+    if not force and (older := next(filter(Path.exists, outputs), None)):
+        raise GpubioError(f"{path} is pressed already: {older} exists. Use -f, or force=True, to press it again.")
+    check_outputs(outputs, [text])
+    with reporting_write_errors(outputs[0]), Source(text) as source, partial(outputs[0], folder=True) as folder:
+        records = _unique(hmmfile.read_records(source), source.name)
+        pyhmmer.hmmpress((hmmfile.parse(data, header.place(source.name)) for header, data in records), folder / "new")
+        for output in outputs:  # a killed run must not leave old files among new ones
+            output.unlink(missing_ok=True)
+        for output in reversed(outputs):
+            flush(finished := folder / f"new{output.suffix}")
+            finished.replace(output)
+    if _identity(text) == before:
+        cache.kept(_verdict_name(text, outputs[0]), lambda: _SAME)
+    return outputs
+
+
+def _unique(records: Iterator[ProfileRecord], source: str) -> Iterator[ProfileRecord]:
+    """The index of a pressed library finds a profile by its name or its accession."""
+    seen = set()
+    for header, data in records:
+        for key in (("name", header.name), ("accession", header.accession)):
+            if key in seen and key[1]:
+                raise InputError(f"{header.place(source)} has the {key[0]} of an earlier one, so it cannot be indexed.")
+            seen.add(key)
+        yield header, data
+    if not seen:
+        raise InputError(f"{source}: there are no profiles in it.")
+
+
+def _starts_binary(path: Path) -> bool:
+    with suppress(OSError):  # whoever reads it next says why it cannot be read
+        return binary.is_binary(read_bytes(str(path), 0, 4))
+    return False
+
+
+def _mapped(path: Path, name: str) -> Pressed:
+    headers, rows, at, released, identity = [], [], 0, 0, _identity(path)
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        while at < len(data):
+            fields = binary.read_fields(data, at, name, len(headers) + 1)
+            headers.append(fields.header)
+            rows.append((fields.end - at, fields.header.length, fields.name_bytes))
+            if (at := fields.end) - released > _MAPPED_BYTES:  # pages that were touched would count as memory in use
+                data.madvise(mmap.MADV_DONTNEED)
+                released = at
+    limits.PROFILES.check(len(headers), name)
+    sizes, nodes, name_bytes = np.array(rows, np.int64).T
+    filter_sizes = record_sizes(nodes, name_bytes, len(ALPHABETS[headers[0].alphabet].symbols))
+    filters = path.with_suffix(".h3f")
+    fits = path.suffix == ".h3m" and os.access(filters, os.R_OK) and filters.stat().st_size == filter_sizes.sum()
+    absolute = os.path.realpath(path), os.path.realpath(filters) if fits else None
+    return Pressed(*absolute, headers, np.stack([sizes, filter_sizes], axis=1), identity)
+
+
+def _identity(path: Path) -> str:
+    """No program can change a file and leave its status time as it was."""
+    status = path.stat()
+    return f"{status.st_ino:x}.{status.st_size:x}.{status.st_mtime_ns:x}.{status.st_ctime_ns:x}"
+
+
+def _verdict_name(text: Path, pressed: Path) -> str:
+    return f"pressed/{_identity(text)}-{_identity(pressed)}"
+
+
+def _holds_the_same(text: Path, pressed: Path) -> bool:
+    """Compares all that a search reads. Dates prove nothing: copying a folder renews them."""
+    with Source(text) as first, Source(pressed) as second:
+        try:
+            pairs = zip_longest(hmmfile.read_records(first), binary.split(second))
+            return all(ours and theirs and _searched_parts(*ours) == _searched_parts(*theirs) for ours, theirs in pairs)
+        except InputError:  # if the fault is in the text, reading that will say so
+            return False
+
+
+def _searched_parts(header: ProfileHeader, record: bytes) -> list[object]:
+    *arrays, annotation = read_profile(record, header, "")
+    cutoffs = {key: np.array(pair, np.float32).tobytes() for key, pair in header.cutoffs.items()}
+    return [header._replace(cutoffs=cutoffs, line=0), annotation, *(array.tobytes() for array in arrays)]  # type: ignore[arg-type,attr-defined]

@@ -8,18 +8,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpubio.io.sequences.letters import Record
+from gpubio_kernels.text.strings import Strings, offsets_of
+
 # Work on a sequence costs its length plus this many residues, for getting started.
 START_COST = 24
 CHUNK_COST = 1 << 20
 
 
-def _offsets(sizes: Any) -> NDArray[np.int64]:
-    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
-
-
 @dataclass(frozen=True)
 class Chunk:
-    """Sequences laid end to end, as they were written but for gaps and spaces, and likewise their header lines."""
+    """Sequences laid end to end, as they were written but for gaps and spaces, and likewise their header lines.
+
+    A sequence's accession, if it has one, follows its header after a line end.
+    """
 
     residues: bytes
     offsets: NDArray[np.int64]  # (sequences + 1,)
@@ -28,21 +30,21 @@ class Chunk:
     positions: NDArray[np.int64]  # each sequence's place in the input, from 0
 
     @classmethod
-    def of(cls, residues: Sequence[bytes], headers: Sequence[bytes], positions: Any) -> "Chunk":
-        lengths, header_lengths = list(map(len, residues)), list(map(len, headers))
-        positions = np.asarray(positions, np.int64)
-        return cls(b"".join(residues), _offsets(lengths), b"".join(headers), _offsets(header_lengths), positions)
+    def of(cls, residues: Strings, headers: Strings, positions: NDArray[np.int64]) -> "Chunk":
+        offsets, header_offsets = offsets_of(residues.lengths), offsets_of(headers.lengths)
+        return cls(residues.text().tobytes(), offsets, headers.text().tobytes(), header_offsets, positions)
 
     @classmethod
     def join(cls, chunks: Sequence["Chunk"]) -> "Chunk":
         if len(chunks) == 1:
             return chunks[0]
+        none = np.empty(0, np.int64)
         return cls(
             b"".join(chunk.residues for chunk in chunks),
-            _offsets(np.concatenate([chunk.lengths for chunk in chunks])),
+            offsets_of(np.concatenate([none, *(chunk.lengths for chunk in chunks)])),
             b"".join(chunk.headers for chunk in chunks),
-            _offsets(np.concatenate([np.diff(chunk.header_offsets) for chunk in chunks])),
-            np.concatenate([chunk.positions for chunk in chunks]),
+            offsets_of(np.concatenate([none, *(np.diff(chunk.header_offsets) for chunk in chunks)])),
+            np.concatenate([none, *(chunk.positions for chunk in chunks)]),
         )
 
     def __len__(self) -> int:
@@ -55,25 +57,30 @@ class Chunk:
     def lengths(self) -> NDArray[np.int64]:
         return np.diff(self.offsets)
 
+    @property
+    def each_sequence(self) -> Strings:
+        return Strings.between(self.residues, self.offsets)
+
+    @property
+    def each_header(self) -> Strings:
+        return Strings.between(self.headers, self.header_offsets)
+
     def residues_of(self, chosen: Any) -> list[bytes]:
-        return _pieces(self.residues, self.offsets, chosen)
+        return self.each_sequence[chosen].tolist()
 
     def headers_of(self, chosen: Any) -> list[bytes]:
-        return _pieces(self.headers, self.header_offsets, chosen)
+        return self.each_header[chosen].split(b"\n")[0].tolist()
+
+    def records(self) -> Iterator[Record]:
+        """In the order of the input."""
+        order = np.argsort(self.positions)
+        for text, residues in zip(self.each_header[order].tolist(), self.residues_of(order), strict=True):
+            header, _, accession = text.partition(b"\n")
+            yield Record(header, residues, 0, None, accession)
 
     def take(self, chosen: Any) -> "Chunk":
         """The sequences that an index array, a mask or a slice picks."""
-        return Chunk.of(self.residues_of(chosen), self.headers_of(chosen), self.positions[chosen])
-
-    def part(self, index: int, count: int) -> "Chunk":
-        """One of `count` runs of about equal cost. It is empty if a long sequence takes up its share."""
-        return self if count == 1 else self.take(slice(*even_cuts(self.lengths + START_COST, count)[index : index + 2]))
-
-
-def _pieces(text: bytes, offsets: NDArray[np.int64], chosen: Any) -> list[bytes]:
-    return [
-        text[start:end] for start, end in zip(offsets[:-1][chosen].tolist(), offsets[1:][chosen].tolist(), strict=True)
-    ]
+        return Chunk.of(self.each_sequence[chosen], self.each_header[chosen], self.positions[chosen])
 
 
 def even_cuts(costs: NDArray[np.int64], count: int) -> list[int]:
@@ -88,11 +95,7 @@ def even_runs(costs: NDArray[np.int64], each: float) -> list[range]:
     return [range(start, end) for start, end in pairwise(cuts) if end > start]
 
 
-def by_length(residues: Sequence[bytes], headers: Sequence[bytes], first_position: int) -> Iterator[Chunk]:
+def by_length(window: Chunk) -> list[Chunk]:
     """Sort sequences by length, and cut them into chunks of equal cost."""
-    lengths = np.fromiter(map(len, residues), np.int64, len(residues))
-    order = np.argsort(lengths, kind="stable")
-    for run in even_runs(lengths[order] + START_COST, CHUNK_COST):
-        chosen = order[run.start : run.stop]
-        indices = chosen.tolist()
-        yield Chunk.of([residues[i] for i in indices], [headers[i] for i in indices], chosen + first_position)
+    order = np.argsort(lengths := window.lengths, kind="stable")
+    return [window.take(order[run.start : run.stop]) for run in even_runs(lengths[order] + START_COST, CHUNK_COST)]

@@ -1,54 +1,26 @@
 """What HMMER's text formats share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpubio.search.ranking import Columns, Named, Ranking
-
-HMMER_VERSION = "3.4"  # whose formats these are
-_ROWS_AT_ONCE = 8192
+from gpubio.search.options import ReportStyle
+from gpubio.search.pages import Page
+from gpubio.search.ranking import Columns, Ranking
+from gpubio_kernels.text.strings import Strings, Text
 
 
 @dataclass(frozen=True)
-class Style:
-    """The options that change only how results are shown."""
+class Printing:
+    """What a format is told besides the hits."""
 
-    accessions: bool = False  # in place of names, where there are any
-    alignments: bool = True
-    width: int = 120  # 0 for no limit
-    alignment_file: str | None = None  # which the report mentions
-    command: str = ""
-
-    def shown(self, named: Named) -> str:
-        return named.accession if self.accessions and named.accession else named.name
-
-
-class Query(NamedTuple):
-    """One query's stretch of a ranking."""
-
-    number: int
-    named: Named
-    hits: slice
-    domains: slice
-    targets: list[Named]  # of each hit
-
-
-NO_QUERY = Query(0, Named("", "", "", 0), slice(0, 0), slice(0, 0), [])
-
-
-def each_query(ranking: Ranking, *, skip_empty: bool = False) -> Iterator[Query]:
-    """The queries in order. The first is never skipped, since it sets the widths of a table's header."""
-    bounds, first_domain, targets = ranking.first_hit.tolist(), ranking.first_domain, ranking.targets
-    for number in range(ranking.inputs.query_count):
-        start, end = bounds[number], bounds[number + 1]
-        if start < end or not number or not skip_empty:
-            named = [targets[target] for target in ranking.hits["target"][start:end].tolist()]
-            domains = slice(int(first_domain[start]), int(first_domain[end]))
-            yield Query(number, ranking.queries[number], slice(start, end), domains, named)
+    page: Page
+    style: ReportStyle
+    separator: bytes  # of a table of hits or domains
+    alignment_file: str | None  # which the report mentions
 
 
 def columns(table: Columns, chosen: Any, names: str) -> list[NDArray[Any]]:
@@ -56,32 +28,27 @@ def columns(table: Columns, chosen: Any, names: str) -> list[NDArray[Any]]:
     return [table[name][chosen] for name in names.split()]
 
 
-def rows(table: Columns, chosen: Any, names: str) -> Iterator[tuple[Any, ...]]:
-    """As `columns`, a row at a time and as Python values."""
-    return zip(*(column.tolist() for column in columns(table, chosen, names)), strict=True)
+def hit_numbers(ranking: Ranking, chosen: NDArray[np.intp]) -> list[NDArray[Any]]:
+    """The E-value, score and bias of each chosen hit, and those of its best domain."""
+    best = ranking.hits["best_domain"][chosen]
+    return [*columns(ranking.hits, chosen, "evalue score bias"), *columns(ranking.domains, best, "i_evalue score bias")]
 
 
-def batches(chosen: NDArray[np.intp], size: int) -> Iterator[NDArray[np.intp]]:
-    return (chosen[start : start + size] for start in range(0, len(chosen), size))
+def or_dash(texts: Strings) -> Strings:
+    return texts.or_else(Strings.of([b"-"]))
 
 
-def printed(template: str, table: Columns, fields: Callable[[NDArray[np.intp]], list[NDArray[Any]]]) -> Iterator[str]:
-    """``template % row`` for every reported row of `table`, of which `fields` gives some at a time as columns."""
-    from gpubio_kernels.text.printf import format_rows
-
-    for some in batches(np.flatnonzero(table["reported"]), _ROWS_AT_ONCE):
-        yield from format_rows(template, fields(some))
+def repeated(text: str, count: int) -> Strings:
+    return Strings.of([text.encode()])[np.zeros(count, np.int64)]
 
 
-def hit_numbers(template: str, ranking: Ranking, more: str) -> Iterator[str]:
-    """For each reported hit: its E-value, score and bias, those of its best domain, and the columns in `more`."""
-    hits = ranking.hits
-    return printed(
-        template,
-        hits,
-        lambda some: [
-            *columns(hits, some, "evalue score bias"),
-            *columns(ranking.domains, hits["best_domain"][some], "i_evalue score bias"),
-            *columns(hits, some, more),
-        ],
-    )
+def interleaved(*pieces: tuple[Strings, *tuple[Any, ...]]) -> Text:
+    """All rows as one text. Each piece is some rows, and then the numbers or arrays that they are sorted by.
+
+    Keys that a piece lacks are 0. Rows with equal keys stay in the order given.
+    """
+    keys: Sequence[NDArray[np.int64]] = [
+        np.concatenate([np.broadcast_to(own[at] if at < len(own) else 0, len(rows)) for rows, *own in pieces])
+        for at in range(max(map(len, pieces)) - 1)
+    ]
+    return Strings.join([piece[0] for piece in pieces])[np.lexsort(keys[::-1])].text()

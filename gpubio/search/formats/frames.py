@@ -1,19 +1,21 @@
-"""Reported hits and domains as data frames, with the same columns for hmmsearch and hmmscan."""
+"""Reported hits and domains as tables, with the same columns for hmmsearch and hmmscan."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpubio.errors import import_extra
 from gpubio.io.files import delimited
-from gpubio.io.files.output import format_suffix
-from gpubio.io.files.source import PathLike
 from gpubio.search.formats.alignments import lines_of
+from gpubio.search.options import Options
 from gpubio.search.ranking import Ranking
+from gpubio_kernels.text.printf import format_rows
+from gpubio_kernels.text.strings import Strings, Text, offsets_of
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Table = dict[str, NDArray[Any] | Strings]
 
 _NAMES = ("profile", "accession", "profile_length", "sequence", "sequence_length")
 _HIT_NUMBERS = (
@@ -48,63 +50,71 @@ _DOMAIN_NUMBERS = (
     "accuracy",
 )
 _DESCRIPTIONS = ("profile_description", "sequence_description")
-_ALIGNED = {"aligned_profile": "profile", "aligned_sequence": "sequence", "posterior": "posterior"}
-
-HIT_COLUMNS = (*_NAMES, *_HIT_NUMBERS, *_BEST, *_DESCRIPTIONS)
+_ALIGNED = ("aligned_profile", "aligned_sequence", "posterior")
 
 
-def domain_columns(alignments: bool) -> tuple[str, ...]:
-    return (*_NAMES, *_DOMAIN_NUMBERS, *_WHOLE, *_DESCRIPTIONS, *(_ALIGNED if alignments else ()))
+def column_names(table: str, options: Options) -> tuple[str, ...]:
+    """Those of ``"hits"`` or of ``"domains"``."""
+    names = ("source",) * options.separately + _NAMES
+    if table == "hits":
+        return (*names, *_HIT_NUMBERS, *_BEST, *_DESCRIPTIONS)
+    return (*names, *_DOMAIN_NUMBERS, *_WHOLE, *_DESCRIPTIONS, *_ALIGNED * options.alignments)
 
 
-def hit_frame(ranking: Ranking) -> "pd.DataFrame":
-    chosen = np.flatnonzero(ranking.hits["reported"])
-    columns = {name: ranking.hits[name][chosen] for name in _HIT_NUMBERS}
-    columns |= {name: ranking.domains[source][ranking.hits["best_domain"][chosen]] for name, source in _BEST.items()}
-    return _frame(_labels(ranking, chosen) | columns, HIT_COLUMNS)
-
-
-def domain_frame(ranking: Ranking, alignments: bool) -> "pd.DataFrame":
-    chosen = np.flatnonzero(ranking.domains["reported"])
-    hits = ranking.domains["hit"][chosen]
-    columns: dict[str, Any] = {name: ranking.domains[name][chosen] for name in _DOMAIN_NUMBERS}
-    columns |= {name: ranking.hits[source][hits] for name, source in _WHOLE.items()}
-    if alignments:
-        lines = list(lines_of(ranking, chosen))
-        columns |= {name: [getattr(each, source) for each in lines] for name, source in _ALIGNED.items()}
-    return _frame(_labels(ranking, hits) | columns, domain_columns(alignments))
-
-
-def check_format(path: PathLike) -> None:
-    """Fail early if the format that `path` names needs something that is not installed."""
-    if format_suffix(path) == ".parquet":
-        import_extra("pyarrow", "parquet", "Parquet output")
-
-
-def write_frame(frame: "pd.DataFrame", path: PathLike, stream: Any) -> None:
-    """Write Parquet or CSV if the suffix of `path` says so, and otherwise TSV."""
-    if format_suffix(path) == ".parquet":
-        frame.to_parquet(stream, index=False)
+def table_of(table: str, ranking: Ranking) -> Table:
+    columns: Table
+    if table == "hits":
+        best = ranking.hits["best_domain"][hits := np.flatnonzero(ranking.hits["reported"])]
+        columns = {name: ranking.hits[name][hits] for name in _HIT_NUMBERS}
+        columns |= {name: ranking.domains[source][best] for name, source in _BEST.items()}
     else:
-        delimited.write_frame(frame, stream, delimited.separator_of(path), digits=6)
+        hits = ranking.domains["hit"][domains := np.flatnonzero(ranking.domains["reported"])]
+        columns = {name: ranking.domains[name][domains] for name in _DOMAIN_NUMBERS}
+        columns |= {name: ranking.hits[source][hits] for name, source in _WHOLE.items()}
+        if ranking.inputs.options.alignments:
+            columns.update(zip(_ALIGNED, lines_of(ranking, domains), strict=True))
+    for side, own in (("profile", ranking.profiles[hits]), ("sequence", ranking.sequences[hits])):
+        columns |= {side: own.names, f"{side}_description": own.descriptions, f"{side}_length": own.lengths}
+    sources = Strings.of([database.name.encode(errors="replace") for database in ranking.inputs.databases])
+    columns |= {"accession": ranking.profiles.accessions[hits], "source": sources[ranking.hits["database"][hits]]}
+    return {name: columns[name] for name in column_names(table, ranking.inputs.options)}
 
 
-def _labels(ranking: Ranking, hits: NDArray[np.intp]) -> dict[str, Any]:
-    profiles = [ranking.profiles[number] for number in ranking.hits["profile"][hits].tolist()]
-    sequences = [ranking.sequences[number] for number in ranking.hits["sequence"][hits].tolist()]
-    labels: dict[str, Any] = {"accession": [named.accession for named in profiles]}
-    for side, items in (("profile", profiles), ("sequence", sequences)):
-        labels[side], labels[f"{side}_description"] = (
-            [named.name for named in items],
-            [named.description for named in items],
-        )
-        labels[f"{side}_length"] = np.array([named.length for named in items], np.int64)
-    return labels
-
-
-def _frame(columns: dict[str, Any], order: tuple[str, ...]) -> "pd.DataFrame":
+def as_frame(table: Table) -> "pd.DataFrame":
     import pandas as pd
 
     return pd.DataFrame(
-        {name: pd.Series(columns[name], dtype=str if isinstance(columns[name], list) else None) for name in order}
+        {name: pd.Series(own.decoded(), dtype=str) if isinstance(own, Strings) else own for name, own in table.items()}
     )
+
+
+def as_arrow(table: Table) -> Any:
+    import pyarrow as pa
+
+    def strings(texts: Strings) -> Any:
+        return pa.LargeStringArray.from_buffers(
+            len(texts), *map(pa.py_buffer, (offsets_of(texts.lengths), texts.text()))
+        )
+
+    return pa.table({name: strings(own) if isinstance(own, Strings) else own for name, own in table.items()})
+
+
+def as_text(table: Table, separator: bytes) -> Text:
+    """The rows, as `delimited.line` writes them with six digits."""
+    fields: list[tuple[str, Any]] = []
+    for column in table.values():
+        if isinstance(column, Strings):
+            fields.append(("%s", _cells(column, separator)))
+        elif column.dtype.kind == "b":
+            fields.append(("%s", Strings.of([b"False", b"True"])[column.astype(np.int64)]))
+        else:
+            fields.append(("%.6g", column + 0.0) if column.dtype.kind == "f" else ("%d", column))
+    templates, columns = zip(*fields, strict=True)
+    return format_rows(separator.decode().join(templates) + "\n", columns).text()
+
+
+def _cells(texts: Strings, separator: bytes) -> Strings:
+    distinct, rows = np.unique(texts.first_equal(np.zeros(len(texts), np.int64)), return_inverse=True)
+    if delimited.are_plain(decoded := texts[distinct].decoded(), separator):
+        return texts
+    return Strings.of([delimited.text_cell(text, separator) for text in decoded])[rows]

@@ -1,107 +1,140 @@
 """The main report of hmmsearch and hmmscan."""
 
-import functools
-import operator
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import gpubio
+from gpubio.search import HMMER_VERSION
 from gpubio.search.formats.alignments import displays
-from gpubio.search.formats.common import (
-    HMMER_VERSION,
-    NO_QUERY,
-    Query,
-    Style,
-    columns,
-    each_query,
-    hit_numbers,
-    printed,
-    rows,
-)
+from gpubio.search.formats.common import Printing, columns, hit_numbers, interleaved, repeated
+from gpubio.search.inputs import Inputs
+from gpubio.search.options import ReportStyle
 from gpubio.search.ranking import Ranking
+from gpubio_kernels.text.printf import format_rows
+from gpubio_kernels.text.strings import Text
 
+_PROGRAMS = {  # what each does, and its names for its query and target files
+    "hmmsearch": ("search profile(s) against a sequence database", "query HMM file", "target sequence database"),
+    "hmmscan": ("search sequence(s) against a profile database", "query sequence file", "target HMM database"),
+    "phmmer": (
+        "search a protein sequence against a protein database",
+        "query sequence file",
+        "target sequence database",
+    ),
+    "jackhmmer": (
+        "iteratively search a protein sequence against a protein database",
+        "query sequence file",
+        "target sequence database",
+    ),
+}
 _RULE = "#" + " -" * 36 + "\n"
+_SCORES_HEADER = (
+    "Scores for complete %s (score includes all domains):\n"
+    "   --- full sequence ---   --- best 1 domain ---    -#dom-\n"
+    "    E-value  score  bias    E-value  score  bias    exp  N  %-*s Description\n"
+    "    ------- ------ -----    ------- ------ -----   ---- --  %-*s -----------\n"
+)
 _DOMAIN_HEADER = (
     "   #    score  bias  c-Evalue  i-Evalue hmmfrom  hmm to    alifrom  ali to    envfrom  env to     acc\n"
     " ---   ------ ----- --------- --------- ------- -------    ------- -------    ------- -------    ----\n"
 )
 _NO_DOMAINS = "   [No individual domains that satisfy reporting thresholds (although complete target did)]\n\n"
-_HIT_LINE = "  %9.2g %6.1f %5.1f  %9.2g %6.1f %5.1f  %5.1f %2d  "
+_HIT_LINE = "  %9.2g %6.1f %5.1f  %9.2g %6.1f %5.1f  %5.1f %2d  %-*s  %.*s\n"
 _DOMAIN_LINE = " %3d %c %6.1f %5.1f %9.2g %9.2g %7d %7d %c%c %7d %7d %c%c %7d %7d %c%c %4.2f\n"
 _DOMAIN_TITLE = "  == domain %d  score: %.1f bits;  conditional E-value: %.2g\n"
+_UNCUT = 1 << 40
+# The parts of a query's report. A piece is sorted by its query, its part, its hit and its step; then by its domain.
+_TITLE, _SCORES, _BETWEEN, _DOMAINS, _SUMMARY = range(5)
+Pieces = Iterator[Any]
 
 
-def report(ranking: Ranking, style: Style) -> Iterator[str]:
-    yield _preamble(ranking, style)
-    # Each of these runs through the reported rows of all queries.
-    numbers = hit_numbers(_HIT_LINE, ranking, "expected reported_domains")
-    table = printed(_DOMAIN_LINE, ranking.domains, functools.partial(_domain_fields, ranking))
-    alignments = _alignments(ranking, style) if style.alignments else None
-    summary = _statistics(ranking)
-    no_hits = "".join(
-        [_scores(ranking, NO_QUERY, style, numbers), *_domains(ranking, NO_QUERY, style, table, alignments)]
+def opening(inputs: Inputs, database: int, style: ReportStyle) -> str:
+    program, files = (
+        style.program or inputs.mode,
+        (style.query_file or inputs.profile_file, inputs.databases[database].name),
     )
-    for query in each_query(ranking):
-        named = query.named
-        yield f"Query:       {named.name}  [{'L' if ranking.inputs.scans else 'M'}={named.length}]\n"
-        yield f"Accession:   {named.accession}\n" if named.accession else ""
-        yield f"Description: {named.description}\n" if named.description else ""
-        yield _scores(ranking, query, style, numbers) if query.targets else no_hits
-        yield from _domains(ranking, query, style, table, alignments) if query.targets else ()
-        yield summary(query)
-        if style.alignment_file is None:
-            continue
-        if count := ranking.domains["included"][query.domains].sum():
-            yield f"# Alignment of {count} hits satisfying inclusion thresholds saved to: {style.alignment_file}\n"
-        else:
-            yield "# No hits satisfy inclusion thresholds; no alignment saved\n"
-    yield "[ok]\n"
-
-
-def _preamble(ranking: Ranking, style: Style) -> str:
-    inputs = ranking.inputs
-    if inputs.scans:
-        purpose = "search sequence(s) against a profile database"
-        facts = {"query sequence file": inputs.sequence_file, "target HMM database": inputs.profile_file}
-    else:
-        purpose = "search profile(s) against a sequence database"
-        facts = {"query HMM file": inputs.profile_file, "target sequence database": inputs.sequence_file}
+    purpose, *titles = _PROGRAMS[program]
+    facts = dict(zip(titles, files[:: -1 if inputs.scans else 1], strict=True))
     if style.command:
         facts["command line"] = style.command
     version = f"# HMMER {HMMER_VERSION} format, written by gpubio {gpubio.__version__}; http://hmmer.org/\n"
     listed = "".join(f"# {name + ':':33}{value}\n" for name, value in facts.items())
-    return f"# {inputs.mode} :: {purpose}\n{version}{_RULE}{listed}{_RULE}\n"
+    return f"# {program} :: {purpose}\n{version}{_RULE}{listed}{_RULE}\n"
 
 
-def _scores(ranking: Ranking, query: Query, style: Style, numbers: Iterator[str]) -> str:
-    names, scans = [style.shown(target) for target in query.targets], ranking.inputs.scans
-    width, kind = max([8, *map(len, names)]), "Model" if scans else "Sequence"
-    room = max(32, style.width - width - 61) if style.width else None
-    lines = [
-        f"Scores for complete sequence{'' if scans else 's'} (score includes all domains):\n"
-        "   --- full sequence ---   --- best 1 domain ---    -#dom-\n"
-        f"    E-value  score  bias    E-value  score  bias    exp  N  {kind:{width}} Description\n"
-        f"    ------- ------ -----    ------- ------ -----   ---- --  {'--------':{width}} -----------\n"
+def closing(inputs: Inputs, database: int, style: ReportStyle) -> str:
+    return "[ok]\n"
+
+
+def report(ranking: Ranking, printing: Printing) -> Text:
+    page, style, hits = printing.page, printing.style, np.flatnonzero(ranking.hits["reported"])
+    width = np.maximum(ranking.queries["either_width" if style.accessions else "name_width"], 8)
+    is_empty = ranking.queries["shown"] == 0
+    pieces = [
+        *(_titles(ranking, style, width) if page.scores and page.starts_query else ()),
+        *(_scores(ranking, hits, style, width) if page.scores else ()),
+        *(_between(ranking, style, is_empty) if page.scores and page.ends_query else ()),
+        *(_domains(ranking, hits, style) if page.domains else ()),
+        *(_summaries(ranking, printing, is_empty) if page.domains and page.ends_query else ()),
     ]
-    ruled, marks = False, rows(ranking.hits, query.hits, "reported included")
-    for name, target, (reported, included) in zip(names, query.targets, marks, strict=True):
-        if reported and not included and not ruled:
-            lines.append("  ------ inclusion threshold ------\n")
-            ruled = True
-        if reported:
-            lines.append(f"{next(numbers)}{name.ljust(width)}  {target.description[:room]}\n")
-    if len(lines) == 1:
-        lines.append("\n   [No hits detected that satisfy reporting thresholds]\n")
-    return "".join([*lines, "\n\n"])
+    return interleaved(*pieces)
+
+
+def _titles(ranking: Ranking, style: ReportStyle, width: NDArray[np.int64]) -> Pieces:
+    labels, scans = ranking.query_labels, ranking.inputs.scans
+    every, unit = np.arange(len(labels)), "L" if scans or style.program else "M"
+    yield format_rows("Query:       %s  [%s=%d]\n", [labels.names, unit, labels.lengths]), every, _TITLE
+    for title, texts in (("Accession:  ", labels.accessions), ("Description:", labels.descriptions)):
+        yield format_rows(f"{title} %s\n", [texts[some := np.flatnonzero(texts.lengths)]]), some, _TITLE
+    words = ("sequence", "Model") if scans else ("sequences", "Sequence")
+    yield format_rows(_SCORES_HEADER, [words[0], width, words[1], width, "--------"]), every, _TITLE
+
+
+def _scores(ranking: Ranking, hits: NDArray[np.intp], style: ReportStyle, widths: NDArray[np.int64]) -> Pieces:
+    query, targets = ranking.hits["query"], ranking.targets[hits]
+    ruled, width = np.flatnonzero(ranking.hits["first_excluded"]), widths[query[hits]]
+    yield repeated("  ------ inclusion threshold ------\n", len(ruled)), query[ruled], _SCORES, ruled
+    room = np.maximum(32, style.width - width - 61) if style.width else _UNCUT
+    numbers = [*hit_numbers(ranking, hits), *columns(ranking.hits, hits, "expected reported_domains")]
+    lines = format_rows(_HIT_LINE, [*numbers, width, targets.shown(style.accessions), room, targets.descriptions])
+    yield lines, query[hits], _SCORES, hits
+
+
+def _between(ranking: Ranking, style: ReportStyle, is_empty: NDArray[np.bool_]) -> Pieces:
+    empty, kind = np.flatnonzero(is_empty), "model" if ranking.inputs.scans else "sequence"
+    yield repeated("\n   [No hits detected that satisfy reporting thresholds]\n", len(empty)), empty, _BETWEEN
+    title = f"\n\nDomain annotation for each {kind}{' (and alignments)' if style.alignments else ''}:\n"
+    yield repeated(title, len(is_empty)), np.arange(len(is_empty)), _BETWEEN
+
+
+def _domains(ranking: Ranking, hits: NDArray[np.intp], style: ReportStyle) -> Pieces:
+    query, targets, has_any = ranking.hits["query"], ranking.targets[hits], ranking.hits["reported_domains"][hits] > 0
+    names = targets.shown(style.accessions)
+    room = np.maximum(32, style.width - names.widths() - 5) if style.width else _UNCUT
+    yield format_rows(">> %s  %.*s\n", [names, room, targets.descriptions]), query[hits], _DOMAINS, hits
+    after_table = "\n  Alignments for each domain:\n" if style.alignments else "\n"
+    for text, some, step in (
+        (_NO_DOMAINS, hits[~has_any], 0),
+        (_DOMAIN_HEADER, hits[has_any], 0),
+        (after_table, hits[has_any], 2),
+    ):
+        yield repeated(text, len(some)), query[some], _DOMAINS, some, step
+
+    domains = np.flatnonzero(ranking.domains["reported"])
+    owners = ranking.domains["hit"][domains]
+    yield format_rows(_DOMAIN_LINE, _domain_fields(ranking, domains)), query[owners], _DOMAINS, owners, 1
+    if style.alignments:
+        titles = format_rows(_DOMAIN_TITLE, columns(ranking.domains, domains, "number score c_evalue"))
+        for rows in (titles, displays(ranking, domains, style)):
+            yield rows, query[owners], _DOMAINS, owners, 3, domains
 
 
 def _domain_fields(ranking: Ranking, chosen: NDArray[np.intp]) -> list[NDArray[Any]]:
-    domains, pairs = ranking.domains, rows(ranking.hits, ranking.domains["hit"][chosen], "profile sequence")
-    nodes, residues = np.array([(ranking.profiles[a].length, ranking.sequences[b].length) for a, b in pairs]).T
+    domains, owners = ranking.domains, ranking.domains["hit"][chosen]
+    nodes, residues = ranking.profiles.lengths[owners], ranking.sequences.lengths[owners]
     fields: list[Any] = [domains["number"][chosen], np.where(domains["included"][chosen], *b"!?")]
     fields += columns(domains, chosen, "score bias c_evalue i_evalue")
     for span, length in (("hmm", nodes), ("ali", residues), ("env", residues)):
@@ -110,62 +143,48 @@ def _domain_fields(ranking: Ranking, chosen: NDArray[np.intp]) -> list[NDArray[A
     return [*fields, domains["accuracy"][chosen]]
 
 
-def _alignments(ranking: Ranking, style: Style) -> Iterator[str]:
-    domains = ranking.domains
-    titles = printed(_DOMAIN_TITLE, domains, lambda some: columns(domains, some, "number score c_evalue"))
-    return map(operator.add, titles, displays(ranking, np.flatnonzero(domains["reported"]), style))
+def _summaries(ranking: Ranking, printing: Printing, is_empty: NDArray[np.bool_]) -> Pieces:
+    every, empty = np.arange(len(is_empty)), np.flatnonzero(is_empty)
+    yield repeated("\n   [No targets detected that satisfy reporting thresholds]\n", len(empty)), empty, _SUMMARY
+    passed, targets = ranking.queries["passed"].T, max(ranking.inputs.target_count(printing.page.database), 1)
+    counts = [column for own in passed for column in (own, own / targets)]
+    template = _summary_template(ranking.inputs, printing.page.database)
+    yield (
+        format_rows(template, [ranking.query_labels.lengths, *counts, ranking.queries["domain_space"]]),
+        every,
+        _SUMMARY,
+    )
+    if printing.alignment_file is not None:
+        saved = np.bincount(ranking.hits["query"], ranking.hits["included_domains"], len(every))
+        some, none = np.flatnonzero(saved), np.flatnonzero(saved == 0)
+        line = "# Alignment of %d hits satisfying inclusion thresholds saved to: %s\n"
+        yield format_rows(line, [saved[some], printing.alignment_file]), some, _SUMMARY
+        yield repeated("# No hits satisfy inclusion thresholds; no alignment saved\n", len(none)), none, _SUMMARY
 
 
-def _domains(
-    ranking: Ranking, query: Query, style: Style, table: Iterator[str], alignments: Iterator[str] | None
-) -> Iterator[str]:
-    scans, any_reported = ranking.inputs.scans, False
-    yield f"Domain annotation for each {'model' if scans else 'sequence'}{' (and alignments)' if alignments else ''}:\n"
-    marks = rows(ranking.hits, query.hits, "reported reported_domains")
-    for target, (reported, count) in zip(query.targets, marks, strict=True):
-        if not reported:
-            continue
-        any_reported, name = True, style.shown(target)
-        room = max(32, style.width - len(name) - 5) if style.width else None
-        title = f">> {name}  {target.description[:room]}\n"
-        if not count:
-            yield title + _NO_DOMAINS
-            continue
-        shown = ["\n  Alignments for each domain:\n", *islice(alignments, count)] if alignments else ["\n"]
-        yield "".join([title, _DOMAIN_HEADER, *islice(table, count), *shown])
-    yield "\n\n" if any_reported else "\n   [No targets detected that satisfy reporting thresholds]\n\n\n"
-
-
-def _fact(title: str, value: float, remark: str) -> str:
-    return f"{title:29}{value:15.0f}  {remark}\n"
-
-
-def _statistics(ranking: Ranking) -> Callable[[Query], str]:
-    """Gives each query's summary. hmmscan has very many queries, and few different lines."""
-    inputs, options, targets = ranking.inputs, ranking.inputs.options, ranking.inputs.target_count
-    msv, viterbi, forward = options.filter_p_values()
-    stages = [("MSV", msv), ("bias", msv), ("Vit", viterbi), ("Fwd", forward)]
+def _summary_template(inputs: Inputs, database: int) -> str:
+    """Its fields are the query's length, the count and the share that passed each filter, and domZ."""
+    options, targets, filters = inputs.options, inputs.target_count(database), inputs.options.filters()
     if inputs.scans:
-        title, unit = "Query sequence(s):", "residues searched"
-        searched = _fact("Target model(s):", targets, f"({sum(profile.length for profile in ranking.profiles)} nodes)")
+        facts = [
+            ("Query sequence(s):", f"{1:15}", "(%d residues searched)"),
+            ("Target model(s):", f"{targets:15}", f"({inputs.profiles.lengths.sum()} nodes)"),
+        ]
     else:
-        title, unit = "Query model(s):", "nodes"
-        searched = _fact("Target sequences:", targets, f"({inputs.residue_count} residues searched)")
+        facts = [
+            ("Query model(s):", f"{1:15}", "(%d nodes)"),
+            ("Target sequences:", f"{targets:15}", f"({inputs.databases[database].residues} residues searched)"),
+        ]
+    for stage, p_value in (
+        ("MSV", filters.msv),
+        ("bias", filters.msv),
+        ("Vit", filters.viterbi),
+        ("Fwd", filters.forward),
+    ):
+        facts.append((f"Passed {stage} filter:", "%15.0f", f"(%.6g); expected {p_value * targets:.1f} ({p_value:.6g})"))
     origin = "[as set by --Z on cmdline]" if options.Z else "[actual number of targets]"
-    domain_origin = "[as set by --domZ on cmdline]" if options.domZ else "[number of targets reported over threshold]"
-
-    @functools.lru_cache(4096)
-    def counts(domain_space: float, *passed: int) -> str:
-        lines = [searched]
-        for (stage, p_value), count in zip(stages, passed, strict=True):
-            remark = f"({count / max(targets, 1):.6g}); expected {p_value * targets:.1f} ({p_value:.6g})"
-            lines.append(_fact(f"Passed {stage} filter:", count, remark))
-        lines.append(_fact("Initial search space (Z):", inputs.space, origin))
-        return "".join(lines) + _fact("Domain search space  (domZ):", domain_space, domain_origin)
-
-    def summary(query: Query) -> str:
-        rest = counts(ranking.domain_space.item(query.number), *ranking.passed[query.number].tolist())
-        own = _fact(title, 1, f"({query.named.length} {unit})")
-        return f"Internal pipeline statistics summary:\n{'-' * 37}\n{own}{rest}//\n"
-
-    return summary
+    facts.append(("Initial search space (Z):", f"{inputs.space(database):15.0f}", origin))
+    origin = "[as set by --domZ on cmdline]" if options.domZ else "[number of targets reported over threshold]"
+    facts.append(("Domain search space  (domZ):", "%15.0f", origin))
+    lines = "".join(f"{title:29}{value}  {remark}\n" for title, value, remark in facts)
+    return f"\n\nInternal pipeline statistics summary:\n{'-' * 37}\n{lines}//\n"

@@ -1,80 +1,86 @@
 """The multiple alignment of each profile's included domains, as hmmsearch -A writes it."""
 
-import re
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import gpubio
-from gpubio.search.formats.alignments import Lines, lines_of
-from gpubio.search.formats.common import Query, Style, each_query, rows
+from gpubio.search.formats.alignments import lines_of
+from gpubio.search.formats.common import Printing, columns, interleaved
+from gpubio.search.options import ReportStyle
 from gpubio.search.ranking import Ranking
+from gpubio_kernels.text.printf import format_rows
+from gpubio_kernels.text.strings import Strings, Text, offsets_of
 
 _BLOCK = 200
-_INSERTION = re.compile(r"\.+")
 # What each posterior character stands for when columns are averaged.
 _POSTERIORS = np.zeros(256)
 _POSTERIORS[list(b"0123456789*")] = np.array([0.01, *np.arange(1, 11) / 10], np.float32)
 
 
-def stockholm(ranking: Ranking, style: Style) -> Iterator[str]:
-    for query in each_query(ranking, skip_empty=True):
-        if len(chosen := np.flatnonzero(ranking.domains["included"][query.domains]) + query.domains.start):
-            yield from _alignment(ranking, query, chosen, style)
+def stockholm(ranking: Ranking, printing: Printing) -> list[Any]:
+    included = np.flatnonzero(ranking.domains["included"])
+    queries, firsts = np.unique(ranking.hits["query"][ranking.domains["hit"][included]], return_index=True)
+    each = zip(queries.tolist(), np.split(included, firsts[1:]), strict=False)
+    return [text for query, chosen in each for text in _alignment(ranking, query, chosen, printing.style)]
 
 
-def _alignment(ranking: Ranking, query: Query, chosen: NDArray[np.intp], style: Style) -> Iterator[str]:
-    names, origins = [], []
-    for hit, first, last in rows(ranking.domains, chosen, "hit ali_from ali_to"):
-        target = query.targets[hit - query.hits.start]
-        names.append(f"{target.name}/{first}-{last}")
-        origins.append(target.description or target.name)
-    yield "# STOCKHOLM 1.0\n"
-    if len(set(names)) < len(names):
-        yield '# WARNING: seq names have been made unique by adding a prefix of "<seq#>|"\n'
-        names = [f"{index:0{len(str(len(names)))}}|{name}" for index, name in enumerate(names)]
-    about = zip(("ID", "AC", "DE", "AU"), (*query.named[:3], f"hmmsearch (gpubio {gpubio.__version__})"), strict=True)
-    yield "".join(f"#=GF {tag} {value}\n" for tag, value in about if value)
-    width = max(map(len, names))
-    yield "\n" + "".join(
-        f"#=GS {name:{width}} DE [subseq from] {origin}\n" for name, origin in zip(names, origins, strict=True)
-    )
+def _alignment(ranking: Ranking, query: int, chosen: NDArray[np.intp], style: ReportStyle) -> Iterator[Any]:
+    targets, profile = ranking.targets[ranking.domains["hit"][chosen]], ranking.query_labels[query : query + 1]
+    names = format_rows("%s/%d-%d", [targets.names, *columns(ranking.domains, chosen, "ali_from ali_to")])
+    every = np.arange(len(names))
+    yield b"# STOCKHOLM 1.0\n"
+    if (names.first_equal(np.zeros_like(every)) != every).any():
+        yield b'# WARNING: seq names have been made unique by adding a prefix of "<seq#>|"\n'
+        numbers = format_rows(f"%{len(str(len(names)))}d", [every]).translated(bytes.maketrans(b" ", b"0"))
+        names = format_rows("%s|%s", [numbers, names])
+    author = f"{style.program or 'hmmsearch'} (gpubio {gpubio.__version__})".encode()
+    about = profile.names.item(0), profile.accessions.item(0), profile.descriptions.item(0), author
+    yield b"".join(b"#=GF %s %s\n" % pair for pair in zip((b"ID", b"AC", b"DE", b"AU"), about, strict=True) if pair[1])
+    width, origins = int(names.widths().max()), targets.descriptions.or_else(targets.names)
+    if len(known := np.flatnonzero(targets.accessions.lengths)):
+        yield from (b"\n", format_rows("#=GS %-*s AC %s\n", [width, names[known], targets.accessions[known]]).text())
+    yield from (b"\n", format_rows("#=GS %-*s DE [subseq from] %s\n", [width, names, origins]).text())
 
-    letters, posteriors, matches = _stack(
-        list(lines_of(ranking, chosen)), ranking.domains["hmm_from"][chosen], query.named.length
-    )
-    labels = [label for name in names for label in (name, f"#=GR {name:{width}} PP")] + ["#=GC PP_cons", "#=GC RF"]
-    lines = [line for pair in zip(letters, posteriors, strict=True) for line in pair]
-    lines += [_mean_posteriors(posteriors, matches), np.where(matches, ord("x"), ord(".")).astype(np.uint8)]
+    letters, posteriors, matches = _stack(ranking, chosen, profile.lengths.item())
+    marks = np.stack([_mean_posteriors(posteriors, matches), np.where(matches, *_codes("x."))])
+    labels = names, format_rows("#=GR %-*s PP", [width, names]), Strings.of([b"#=GC PP_cons", b"#=GC RF"])
     margin, step = max(width + 9, 13), _BLOCK if style.width else len(matches)
     for start in range(0, len(matches), step):
-        yield "\n"
-        for label, line in zip(labels, lines, strict=True):
-            yield f"{label:{margin}}{line[start : start + step].tobytes().decode()}\n"
-    yield "//\n"
+        first, second, last = (
+            format_rows("%-*s%s\n", [margin, label, _block(rows, start, step)])
+            for label, rows in zip(labels, (letters, posteriors, marks), strict=True)
+        )
+        yield from (b"\n", interleaved((first, every), (second, every), (last, len(every))))
+    yield b"//\n"
 
 
-def _stack(domains: list[Lines], first_nodes: NDArray[np.int32], nodes: int) -> tuple[np.ndarray, ...]:
+def _block(rows: Text, start: int, step: int) -> Strings:
+    firsts = np.arange(len(rows)) * rows.shape[1]
+    return Strings(rows.reshape(-1), firsts + start, firsts + min(start + step, rows.shape[1]))
+
+
+def _stack(ranking: Ranking, chosen: NDArray[np.intp], nodes: int) -> tuple[Text, Text, NDArray[np.bool_]]:
     """The rows of letters and of posteriors, and which columns are nodes. An insertion is split between its ends."""
-    owners = [
-        first - 2 + np.cumsum(_codes(lines.profile) != ord("."))
-        for lines, first in zip(domains, first_nodes, strict=True)
-    ]
+    profile, sequence, posterior = lines_of(ranking, chosen)
+    row, at_node = np.repeat(np.arange(len(chosen)), profile.lengths), profile.text() != ord(".")
+    # Each node of a domain's path owns its own cell, and those of the insertion after it.
+    before, firsts = offsets_of(at_node), np.flatnonzero(at_node)
+    owner, sizes = before[1:] - 1, np.diff(firsts, append=len(row))
+    node = (ranking.domains["hmm_from"][chosen] - 1 - before[profile.starts])[row] + owner
     widths = np.ones(nodes, np.int64)
-    for owner in owners:
-        np.maximum(widths, np.bincount(owner, minlength=nodes), out=widths)
-    starts, matches = np.cumsum(widths) - widths, np.zeros(widths.sum(), np.bool_)
-    matches[starts] = True
-    letters = np.tile(np.where(matches, ord("-"), ord(".")).astype(np.uint8), (len(domains), 1))
+    np.maximum.at(widths, node[firsts], sizes)
+    residues = np.add.reduceat(~at_node & (sequence.text() != ord("*")), firsts, dtype=np.int64)
+    within, starts = np.arange(len(row)) - firsts[owner], offsets_of(widths)
+    column = starts[node] + within + (widths[node] - sizes[owner]) * (within > residues[owner] // 2)
+
+    matches = np.zeros(starts[-1], np.bool_)
+    matches[starts[:-1]] = True
+    letters = np.tile(np.where(matches, *_codes("-.")), (len(chosen), 1))
     posteriors = np.full_like(letters, ord("."))
-    for row, (lines, owner) in enumerate(zip(domains, owners, strict=True)):
-        places = starts[owner]
-        for run in _INSERTION.finditer(lines.profile):
-            count, residues = run.end() - run.start(), len(lines.sequence[run.start() : run.end()].replace("*", ""))
-            spare = widths[owner[run.start()]] - 1 - count
-            places[run.start() : run.end()] += 1 + np.arange(count) + spare * (np.arange(count) >= residues // 2)
-        letters[row, places], posteriors[row, places] = _codes(lines.sequence), _codes(lines.posterior)
+    letters[row, column], posteriors[row, column] = sequence.text(), posterior.text()
     return letters, posteriors, matches
 
 

@@ -1,5 +1,6 @@
-"""Rows of numbers as ``printf`` gives them."""
+"""Rows of numbers and text as ``printf`` gives them."""
 
+import functools
 import math
 import re
 from collections.abc import Sequence
@@ -8,45 +9,91 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpubio_kernels import vector as v
 from gpubio_kernels.jit import kernel, routine
+from gpubio_kernels.text.strings import Offsets, Strings, Text, copy_bytes, offsets_of, read_only
 
-Text = NDArray[np.uint8]
+Column = NDArray[Any] | Strings | str | float  # one text or number serves for all rows
 
-_FIELD = re.compile(r"%(\d*)(?:\.(\d))?([cdfg])")
-_CHARACTER, _GENERAL = b"cg"
+_FIELD = re.compile(r"%(-?)(\d*|\*)(?:\.(\d|\*))?([cdfgs])")
+_CHARACTER, _GENERAL, _STRING = b"cgs"
 _ZERO, _POINT, _MINUS, _PLUS, _BLANK, _EXPONENT = b"0.-+ e"
+_FROM_COLUMN, _WHOLE = -1, 1 << 62
 _LONGEST = 24  # of a number that the kernel writes
 _MOST_SCALED = 1e9  # below this, a product's rounding error is far less than _NEAR_TIE
 _NEAR_TIE = 1e-5
 
 
-def format_rows(template: str, columns: Sequence[NDArray[Any]]) -> list[str]:
-    """``template % row`` for each row of `columns`. The fields are ``%c``, ``%Wd``, ``%W.Pf`` and ``%W.Pg``."""
-    pieces = _FIELD.split(template)
-    literals, ends = "".join(pieces[::4]).encode("ascii"), np.cumsum([len(piece) for piece in pieces[::4]])
-    fields = [(ord(kind), int(width or 0), int(precision or 0)) for width, precision, kind in _FIELD.findall(template)]
-    values = np.stack(columns, axis=1, dtype=np.float64)
-    if values.shape[1] != len(fields):
-        raise ValueError(f"{template!r} has {len(fields)} fields, but there are {values.shape[1]} columns")
-    text = np.empty(len(values) * (len(literals) + 1 + sum(width + _LONGEST for _, width, _ in fields)), np.uint8)
-    sure = np.ones(len(values), np.bool_)
-    size = _format(np.array(fields), np.frombuffer(literals, np.uint8), ends, values, text, sure)
-    rows = str(text[:size].data, "ascii").split("\0")[:-1]
-    for row in np.flatnonzero(~sure).tolist():
-        rows[row] = template % tuple(column.item(row) for column in columns)
-    return rows
+def format_rows(template: str, columns: Sequence[Column]) -> Strings:
+    """``template % row`` for each row of `columns`.
+
+    The fields are ``%c``, ``%Wd``, ``%W.Pf``, ``%W.Pg``, ``%W.Ps`` and ``%-W.Ps``. In the last two, W and P count
+    characters of UTF-8, and either may be ``*``, for a column before that of the text.
+    """
+    fields, literals, literal_ends, arguments = _parse(template)
+    if len(columns) != arguments:
+        raise ValueError(f"{template!r} has {arguments} fields, but there are {len(columns)} columns")
+    count = next((len(column) for column in columns if isinstance(column, Strings | np.ndarray)), 1)
+    numbers: list[Any] = []
+    texts, held, room = [np.empty(0, np.uint8)], 0, 0
+    for column in columns:
+        if isinstance(column, Strings | str):
+            own = column if isinstance(column, Strings) else Strings.of([column.encode(errors="surrogateescape")])
+            bounds = held + offsets_of(own.lengths)
+            texts.append(own.text())
+            numbers += [bounds[:-1], bounds[1:]]
+            held, room = held + len(texts[-1]), room + len(texts[-1]) * (count if isinstance(column, str) else 1)
+        else:
+            numbers.append(column)
+    values = np.empty((count, len(numbers)))
+    for index, column in enumerate(numbers):
+        values[:, index] = column
+    widths = [values[:, at].sum() if width == _FROM_COLUMN else width * count for _, width, _, _, at in fields.tolist()]
+    text = np.empty(room + int(sum(widths)) + count * (len(literals) + _LONGEST * len(fields)), np.uint8)
+    offsets, sure = np.zeros(count + 1, np.int64), np.ones(count, np.bool_)
+    _format(fields, literals, literal_ends, values, read_only(np.concatenate(texts)), text, offsets, sure)
+    rows = Strings.between(text[: offsets[-1]], offsets)
+    if sure.all():
+        return rows
+    unsure, order = np.flatnonzero(~sure), np.arange(count)
+    again = [(template % tuple(_item(column, row) for column in columns)) for row in unsure.tolist()]
+    order[unsure] = count + np.arange(len(unsure))
+    return Strings.join([rows, Strings.of([row.encode(errors="surrogateescape") for row in again])])[order]
+
+
+def _item(column: Column, row: int) -> Any:
+    if isinstance(column, Strings):
+        return column.item(row).decode(errors="surrogateescape")
+    return column.item(row) if isinstance(column, np.ndarray) else column
+
+
+@functools.lru_cache(256)
+def _parse(template: str) -> tuple[Offsets, Text, Offsets, int]:
+    """The fields, the text around them and where each piece of it ends, and how many columns they take.
+
+    A field is its kind, width, precision, whether it is flush left, and the first of its values. A text has two values.
+    """
+    fields, arguments, at = [], 0, 0
+    for left, width, precision, kind in _FIELD.findall(template):
+        sizes = width or 0, precision or (_WHOLE if kind == "s" else 0)
+        fields.append((ord(kind), *(_FROM_COLUMN if size == "*" else int(size) for size in sizes), bool(left), at))
+        arguments, at = arguments + 1 + sizes.count("*"), at + 1 + sizes.count("*") + (kind == "s")
+    literals = Strings.of([piece.encode() for piece in _FIELD.split(template)[::5]])
+    return np.array(fields, np.int64).reshape(-1, 5), literals.data, literals.ends, arguments
 
 
 @kernel
 def _format(
-    fields: NDArray[np.int64],
+    fields: Offsets,
     literals: Text,
-    literal_ends: NDArray[np.int64],
+    literal_ends: Offsets,
     values: NDArray[np.float64],
+    strings: Text,
     text: Text,
+    offsets: Offsets,
     sure: NDArray[np.bool_],
-) -> int:
-    """Ends each row with a zero byte, and returns the length. Rows that are not `sure` are left to Python."""
+) -> None:
+    """Rows that are not `sure` are left to Python."""
     size = 0
     for row in range(len(values)):
         literal = 0
@@ -56,16 +103,35 @@ def _format(
                 size, literal = size + 1, literal + 1
             if field == len(fields):
                 break
-            kind, width, precision, value = fields[field, 0], fields[field, 1], fields[field, 2], values[row, field]
-            if kind == _CHARACTER:
-                text[size], end = np.uint8(value), size + 1
+            kind, width, precision, at = fields[field, 0], fields[field, 1], fields[field, 2], fields[field, 4]
+            if width == _FROM_COLUMN:
+                width, at = int(values[row, at]), at + 1
+            if precision == _FROM_COLUMN:
+                precision, at = int(values[row, at]), at + 1
+            if kind == _STRING:
+                own, length = v.pointer(strings) + int(values[row, at]), int(values[row, at + 1] - values[row, at])
+                size += _string(v.pointer(text) + size, own, length, width, precision, fields[field, 3] != 0)
+            elif kind == _CHARACTER:
+                text[size] = np.uint8(values[row, at])
+                size += 1
             else:
-                end = _number(text, size, width, precision, kind == _GENERAL, value)
-            sure[row] &= end > size
-            size = end
-        text[size] = 0
-        size += 1
-    return size
+                end = _number(text, size, width, precision, kind == _GENERAL, values[row, at])
+                sure[row] &= end > size
+                size = end
+        offsets[row + 1] = size
+
+
+@routine
+def _string(text: v.Pointer, own: v.Pointer, length: int, width: int, most: int, flush_left: bool) -> int:
+    """Returns how many bytes it wrote."""
+    used = characters = 0
+    while used < length and (characters < most or own[used] & 0xC0 == 0x80):
+        used, characters = used + 1, characters + (own[used] & 0xC0 != 0x80)
+    padding = max(width - characters, 0)
+    for index in range(padding):
+        text[index + used * flush_left] = _BLANK
+    copy_bytes(own, text + padding * (not flush_left), used)
+    return used + padding
 
 
 @routine

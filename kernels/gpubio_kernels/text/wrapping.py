@@ -1,12 +1,11 @@
 """Pairwise alignments in blocks of a fixed width, as HMMER's report shows them."""
 
-from itertools import pairwise
-
 import numpy as np
 from numpy.typing import NDArray
 
 from gpubio_kernels.jit import kernel, routine
-from gpubio_kernels.text.printf import Text, digit_count, put_digits
+from gpubio_kernels.text.printf import digit_count, put_digits
+from gpubio_kernels.text.strings import Offsets, Strings, Text, read_only
 
 STRUCTURE, REFERENCE, PROFILE, AGREEMENT, SEQUENCE, POSTERIOR = range(6)
 _NARROWEST = 40
@@ -14,43 +13,34 @@ _BLANK, _NEWLINE, _INSERTED, _DELETED = b" \n.-"
 _TAGS = np.frombuffer(b" CS" + b" RF" + b"   " * 3 + b" PP", np.uint8).reshape(6, 3)
 
 
-def wrap(
-    lines: Text,
-    counts: NDArray[np.int64],
-    shown: NDArray[np.bool_],
-    ends: NDArray[np.int64],
-    names: list[str],
-    width: int,
-) -> list[str]:
+def wrap(lines: Text, counts: Offsets, shown: NDArray[np.bool_], ends: Offsets, names: Strings, width: int) -> Strings:
     """Each alignment's text.
 
     `lines` (6, columns) has the alignments end to end, with `counts` columns each. `shown` (alignments, 6) says which
     lines each has. `ends` (alignments, 2, 2) and `names` give the profile's span and name, then the sequence's.
     A `width` of 0 wraps nothing.
     """
-    encoded = [name.encode(errors="surrogateescape") for name in names]
-    letters, sizes = (np.fromiter(map(len, each), np.int64, len(names)).reshape(-1, 2) for each in (names, encoded))
+    letters, sizes = names.widths().reshape(-1, 2), names.lengths.reshape(-1, 2)
     digits = np.log10(ends.max(axis=(1, 2))).astype(np.int64) + 1
     steps = np.maximum(width - letters.max(axis=1) - 2 * digits - 5, _NARROWEST) if width else counts
     room = 6 * (counts + -(-counts // steps) * (sizes.sum(axis=1) + 2 * digits + 10))
     text, bounds = np.empty(room.sum(), np.uint8), np.zeros(len(counts) + 1, np.int64)
-    layout, labels = np.stack([counts, steps, digits], axis=1), np.frombuffer(b"".join(encoded), np.uint8)
-    _wrap(lines, layout, shown, ends, labels, letters, sizes, text, bounds)
-    whole = text[: bounds[-1]].tobytes()
-    return [whole[start:end].decode(errors="surrogateescape") for start, end in pairwise(bounds.tolist())]
+    layout = np.stack([counts, steps, digits], axis=1)
+    _wrap(lines, layout, shown, ends, read_only(names.text()), letters, sizes, text, bounds)
+    return Strings.between(text[: bounds[-1]], bounds)
 
 
 @kernel
 def _wrap(
     lines: Text,
-    layout: NDArray[np.int64],
+    layout: Offsets,
     shown: NDArray[np.bool_],
-    ends: NDArray[np.int64],
+    ends: Offsets,
     names: Text,
-    letters: NDArray[np.int64],
-    sizes: NDArray[np.int64],
+    letters: Offsets,
+    sizes: Offsets,
     text: Text,
-    bounds: NDArray[np.int64],
+    bounds: Offsets,
 ) -> None:
     at = column = name = 0
     for index in range(len(layout)):

@@ -1,0 +1,1 @@
+"""The tables that searches compute from, made of profiles' probabilities or taken from pressed files."""
