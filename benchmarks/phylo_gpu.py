@@ -9,16 +9,14 @@ from pathlib import Path
 import numpy as np
 
 import gpubio
-from gpubio.graph.work import Placement
-from gpubio.phylo.alignments import Alignment
-from gpubio.phylo.tiles import Tiling, compute_tile
+from benchmarks.phylo_tiles import tile_inputs
+from gpubio.phylo.tasks import compute_tile
 from gpubio_kernels.gpu.device import Device
-from gpubio_kernels.phylo.cpu.differences import concatenate, find_differences
 
 _SITES = 1500
 
 
-def _made_up(count: int) -> Alignment:
+def _made_up(count: int) -> gpubio.Alignment:
     rng, letters = np.random.default_rng(0), np.frombuffer(b"ACGT-", np.uint8)
     ancestor, variability = rng.integers(4, size=_SITES), rng.beta(0.5, 1.5, _SITES)
     rows = (np.where(rng.random(_SITES) < variability, rng.integers(5, size=_SITES), ancestor) for _ in range(count))
@@ -39,10 +37,9 @@ def report(device: Device) -> None:
     edge, count = (40, 60) if device.specification.name == "emulator" else (2048, 12_000)
     block, whole = _made_up(edge), _made_up(count)
     for model in ("f84", "k80", "snp"):
-        tiling = Tiling(block, None, gpubio.DistanceModel(model), Placement())
-        rows = concatenate([find_differences(chunk, *tiling.sites.comparison()) for chunk in block._chunks])
+        (rows,), scheme = tile_inputs(gpubio.DistanceModel(model), block)
         with device.stream():
-            tiles = [partial(compute_tile, place, rows, rows, tiling.scheme) for place in (device, None)]
+            tiles = [partial(compute_tile, place, rows, rows, scheme) for place in (device, None)]
             gpu, cpu = (edge**2 / _best(tile) / 1e6 for tile in tiles)
         print(f"{model} tile, with transfers: GPU {gpu:,.1f} M pairs/s, one core {cpu:,.1f}, {gpu / cpu:.1f}x")
     with tempfile.TemporaryDirectory() as folder:

@@ -3,16 +3,17 @@
 from typing import Any
 
 import gpubio
-from gpubio.graph.work import Placement
+from gpubio.phylo import tasks
 from gpubio.phylo.columns import Scheme
-from gpubio.phylo.tiles import Tiling
-from gpubio_kernels.phylo.cpu.differences import concatenate, find_differences
+from gpubio.phylo.options import for_alphabet
+from gpubio.phylo.results import chunks_of
 
 
 def tile_inputs(model: gpubio.DistanceModel, *parts: Any) -> tuple[list[Any], Scheme]:
     """A block for each part of an alignment, and the scheme of the whole."""
-    whole = gpubio.alignment({name: row for part in parts for name, row in part.items()})
-    tiling = Tiling(whole, None, model, Placement())
-    chunks = [gpubio.alignment(part)._chunks for part in parts]
-    comparison = tiling.sites.comparison()
-    return [concatenate([find_differences(chunk, *comparison) for chunk in own]) for own in chunks], tiling.scheme
+    held = [chunks_of(gpubio.alignment(part)) for part in parts]
+    rows, alphabet = [[chunks.load(index) for index in range(len(chunks))] for chunks in held], held[0].alphabet
+    census = [tasks.count_letters(own, held[0].sites, alphabet) for own in rows]
+    sequences = sum(len(chunks.names) for chunks in held)
+    columns = tasks.survey_columns(census, sequences, for_alphabet(model, alphabet), alphabet)
+    return [columns.comparison().block(own) for own in rows], columns.scheme()

@@ -1,130 +1,60 @@
 """Aligned DNA or protein, from files, stores and Python objects."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import chain, islice
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gpubio.display import MAX_ROWS, Fixed, card
-from gpubio.errors import InputError
+from gpubio.alphabet import PROTEIN
+from gpubio.errors import InputError, UsageError
+from gpubio.graph.tokens import digest
 from gpubio.io.files.output import check_outputs
-from gpubio.io.files.source import PathLike, Source
-from gpubio.io.sequences import alignment_store
-from gpubio.io.sequences.alignment_store import ALIGNMENT
+from gpubio.io.files.paths import PathLike, shown
+from gpubio.io.files.source import Source
+from gpubio.io.sequences import dna
+from gpubio.io.sequences.genome import Genome, masked_sites, read_genome
 from gpubio.io.sequences.letters import ALIGNED, BLANKS, GIVEN, Record, checked_line, letters_of
-from gpubio.io.sequences.packing import Packer, alphabet_named, chunk_rows, unpack
+from gpubio.io.sequences.packing import Packed, Packer, alphabet_named, chunk_rows
 from gpubio.io.sequences.records import read_data_sets
-from gpubio.io.sequences.sets import read_sequences
-from gpubio.io.stores.arrays import read_rows, write_names
-from gpubio.io.stores.store import create_store, is_store, read_stamp
+from gpubio.io.sequences.vcf import Variants, holds_vcf
+from gpubio.io.stores.store import is_store, read_stamp
+from gpubio.phylo.chunks import Chunks, Origin, Stream, collect, open_store
+from gpubio.phylo.results import Alignment, chunks_of
 
-if TYPE_CHECKING:
-    from Bio.Align import MultipleSeqAlignment
-
-_SHOWN_SITES = 60
-_UNCOMPRESSED_BYTES = 1 << 28  # that an alignment may hold in memory; further chunks are compressed
+_PATH = re.compile(r"[/\d]|\.(fa|fas|fasta|f[an]a|afa|aln|phy|nex|sto|vcf|zarr|gz|bz2|xz|zst)$")  # and not letters
 
 
-@dataclass(frozen=True)
-class _Compressed:
-    """Packed rows as their changes from the first, which compress well however long a row is."""
-
-    data: bytes
-    width: int
-
-    @classmethod
-    def of(cls, packed: NDArray[np.uint8]) -> "_Compressed":
-        from numcodecs import Zstd
-
-        return cls(Zstd(level=1).encode(np.concatenate([packed[:1], packed[1:] ^ packed[0]])), packed.shape[1])
-
-    def expand(self) -> NDArray[np.uint8]:
-        from numcodecs import Zstd
-
-        changes = np.frombuffer(Zstd().decode(self.data), np.uint8).reshape(-1, self.width)
-        return np.concatenate([changes[:1], changes[1:] ^ changes[0]])
-
-
-Chunk = NDArray[np.uint8] | _Compressed | range  # a range stands for rows of a store
-
-
-def load_chunk(store: str | None, chunk: Chunk) -> NDArray[np.uint8]:
-    if isinstance(chunk, range):
-        assert store is not None
-        return np.asarray(read_rows(store, "letters", chunk.start, chunk.stop))
-    return chunk.expand() if isinstance(chunk, _Compressed) else chunk
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Alignment:
-    """Aligned sequences with distinct `names`, each of `sites` sites. Make one with `gpubio.alignment`.
-
-    Its `alphabet` is ``"DNA"``, which includes RNA, or ``"protein"``.
-    """
-
-    names: tuple[str, ...]
-    sites: int
-    alphabet: str
-    _census: NDArray[np.int32]  # (code, site)
-    _chunks: tuple[Chunk, ...]
-    _digest: str  # of the names and letters
-    _source: Mapping[str, str]  # for provenance
-    _store: str | None = None
-
-    def __len__(self) -> int:
-        return len(self.names)
-
-    def __repr__(self) -> str:
-        return f"<Alignment: {len(self):,} sequences of {self.sites:,} sites, from {self._source['name']}>"
-
-    def _repr_html_(self) -> str:
-        facts = {"from": self._source["name"], "sequences": len(self), "sites": self.sites, "alphabet": self.alphabet}
-        if not isinstance(first := self._chunks[0], np.ndarray):
-            return card("Alignment", facts, {"name": self.names})
-        shown = min(self.sites, _SHOWN_SITES)
-        rows = unpack(first[:MAX_ROWS, :_SHOWN_SITES], shown, self.alphabet)
-        letters = [*map(Fixed, rows), *[""] * (min(len(self), MAX_ROWS) - len(rows))]
-        return card("Alignment", facts, {"name": self.names, f"first {shown} sites": letters})
-
-    @property
-    def _step(self) -> int:
-        """The rows in a chunk."""
-        return chunk_rows(self.sites, self.alphabet)
-
-    def items(self) -> Iterator[tuple[str, str]]:
-        """Each name and its sequence in upper case, with ``-`` for every gap. DNA has T for U, and N for an unknown."""
-        chunks = (load_chunk(self._store, chunk) for chunk in self._chunks)
-        return zip(self.names, (row for rows in chunks for row in unpack(rows, self.sites, self.alphabet)), strict=True)
-
-    def to_biopython(self) -> "MultipleSeqAlignment":
-        """The sequences as `items` gives them."""
-        from Bio.Align import MultipleSeqAlignment
-        from Bio.Seq import Seq
-        from Bio.SeqRecord import SeqRecord
-
-        return MultipleSeqAlignment(
-            SeqRecord(Seq(row), id=name, name=name, description="") for name, row in self.items()
-        )
-
-
-def alignment(source: Any, alphabet: str | None = None) -> Alignment:
+def alignment(
+    source: Any,
+    alphabet: str | None = None,
+    *,
+    mask: PathLike | None = None,
+    reference: PathLike | None = None,
+    store: PathLike | None = None,
+) -> Alignment:
     """Read aligned DNA, RNA or protein.
 
     Parameters
     ----------
     source
-        The path of a store, or of a file in FASTA, PHYLIP, NEXUS, Clustal, Stockholm, MSF or PIR, which may be
-        compressed. Or a mapping or pandas Series from names to sequences, a Biopython alignment, Biopython records,
-        or a NumPy array of sequences or letters, whose rows are named by their index.
-        A store's letters stay on disk. Anything else is held in memory, at a byte a site or less.
+        The path of a store, of a VCF, or of a file in FASTA, PHYLIP, NEXUS, Clustal, Stockholm, MSF or PIR, which may
+        be compressed. A list of paths or alignments, whose rows are put together. Or a mapping or pandas Series from
+        names to sequences, a Biopython alignment, Biopython records, or a NumPy, Dask or xarray array of sequences or
+        letters, whose rows are named by their index.
     alphabet
-        ``"DNA"``, ``"RNA"`` or ``"protein"``. By default it is protein if 15% of the letters of the first rows are
-        no code for a nucleotide.
+        ``"DNA"``, ``"RNA"`` or ``"protein"``, if it is not to be told from the letters of the first rows.
+    mask
+        A BED file. The sites in its ranges become unknown in every sequence.
+    reference
+        The genome that the sequences are aligned to, as FASTA. The samples of a VCF then have all its sites, and not
+        only those that vary, and a mask can name several contigs.
+    store
+        Where to keep the alignment as a Zarr store. Without it, one of over 16 MB when packed goes to a temporary one.
 
     Raises
     ------
@@ -136,83 +66,158 @@ def alignment(source: Any, alphabet: str | None = None) -> Alignment:
     >>> gpubio.alignment({"human": "ACGTACGT", "chimp": "ACGTACGA"}).names
     ('human', 'chimp')
     """
+    check_outputs([store], [*paths_in(source), mask, reference], also=[".zarr"])
+    genome = None if reference is None else read_genome(reference)
+    with ExitStack() as stack:
+        if _is_list(source):
+            rows: Chunks | Stream = _together(source, alphabet, genome, stack)
+        else:
+            rows = _only_data_set(source, alphabet, genome, stack, "a store holds one" if store else None)
+        found = _finished(rows, mask, genome, store)
+    return source if isinstance(source, Alignment) and found is chunks_of(source) else Alignment(found)
+
+
+def read_alignments(
+    path: PathLike, alphabet: str | None = None, *, mask: PathLike | None = None, reference: PathLike | None = None
+) -> Iterator[Alignment]:
+    """Each data set in a file, such as the replicates that PHYLIP's seqboot writes. The options are `alignment`'s."""
+    if is_store(path):
+        yield alignment(path, alphabet, mask=mask, reference=reference)
+    else:
+        with Source(path) as source:
+            yield from alignments_in(source, alphabet, mask, reference)
+
+
+def alignments_in(
+    source: Source, alphabet: str | None, mask: PathLike | None, reference: PathLike | None
+) -> Iterator[Alignment]:
+    genome = None if reference is None else read_genome(reference)
+    return (Alignment(_finished(stream, mask, genome)) for stream in _streams_in(source, alphabet, genome))
+
+
+def ingest_alignment(path: PathLike, store: PathLike) -> None:
+    alignment(path, store=store)
+
+
+def paths_in(source: Any) -> list[str]:
+    """The files and stores that an input is read from."""
+    if _is_list(source):
+        return [path for each in source for path in paths_in(each)]
     if isinstance(source, Alignment):
-        return _of_alphabet(source, alphabet)
+        chunks = chunks_of(source)
+        return [*(file["name"] for file in chunks.origin.files), *[str(chunks.content)] * chunks.has_census]
+    return [os.fspath(source)] if isinstance(source, str | os.PathLike) else []
+
+
+def _is_list(source: Any) -> bool:
+    """Of inputs, and not of sequences."""
+    if not isinstance(source, list | tuple) or not source:
+        return False
+    if not all(isinstance(each, str | os.PathLike | Alignment) for each in source):
+        return False
+    return any(not isinstance(each, str) or _PATH.search(each[-100:]) or os.path.lexists(each) for each in source)
+
+
+def _only_data_set(
+    source: Any, alphabet: str | None, genome: Genome | None, stack: ExitStack, limit: str | None = None
+) -> Chunks | Stream:
+    if isinstance(source, Alignment):
+        return _of_alphabet(chunks_of(source), alphabet)
     if not isinstance(source, str | os.PathLike):
         own = getattr(source, "alphabet", None)  # as `gpubio.align` gives
-        return _in_memory(_rows_of(source), {"name": GIVEN}, alphabet or (own if isinstance(own, str) else None))
-    first, *others = islice(read_alignments(source, alphabet), 2)
-    if others:
-        raise InputError(f"{source}: the file holds several data sets. Read them with gpubio.read_alignments.")
-    return first
+        return _given(source, alphabet or (own if isinstance(own, str) else None))
+    if is_store(source):
+        return _stored(source, alphabet)
+    streams = _streams_in(file := stack.enter_context(Source(source)), alphabet, genome)
+    first = next(streams)
+
+    def names() -> tuple[str, ...]:
+        if next(streams, None) is not None:
+            advice = f", and {limit}." if limit else ". Read them with gpubio.read_alignments."
+            raise InputError(f"{file.name}: the file holds several data sets{advice}")
+        return first.names()
+
+    return replace(first, names=names)
 
 
-def read_alignments(path: PathLike, alphabet: str | None = None) -> Iterator[Alignment]:
-    """Each data set in a file, such as the replicates that PHYLIP's seqboot writes."""
-    if not is_store(path):
-        with Source(path) as source:
-            yield from alignments_in(source, alphabet)
-    elif (stamp := read_stamp(path))["kind"] != "sequences":
-        yield _of_alphabet(_open_store(path), alphabet)
-    elif gapped := stamp["summary"].get("first_with_gaps"):
-        raise InputError(
-            f"{path}: this store of sequences has lost the gaps of {gapped}. Ingest the file with --kind alignment."
+def _streams_in(source: Source, alphabet: str | None, genome: Genome | None) -> Iterator[Stream]:
+    """Each must be collected before the next is taken."""
+    provenance, found = {"name": source.name}, False
+    origin = Origin(source.name, [provenance])
+    if holds_vcf(source):
+        if alphabet and alphabet_named(alphabet) != "DNA":
+            raise InputError(f"{source.name}: a VCF holds DNA, but {alphabet} is needed.")
+        variants = Variants(source, genome)
+        provenance |= source.provenance()
+        origin = origin if genome else replace(origin, variant_sites=digest(variants.genome.sites))
+        yield Stream(
+            variants.sites, "DNA", variants.batches(), variants.pack, lambda: variants.names, origin, variants.genome
         )
-    else:
-        yield _in_memory(read_sequences(path)._records(), {"name": os.fspath(path)}, alphabet)
-
-
-def alignments_in(source: Source, alphabet: str | None = None) -> Iterator[Alignment]:
-    provenance, found = {"name": source.name}, None
+        return
     for rows in read_data_sets(source):
-        found = _in_memory(rows, provenance, alphabet)
-        if not isinstance(rows, list):  # streamed to the end of the file
-            provenance |= source.provenance()
-        yield found
-    if found is None:
+        found, stream = True, _packing(rows, alphabet, origin)
+
+        def names(stream: Stream = stream, streamed: bool = not isinstance(rows, list)) -> tuple[str, ...]:
+            provenance.update(source.provenance() if streamed else {})  # to the end of the file
+            return stream.names()
+
+        yield replace(stream, names=names)
+    if not found:
         raise InputError(f"{source.name}: expected an alignment, but it is empty.")
     provenance |= source.provenance()
 
 
-def ingest_alignment(path: PathLike, store: PathLike) -> None:
-    """Write the alignment in a text file to a store. FASTA passes through a few megabytes at a time."""
-    check_outputs([store], [path], also=[".zarr"])
-    with Source(path) as source, create_store(store) as group:
-        data_sets = read_data_sets(source)
-        packer = Packer(next(data_sets, []), source.name)
-        alignment_store.write_letters(group, packer.chunks())
-        if next(data_sets, None) is not None:
-            raise InputError(f"{source.name}: the file holds several data sets, and a store holds one.")
-        names, census, digest = packer.finish()
-        write_names(group, "name", "sequence", names)
-        alignment_store.write_census(group, census)
-        summary = {"sequences": len(names), "sites": packer.sites, "alphabet": packer.alphabet, "digest": digest}
-        group.update_attributes(ALIGNMENT.stamp(summary, [source.provenance()]))
+def _packing(rows: Iterable[Record], alphabet: str | None, origin: Origin) -> Stream:
+    packer = Packer(rows, origin.name, alphabet)
+    return Stream(packer.sites, packer.alphabet, packer.batches(), packer.pack, packer.names, origin)
 
 
-def _open_store(path: PathLike) -> Alignment:
-    summary, store = ALIGNMENT.check(path)["summary"], str(Path(path).resolve())
-    sites, alphabet = summary["sites"], summary.get("alphabet", "DNA")
-    names, step = tuple(read_rows(path, "name").tolist()), chunk_rows(sites, alphabet)
-    chunks = tuple(range(start, min(start + step, len(names))) for start in range(0, len(names), step))
-    source = {"name": os.fspath(path), "digest": summary["digest"]}
-    census = read_rows(path, "census")
-    return Alignment(names, sites, alphabet, census, chunks, summary["digest"], source, store)
+def _stored(path: PathLike, alphabet: str | None) -> Chunks | Stream:
+    from gpubio.io.sequences.sets import read_sequences
+
+    if (stamp := read_stamp(path))["kind"] != "sequences":
+        return _of_alphabet(open_store(path), alphabet)
+    if gapped := stamp["summary"].get("first_with_gaps"):
+        raise InputError(
+            f"{path}: this store of sequences has lost the gaps of {gapped}. Ingest the file with --kind alignment."
+        )
+    return _packing(read_sequences(path)._records(), alphabet, Origin(shown(path), [{"name": shown(path)}]))
 
 
-def _of_alphabet(found: Alignment, alphabet: str | None) -> Alignment:
+def _of_alphabet(found: Chunks, alphabet: str | None) -> Chunks:
     if alphabet is not None and alphabet_named(alphabet) != found.alphabet:
-        raise InputError(f"{found._source['name']}: this was read as {found.alphabet}, but {alphabet} is needed.")
+        raise InputError(f"{found.origin.name}: this was read as {found.alphabet}, but {alphabet} is needed.")
     return found
 
 
-def _rows_of(source: Any) -> Iterator[Record]:
-    if hasattr(source, "items"):
-        named = source.items()
+def _given(source: Any, alphabet: str | None) -> Stream:
+    names: Sequence[Any] = ()
+    if hasattr(source, "dims"):  # of xarray
+        names = source[source.dims[0]].values.tolist()
+        named = zip(names, _rows_of_array(source.data), strict=True)
+    elif hasattr(source, "numblocks"):  # of Dask
+        named = enumerate(_rows_of_array(source))
+    elif hasattr(source, "items"):
+        named, names = (
+            source.items(),
+            list(source.keys()) if isinstance(source, dict) or hasattr(source, "iloc") else (),
+        )
     elif hasattr(source, "coordinates"):  # a Bio.Align.Alignment
         named = ((getattr(record, "id", row), source[row]) for row, record in enumerate(source.sequences))
     else:
         named = ((getattr(record, "id", row), record) for row, record in enumerate(source))
+    numbered = len(names) > 0 and all(isinstance(x, int | np.integer) and not isinstance(x, bool) for x in names)
+    return _packing(records_of(named), alphabet, Origin(GIVEN, numbered=numbered))
+
+
+def _rows_of_array(values: Any) -> Iterator[Any]:
+    """A Dask array is read once, a band of rows at a time."""
+    if not hasattr(values, "numblocks"):
+        return iter(values)
+    return chain.from_iterable(values.blocks[band].compute() for band in range(values.numblocks[0]))
+
+
+def records_of(named: Iterable[tuple[Any, Any]]) -> Iterator[Record]:
     for name, sequence in named:
         if isinstance(sequence, np.ndarray):  # of single letters
             sequence = sequence.astype("S").tobytes()
@@ -220,11 +225,72 @@ def _rows_of(source: Any) -> Iterator[Record]:
         yield Record.row(str(name), text, 0)
 
 
-def _in_memory(rows: Iterable[Record], provenance: Mapping[str, str], alphabet: str | None) -> Alignment:
-    packer, held = Packer(rows, provenance["name"], alphabet), 0
-    chunks: list[Chunk] = []
-    for packed in packer.chunks():
-        held += packed.nbytes
-        chunks.append(packed if held <= _UNCOMPRESSED_BYTES else _Compressed.of(packed))
-    names, census, digest = packer.finish()
-    return Alignment(names, packer.sites, packer.alphabet, census, tuple(chunks), digest, provenance)
+def _together(sources: Sequence[Any], alphabet: str | None, genome: Genome | None, stack: ExitStack) -> Stream:
+    """The rows of several inputs. Only one file is open at a time."""
+    homes, files, reading = dict[str, str](), list[Any](), stack.enter_context(ExitStack())
+
+    def opened(source: Any, alphabet: str | None) -> Stream:
+        reading.close()
+        rows = _only_data_set(source, alphabet, genome, reading)
+        return rows.stream() if isinstance(rows, Chunks) else rows
+
+    def rows() -> Iterator[Packed]:
+        for stream in chain([first], (opened(source, first.alphabet) for source in sources[1:])):
+            require_same_sites(stream, first)
+            yield from chain.from_iterable(map(stream.pack, stream.parts))
+            for name in stream.names():
+                if name in homes:
+                    raise InputError(f'{stream.origin.name}: the name "{name}" is already used in {homes[name]}.')
+                homes[name] = stream.origin.name
+            files.extend(stream.origin.files)
+
+    def batches() -> Iterator[list[Packed]]:
+        each, height = rows(), chunk_rows(first.sites, first.alphabet)
+        while batch := list(islice(each, height)):
+            yield batch
+
+    first = opened(sources[0], alphabet)
+    name = first.origin.name + f" and {len(sources) - 1:,} more" * (len(sources) > 1)
+    numbered = all(isinstance(each, Alignment) and chunks_of(each).origin.numbered for each in sources)
+    origin = Origin(name, files, numbered, first.origin.variant_sites)
+    return replace(first, parts=batches(), pack=np.stack, names=lambda: tuple(homes), origin=origin)
+
+
+def require_same_sites(one: Chunks | Stream, other: Chunks | Stream) -> None:
+    names = one.origin.name, other.origin.name
+    if one.alphabet != other.alphabet:
+        raise InputError(f"{names[0]} is {one.alphabet}, but {names[1]} is {other.alphabet}.")
+    if one.origin.variant_sites != other.origin.variant_sites:
+        cause = "do not have the same sites, since a VCF has only those that vary. Give the reference."
+        raise InputError(f"{names[0]} and {names[1]} {cause}")
+    if one.sites != other.sites:
+        cause = f"has {one.sites:,} sites, but {names[1]} has {other.sites:,}. Both must come from one alignment."
+        raise InputError(f"{names[0]} {cause}")
+
+
+def _finished(
+    rows: Chunks | Stream, mask: PathLike | None, genome: Genome | None, store: PathLike | None = None
+) -> Chunks:
+    if genome and genome.codes is not None and len(genome.codes) != rows.sites:
+        cause = f"has {rows.sites:,} sites, but the reference, {genome.source}, has {len(genome.codes):,}."
+        raise InputError(f"{rows.origin.name} {cause}")
+    if isinstance(rows, Chunks) and mask is None and store is None:
+        return rows
+    stream = rows.stream() if isinstance(rows, Chunks) else rows
+    return collect(stream if mask is None else _masked(stream, mask, genome or stream.genome), store)
+
+
+def _masked(stream: Stream, mask: PathLike, genome: Genome | None) -> Stream:
+    if stream.origin.variant_sites and genome is None:
+        raise UsageError(f"{stream.origin.name}: the positions of its sites are not kept. Give the mask with the VCF.")
+    masked = masked_sites(mask, stream.sites, genome)
+    bits = dna.pack(masked[None] * np.uint8(dna.LETTERS.index("N")))
+
+    def pack(part: Any) -> Packed:
+        if stream.alphabet == "DNA":
+            return stream.pack(part) | bits
+        packed = stream.pack(part).copy()
+        packed[:, np.flatnonzero(masked)] = PROTEIN.symbols.index("X")
+        return packed
+
+    return replace(stream, pack=pack)

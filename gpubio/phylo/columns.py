@@ -1,6 +1,6 @@
 """An alignment seen site by site: its reference, which sites vary, and how much each counts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +9,15 @@ from numpy.typing import NDArray
 from gpubio.alphabet import PROTEIN
 from gpubio.errors import InputError, UsageError
 from gpubio.io.sequences import dna
-from gpubio.phylo.formulas import BASES, PARTIAL_CODES, formula_of, mean_one_rates, protein_formula
-from gpubio.phylo.models import DistanceModel
-from gpubio_kernels.phylo.cpu.layout import LIKELIHOOD, STATE, UNKNOWN, Formula, Sites
+from gpubio.io.sequences.packing import Packed, codes_at
+from gpubio.phylo.formulas import BASES, formula_of, letter_formula, mean_one_rates
+from gpubio.phylo.options import EMPIRICAL_MODELS, DistanceModel
+from gpubio_kernels.phylo.cpu import differences
+from gpubio_kernels.phylo.cpu.layout import Differences, Formula, Sites
+from gpubio_kernels.phylo.cpu.residues import Residues
 
+Block = Differences | Residues  # some rows, as the kernels take them
+Counts = NDArray[np.integer]  # (code, site)
 _GAP, _N = 0, 15
 _RESIDUES = [code for code, letter in enumerate(PROTEIN.symbols) if letter in f"{PROTEIN.canonical}UO"]
 _TO_ITSELF = {"similarity": 1.0, "overlap": None}
@@ -26,88 +31,129 @@ class Scheme(NamedTuple):
     to_itself: float | None  # a sequence's value against itself, if the model fixes it
 
 
-class DnaColumns:
-    suits_gpu = True
+class ProteinCensus:
+    def __init__(self, first: NDArray[np.uint8]) -> None:
+        self._counts = np.zeros((len(PROTEIN.symbols), len(first)), np.int32)
 
-    def __init__(self, census: NDArray[np.int32], model: DistanceModel) -> None:
+    def add(self, packed: Packed) -> None:
+        cells = packed * np.int64(packed.shape[1]) + np.arange(packed.shape[1])
+        self._counts += np.bincount(cells.ravel(), minlength=self._counts.size).reshape(self._counts.shape)
+
+    def finish(self, sites: int) -> Counts:
+        return self._counts[:, :sites]
+
+
+def new_census(first: NDArray[np.uint8], alphabet: str) -> differences.Census | ProteinCensus:
+    """From one of the rows, which is not counted yet."""
+    return differences.Census(first) if alphabet == "DNA" else ProteinCensus(first)
+
+
+class DnaComparison(NamedTuple):
+    """Reduces rows to their differences from the commonest letter of each site."""
+
+    reference: NDArray[np.uint8]  # packed
+    rank: NDArray[np.int32]  # each site's number among those that vary
+
+    def block(self, chunks: Iterable[Packed]) -> Block:
+        return concatenate([differences.find_differences(chunk, *self) for chunk in chunks])
+
+
+class LetterComparison(NamedTuple):
+    """Gives rows a byte for each site that is looked at."""
+
+    alphabet: str
+    sites: NDArray[np.int64] | slice
+    letters: NDArray[np.uint8]  # for each code; 0 if it is not compared
+
+    def block(self, chunks: Iterable[Packed]) -> Block:
+        letters = np.concatenate([self.letters[codes_at(chunk, self.sites, self.alphabet)] for chunk in chunks])
+        if isinstance(self.sites, slice):
+            return Residues(letters)
+        return Residues(
+            np.pad(letters, [(0, 0), (0, 1)], constant_values=1)
+        )  # one site stands for those that are equal
+
+
+def concatenate(blocks: list[Any]) -> Block:
+    if isinstance(blocks[0], Residues):
+        return Residues(np.concatenate([block.letters for block in blocks]))
+    return differences.concatenate(blocks)
+
+
+class DnaColumns:
+    def __init__(self, census: Counts, model: DistanceModel) -> None:
         self._census, self._model = census, model
         sequences, sites = int(census[:, 0].sum()), census.shape[1]
         commonest, self._reference = census[_GAP] + census[_N], np.zeros(sites, np.uint8)
         for base in BASES:
             self._reference[census[base] > commonest] = base
-            commonest = np.maximum(commonest, census[base])
+            np.maximum(commonest, census[base], out=commonest)
         self._varying = np.flatnonzero(commonest < sequences)
-
-        self._categories = (_per_site(model.categories, "categories", sites) - 1).astype(np.uint8)
+        self._categories = _per_site(model.categories, "categories", sites).astype(np.uint8) - np.uint8(1)
         self.weights = _weights(census, BASES, model)
-        self.differences_per_sequence = float((sequences - commonest).sum() / sequences)
-        self.ambiguous_sites = int(np.count_nonzero(sum(census[code] for code in PARTIAL_CODES)))
 
-    def row_bytes(self, formula: Formula) -> float:
-        """Of a sequence in a block, with its tables."""
-        return 8 * self.differences_per_sequence + (self.ambiguous_sites if formula.form == LIKELIHOOD else 0)
-
-    def pair_cost(self, formula: Formula) -> float:
-        """In planes summed, with the formula counted as so many more."""
-        evaluation = 3000 if formula.form == LIKELIHOOD else 200 * formula.tallies
-        return self.differences_per_sequence * max(2, formula.tallies / 2) + evaluation
-
-    def comparison(self) -> tuple[NDArray[np.uint8], NDArray[np.int32]]:
-        """The packed reference, and each site's number among those that vary."""
+    def comparison(self) -> DnaComparison:
         letters = np.where((self._reference == _GAP) & (self._census[_N] > self._census[_GAP]), _N, self._reference)
         rank = np.zeros(2 * dna.packed_width(len(letters)), np.int32)
         rank[self._varying] = np.arange(len(self._varying))
-        return dna.pack([letters.tobytes()])[0], rank
+        return DnaComparison(dna.pack(letters[None])[0], rank)
 
     def scheme(self, resampled: NDArray[Any] | None = None) -> Scheme:
         """The scheme for the model's own weights, or for those of a bootstrap replicate."""
         model, weights, varying = self._model, self.weights if resampled is None else resampled, self._varying
         # Complete deletion leaves the base frequencies those of the whole alignment, as in ape.
         counted = _per_site(model.weights, "weights", len(weights)) if resampled is None else weights
-        letters = np.array([counts @ counted for counts in self._census])
-        rates = mean_one_rates(model, self._categories, weights)
-        totals = np.bincount(5 * self._categories + STATE[self._reference], weights, 5 * len(rates)).reshape(-1, 5)
+        letters = np.einsum("cs,s->c", self._census, counted, dtype=np.int64)
+        members = [self._categories == category for category in range(len(model.rates or [1]))]
+        rates = mean_one_rates(model, np.array([weights.sum(where=member) for member in members]))
+        totals = [[weights.sum(where=member & (self._reference == base)) for base in BASES] for member in members]
         sites = Sites(
             self._reference[varying],
             weights[varying].astype(np.int32),
             self._categories[varying],
-            totals[:, :UNKNOWN].astype(np.int32),
+            np.array(totals, np.int32),
         )
         return Scheme(sites, formula_of(model, letters, rates, warn=resampled is None), _TO_ITSELF.get(model.name, 0.0))
 
 
-class ProteinColumns:
-    """The same for protein, whose rows are compared letter by letter at every site."""
+class LetterColumns:
+    """The same for rows that are compared letter by letter: protein, or any letter of DNA."""
 
-    suits_gpu = False
+    def __init__(self, census: Counts, model: DistanceModel, alphabet: str) -> None:
+        self._model, self._alphabet, self._formula = model, alphabet, letter_formula(model)
+        plain = BASES if alphabet == "DNA" else _RESIDUES[: 20 if model.name in EMPIRICAL_MODELS else None]
+        self.weights, self._sites = _weights(census, plain, model), None
+        self._letters = np.array([(code + 1) * (code in plain) for code in range(len(census))], np.uint8)
+        if model.name == "snp-all":
+            self._sites = np.flatnonzero(census.max(axis=0) < census[:, 0].sum())  # the others add nothing
+            self._letters = np.arange(1, len(census) + 1, dtype=np.uint8)
 
-    def __init__(self, census: NDArray[np.int32], model: DistanceModel) -> None:
-        self._model, self.weights = model, _weights(census, _RESIDUES, model)
-        self._residues_per_sequence = float(census[_RESIDUES].sum() / census[:, 0].sum())
-
-    def row_bytes(self, _: Formula) -> float:
-        return 2 * len(self.weights)
-
-    def pair_cost(self, _: Formula) -> float:
-        return 4 * self._residues_per_sequence + 400
-
-    def comparison(self) -> NDArray[np.uint8]:
-        """For each code one more, or 0 if it is not compared."""
-        return np.array([(code + 1) * (code in _RESIDUES) for code in range(len(PROTEIN.symbols))], np.uint8)
+    def comparison(self) -> LetterComparison:
+        return LetterComparison(self._alphabet, slice(None) if self._sites is None else self._sites, self._letters)
 
     def scheme(self, resampled: NDArray[Any] | None = None) -> Scheme:
         weights, unused = self.weights if resampled is None else resampled, np.zeros(0, np.uint8)
+        weights = weights if self._sites is None else np.append(weights[self._sites], 1)
         sites = Sites(unused, weights.astype(np.int32), unused, np.zeros((0, 4), np.int32))
-        return Scheme(sites, protein_formula(self._model), _TO_ITSELF.get(self._model.name, 0.0))
+        return Scheme(sites, self._formula, _TO_ITSELF.get(self._model.name, 0.0))
 
 
-Columns = DnaColumns | ProteinColumns
+Columns = DnaColumns | LetterColumns
 
 
-def _weights(census: NDArray[np.int32], plain: list[int], model: DistanceModel) -> NDArray[np.int64]:
+def is_by_letter(model: DistanceModel, alphabet: str) -> bool:
+    return alphabet == "protein" or model.name == "snp-all"
+
+
+def check_site_values(model: DistanceModel, sites: int) -> None:
+    _per_site(model.categories, "categories", sites)
+    _per_site(model.weights, "weights", sites)
+
+
+def _weights(census: Counts, plain: list[int], model: DistanceModel) -> NDArray[np.int32]:
     weights = _per_site(model.weights, "weights", census.shape[1])
     if model.deletion == "complete":
-        weights[sum(census[code] for code in plain) < census[:, 0].sum()] = 0
+        weights = weights * (sum(census[code] for code in plain) == census[:, 0].sum())
         if not weights.any():
             raise InputError("complete deletion leaves no site: each has a gap or an ambiguous letter somewhere.")
     if not 0 < weights.sum() < 2**31:
@@ -115,7 +161,7 @@ def _weights(census: NDArray[np.int32], plain: list[int], model: DistanceModel) 
     return weights
 
 
-def _per_site(values: Sequence[int] | None, what: str, sites: int) -> NDArray[np.int64]:
+def _per_site(values: Sequence[int] | None, what: str, sites: int) -> NDArray[np.int32]:
     if values is not None and len(values) != sites:
         raise InputError(f"there are {len(values):,} {what}, but the alignment has {sites:,} sites.")
-    return np.ones(sites, np.int64) if values is None else np.array(values, np.int64)
+    return np.broadcast_to(np.int32(1), sites) if values is None else np.array(values, np.int32)

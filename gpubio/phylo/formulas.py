@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpubio.errors import UsageError
-from gpubio.phylo.models import DistanceModel
+from gpubio.phylo.options import EMPIRICAL_MODELS, DistanceModel
+from gpubio.phylo.replacement import likelihood_table
 from gpubio_kernels.phylo.cpu.layout import COUNT, LIKELIHOOD, LOGARITHMS, LOGDET, SHARE, Formula
 
 log = logging.getLogger(__name__)
@@ -26,6 +27,7 @@ _TWO_TRANSITIONS = np.array([[0, 3, 1, 3], [3, 0, 3, 2], [1, 3, 0, 3], [3, 2, 3,
 _EACH_BASE = np.array([[0, 6, 4, 6], [6, 1, 6, 5], [4, 6, 2, 6], [6, 5, 6, 3]], np.uint8)
 _PLAIN = {
     "snp": Formula(COUNT, _SAME_OR_NOT, np.array([[0.0, 1]])),
+    "snp-all": Formula(COUNT, _SAME_OR_NOT, np.array([[0.0, 1]])),
     "overlap": Formula(COUNT, _SAME_OR_NOT, np.array([[1.0, 1]])),
     "p": Formula(SHARE, _SAME_OR_NOT, np.array([[0.0, 1]])),
     "similarity": Formula(SHARE, _SAME_OR_NOT, np.array([[1.0, 0]])),
@@ -35,8 +37,10 @@ _PLAIN = {
 _PROTEIN_TERMS = {"poisson": [1.0], "jukes-cantor": [20 / 19], "kimura": [(1 + 1.8**0.5) / 2, (1 - 1.8**0.5) / 2]}
 
 
-def protein_formula(model: DistanceModel) -> Formula:
-    """Of two tallies: equal sites, and the rest."""
+def letter_formula(model: DistanceModel) -> Formula:
+    """For rows that are compared letter by letter. A closed one has two tallies: equal sites, and the rest."""
+    if model.name in EMPIRICAL_MODELS:
+        return likelihood_table(model.name, float(model.gamma or 0))
     if model.name in _PLAIN:
         return _PLAIN[model.name]
     terms = _PROTEIN_TERMS[model.name]
@@ -155,8 +159,9 @@ def _classify(by_letters: NDArray[np.float64], kinds: NDArray[np.uint8]) -> tupl
     return np.minimum(classes, len(terms)), np.array(terms)
 
 
-def mean_one_rates(model: DistanceModel, categories: NDArray[np.uint8], weights: NDArray[Any]) -> NDArray[np.float64]:
+def mean_one_rates(model: DistanceModel, weights: NDArray[Any]) -> NDArray[np.float64]:
+    """`weights` are the categories'."""
     rates = np.array(model.rates or [1], float)
-    if not (total := (np.bincount(categories, weights, len(rates)) * rates).sum()):
+    if not (total := (weights * rates).sum()):
         raise UsageError("every site that is used has a rate of zero.")
     return np.asarray(rates * weights.sum() / total)

@@ -2,42 +2,25 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpubio import limits
-from gpubio.errors import InputError, UsageError
+from gpubio.errors import InputError
+from gpubio.phylo.options import TreeOptions
 from gpubio.phylo.trees import Tree
-from gpubio_kernels.phylo.cpu.joining import join, triangle_size
+from gpubio_kernels.phylo.cpu.joining import join
+from gpubio_kernels.phylo.cpu.triangle import Triangle, triangle_bytes
 
-if TYPE_CHECKING:
-    from gpubio_kernels.gpu.device import Device
-
-METHODS = ("nj", "upgma")
 Piece = tuple[int, int, NDArray[Any]]  # a part of a matrix, after the row and the column of its first value
+_GREATEST = 1e150  # sums of distances up to this cannot overflow
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """How a tree is to be built and finished."""
-
-    method: str = "nj"
-    bootstrap: int = 0
-    seed: int = 1
-    midpoint: bool = False
-    negative_branches: bool = True
-    replace_undefined: float | None = None
-
-    def __post_init__(self) -> None:
-        if self.method not in METHODS:
-            raise UsageError(f"the method must be one of {', '.join(METHODS)}, not {self.method!r}.")
-        if self.bootstrap < 0 or self.seed < 0:
-            raise UsageError("the number of bootstrap replicates and the seed cannot be negative.")
-        if self.replace_undefined is not None and not 0 <= self.replace_undefined < math.inf:
-            raise UsageError(f"undefined distances cannot be replaced by {self.replace_undefined}.")
+class Joined(NamedTuple):
+    tree: Tree
+    warnings: list[str]
 
 
 class UndefinedDistances(InputError):
@@ -48,42 +31,50 @@ def pairs_of(count: int) -> str:
     return "1 pair" if count == 1 else f"{count:,} pairs"
 
 
-def _triangle(pieces: Iterable[Piece], taxa: int) -> NDArray[np.float64]:
-    limits.check_memory(8 * triangle_size(taxa), f"a tree of {taxa:,} taxa")
-    triangle = np.zeros(triangle_size(taxa))
-    for top, left, values in pieces:
-        for row in range(max(top, left + 1), top + len(values)):
-            start, width = row * (row - 1) // 2 + left, min(values.shape[1], row - left)
-            triangle[start : start + width] = values[row - top, :width]
-    return triangle
+def join_tree(pieces: Iterable[Piece], names: Sequence[str], method: str = "nj") -> Tree:
+    """The tree of a matrix whose lower triangle the pieces cover. They are taken one at a time."""
+    return join_pieces(pieces, names, TreeOptions(method)).tree
 
 
-def _check(triangle: NDArray[np.float64], names: Sequence[str], replacement: float | None) -> str:
-    """Refuse or replace what is not a distance. Returns a description of what was replaced."""
-
-    def first_pair(faulty: NDArray[np.bool_]) -> str:
-        place = int(faulty.argmax())
-        row = (1 + math.isqrt(1 + 8 * place)) // 2
-        return f'"{names[place - row * (row - 1) // 2]}" and "{names[row]}"'
-
-    replaced = ""
-    if not triangle.max() < np.inf:
-        faulty = ~np.isfinite(triangle)
-        replaced = f"{pairs_of(int(faulty.sum()))} with no distance, first {first_pair(faulty)}"
-        if replacement is None:
+def join_pieces(pieces: Iterable[Piece], names: Sequence[str], options: TreeOptions) -> Joined:
+    triangle, upgma, warnings = _triangle(pieces, len(names)), options.method == "upgma", []
+    if not float(triangle.leaves.max(initial=0)) < _GREATEST:
+        faulty, value = ~(np.abs(triangle.leaves) < np.float64(_GREATEST)), options.replace_undefined
+        undefined = f"{pairs_of(int(faulty.sum()))} with no distance, first {_first_pair(faulty, names)}"
+        if value is None:
             raise UndefinedDistances(
-                f"no tree can be built from {replaced}. Such pairs are too far apart for the model, or share no site. "
+                f"no tree can be built from {undefined}. Such pairs are too far apart for the model, or share no site. "
                 "Remove the sequences, use a model such as p, or give a value with --replace-undefined."
             )
-        triangle[faulty] = replacement
-    if triangle.min() < 0:
-        raise InputError(f"the distance between {first_pair(triangle < 0)} is negative.")
-    return replaced
+        if float(triangle.leaves.dtype.type(value)) != value:
+            triangle = triangle.widened()
+        triangle.leaves[faulty] = value
+        warnings.append(f"{undefined}: replaced by {value:g}.")
+    if triangle.leaves.min(initial=0) < 0:
+        raise InputError(f"the distance between {_first_pair(triangle.leaves < 0, names)} is negative.")
+    parents, lengths = join(triangle, upgma)
+    return Joined(Tree(tuple(names), parents, lengths, np.full(len(parents), np.nan), rooted=upgma), warnings)
 
 
-def build_tree(_: "Device | None", pieces: Iterable[Piece], names: Sequence[str], recipe: Recipe) -> tuple[Tree, str]:
-    """The tree of a matrix whose lower triangle the pieces cover, and a note of any distances that were replaced."""
-    triangle, upgma = _triangle(pieces, len(names)), recipe.method == "upgma"
-    replaced = _check(triangle, names, recipe.replace_undefined)
-    parents, lengths = join(triangle, len(names), upgma)
-    return Tree(tuple(names), parents, lengths, np.full(len(parents), np.nan), rooted=upgma), replaced
+def _triangle(pieces: Iterable[Piece], taxa: int) -> Triangle:
+    triangle = None
+    for top, left, values in pieces:
+        if triangle is None:
+            dtype = np.float32 if values.dtype == np.float32 else np.float64
+            limits.check_memory(triangle_bytes(taxa, dtype), f"a tree of {taxa:,} taxa")
+            triangle = Triangle(taxa, dtype)
+        triangle.fill(top, left, values)
+    return triangle or Triangle(taxa, np.float32)  # one taxon needs no piece
+
+
+def _first_pair(faulty: NDArray[np.bool_], names: Sequence[str]) -> str:
+    place = int(faulty.argmax())
+    row = (1 + math.isqrt(1 + 8 * place)) // 2
+    return f'"{names[place - row * (row - 1) // 2]}" and "{names[row]}"'
+
+
+Recipe = TreeOptions
+
+
+def build_tree(_: Any, pieces: Iterable[Piece], names: Sequence[str], recipe: TreeOptions) -> Joined:
+    return join_pieces(pieces, names, recipe)

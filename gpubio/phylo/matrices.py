@@ -1,81 +1,72 @@
-"""The matrix that a tree is joined from, checked and as tasks: of an alignment, a store, a file or an array."""
+"""Distances that are given, as tiles: in a store, a file or an array."""
 
+import json
 import os
-import uuid
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from dask.task_spec import DataNode
-from dask.typing import Key
+from numpy.typing import NDArray
 
-from gpubio.errors import InputError, UsageError
+from gpubio.errors import InputError
+from gpubio.graph.nodes import DataNode, Graph, Task, TaskRef
+from gpubio.graph.tasks import file_task
+from gpubio.graph.tiles import Grid
 from gpubio.graph.tokens import digest
-from gpubio.io.files.source import PathLike
-from gpubio.io.stores.store import read_stamp
+from gpubio.io.files.paths import PathLike, expanded, is_url, open_bytes, reporting_read_errors, shown
+from gpubio.io.stores.store import store_folder
 from gpubio.io.trees import distance_store
-from gpubio.phylo.distances import read_task, store_token
-from gpubio.phylo.models import NOT_DISTANCES
-from gpubio.phylo.tiles import Tiling, compute_tile
+from gpubio.io.trees.distance_store import DISTANCES
+from gpubio.phylo.options import NOT_DISTANCES
+from gpubio.phylo.results import labels_of
 
-_BAND = 256
+if TYPE_CHECKING:
+    import xarray as xr
+
+_EDGE, _BAND = 2048, 256
+_GIVEN = "the given matrix"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Matrix:
-    """Distances as tasks. Each piece is a key, after the row and the column where its values start."""
+    rows: NDArray[Any]  # the labels
+    columns: NDArray[Any]
+    name: str  # for messages
+    model_name: str | None
+    dtype: type[np.floating]  # that holds its values exactly
+    edge: int
+    identity: str
+    tile: Callable[[int, int], Any]  # a node that gives a tile, as an argument of a task
+    inputs: Graph = field(default_factory=dict)  # what those depend on
 
-    names: Sequence[str]
-    graph: dict[Key, Any]
-    pieces: list[tuple[int, int, Key]]
-    token: str
+    @cached_property
+    def grid(self) -> Grid:
+        return Grid((len(self.rows), len(self.columns)), self.edge, np.array_equal(self.rows, self.columns))
 
+    @cached_property
+    def token(self) -> str:
+        return digest(self.identity, self.rows.tolist(), self.columns.tolist())
 
-def require_distances(model: str | None) -> None:
-    if model in NOT_DISTANCES:
-        raise UsageError(f"{model} is not a distance, so no tree can be built from it.")
+    def graph(self) -> Graph:
+        return dict(self.inputs)
 
-
-def tiled_matrix(tiling: Tiling) -> Matrix:
-    tiles = {(j, i): tiling.task("tile", j, i, compute_tile) for i, j in tiling.places()}
-    pieces = [(i * tiling.edge, j * tiling.edge, tile.key) for (i, j), tile in tiles.items()]
-    graph = tiling.inputs() | {tile.key: tile for tile in tiles.values()}
-    return Matrix(tiling.rows.names, graph, pieces, tiling.token)
+    def task(self, name: str, i: int, j: int, function: Callable[..., Any], *args: Any) -> Task:
+        return Task((f"{name}-{self.token}", i, j), function, self.tile(i, j), *args)
 
 
 def is_matrix(source: Any) -> bool:
-    letters = isinstance(source, np.ndarray) and source.dtype.kind in "SU"
+    letters = getattr(getattr(source, "dtype", None), "kind", "f") in "SU"
     return hasattr(source, "data_vars") or (getattr(source, "ndim", 0) == 2 and not letters)
 
 
-def matrix_of(source: Any) -> Matrix:
-    require_distances(getattr(source, "attrs", {}).get("model"))
-    if hasattr(source, "data_vars"):
-        if "distance" not in source:
-            raise InputError("the given dataset has no variable named 'distance'.")
-        source = source["distance"]
-    if hasattr(source, "dims"):
-        labels, values = [source[dimension].values for dimension in source.dims], source.data
-    else:
-        labels = getattr(source, "axes", None) or [range(size) for size in source.shape]
-        values = source if hasattr(source, "dask") else np.asarray(source)
-    if len(labels) != 2:
-        raise InputError(f"the given distances have {len(labels)} dimensions, not 2.")
-    rows, columns = ([str(label) for label in axis] for axis in labels)
-    if not hasattr(values, "dask"):
-        return held_matrix(rows, columns, values, "the given matrix")
-    _check_names(rows, columns, "the given matrix")
-    tops, lefts = (np.cumsum([0, *sizes]).tolist() for sizes in values.chunks)
-    places = [(i, j) for i, j in np.ndindex(*values.numblocks) if lefts[j] < tops[i + 1]]
-    pieces: list[Any] = [(tops[i], lefts[j], (values.name, i, j)) for i, j in places]
-    return Matrix(rows, dict(values.dask.cull({key for _, _, key in pieces})), pieces, digest(values.name, rows))
-
-
-def _check_names(rows: Sequence[str], columns: Sequence[str], source: str) -> None:
-    if len(rows) != len(columns) or not rows:
-        raise InputError(f"{source}: a tree needs a square matrix, not one of {len(rows):,} by {len(columns):,}.")
+def require_square(rows: Sequence[Any], columns: Sequence[Any], source: str) -> None:
+    if len(rows) != len(columns) or not len(rows):
+        raise InputError(f"{source}: a square matrix is needed, not one of {len(rows):,} by {len(columns):,}.")
     for number, (row, column) in enumerate(zip(rows, columns, strict=True), 1):
         if row != column:
             raise InputError(f'{source}: row {number:,} is "{row}", but column {number:,} is "{column}".')
@@ -84,33 +75,101 @@ def _check_names(rows: Sequence[str], columns: Sequence[str], source: str) -> No
             raise InputError(f'{source}: {uses:,} rows are named "{name}".')
 
 
-def held_matrix(rows: list[str], columns: list[str], values: Any, source: str) -> Matrix:
-    _check_names(rows, columns, source)
+def parts_of(source: Any, name: str) -> tuple[Any, NDArray[Any], NDArray[Any], str | None]:
+    """The values, the labels of the rows and of the columns, and the model, from xarray, pandas, NumPy or Dask."""
+    model = getattr(source, "attrs", {}).get("model")
+    if hasattr(source, "data_vars"):
+        if "distance" not in source and len(source.data_vars) != 1:
+            raise InputError(f"{name}: the dataset has no variable named 'distance'.")
+        source = source["distance" if "distance" in source else next(iter(source.data_vars))]
+        model = model or source.attrs.get("model")
+    if hasattr(source, "dims"):
+        labels, values = [source[dimension].values for dimension in source.dims], source.data
+    elif hasattr(source, "to_dask_array"):  # a Dask DataFrame, whose index has to be read
+        import dask
+
+        parts = dask.compute(*source.index.to_delayed())
+        labels, values = [np.concatenate(parts), source.columns], source.to_dask_array([*map(len, parts)])
+    else:
+        labels = getattr(source, "axes", None) or [range(size) for size in source.shape]
+        values = source if hasattr(source, "dask") else np.asarray(source)
+    if len(labels) != 2:
+        raise InputError(f"{name}: the distances have {len(labels)} dimensions, not 2.")
+    rows, columns = (list(axis) for axis in labels)
+    if list(map(str, rows)) == list(map(str, columns)):  # pandas reads numbers in a heading as text
+        columns = rows
     if values.dtype.kind not in "fiu":
-        raise InputError(f"{source}: distances must be numbers, not {values.dtype}.")
-    for row in np.flatnonzero(values.diagonal())[:1]:
-        raise InputError(f'{source}: "{rows[row]}" is at distance {values[row, row]:g} from itself, not 0.')
-    for top in range(0, len(rows), _BAND):
+        raise InputError(f"{name}: distances must be numbers, not {values.dtype}.")
+    return values, labels_of(rows), labels_of(columns), model
+
+
+def matrix_of(source: Any, name: str = _GIVEN) -> Matrix:
+    values, rows, columns, model = parts_of(source, name)
+    if not hasattr(values, "dask"):
+        return held_matrix(rows.tolist(), columns.tolist(), values, name, model)
+    edge = max(values.chunksize) if max(values.chunksize) <= _EDGE and len(set(values.chunksize)) == 1 else _EDGE
+    tiled = values.rechunk(edge)
+    about = rows, columns, name, model, _exact(values)
+    return Matrix(*about, edge, tiled.name, lambda i, j: TaskRef((tiled.name, i, j)), dict(tiled.dask))
+
+
+def _exact(values: Any) -> type[np.floating]:
+    return np.float32 if values.dtype == np.float32 else np.float64
+
+
+def held_matrix(
+    rows: list[Any], columns: list[Any], values: NDArray[Any], name: str, model: str | None = None
+) -> Matrix:
+    def tile(i: int, j: int) -> DataNode:
+        return DataNode(None, values[i * _EDGE : (i + 1) * _EDGE, j * _EDGE : (j + 1) * _EDGE])
+
+    if rows == columns and model not in NOT_DISTANCES:
+        from gpubio.io.trees.matrix_values import with_zero_diagonal
+
+        _require_symmetric(rows, values := with_zero_diagonal(rows, values, name), name)
+    # Hashing the values would take as long as joining them.
+    return Matrix(labels_of(rows), labels_of(columns), name, model, _exact(values), _EDGE, os.urandom(16).hex(), tile)
+
+
+def _require_symmetric(names: list[Any], values: NDArray[Any], source: str) -> None:
+    for top in range(0, len(names), _BAND):
         for left in range(0, top + 1, _BAND):
-            below, above = (
-                values[top : top + _BAND, left : left + _BAND],
-                values[left : left + _BAND, top : top + _BAND].T,
-            )
-            if not np.array_equal(below, above):
+            down, across = slice(top, top + _BAND), slice(left, left + _BAND)
+            if not np.array_equal(below := values[down, across], above := values[across, down].T):
                 for i, j in np.argwhere(~np.isclose(below, above, atol=2e-6, equal_nan=True))[:1]:
-                    pair = f'"{rows[top + i]}" to "{rows[left + j]}" is {below[i, j]:g}'
+                    pair = f'"{names[top + i]}" to "{names[left + j]}" is {below[i, j]:g}'
                     raise InputError(f"{source}: the matrix is not symmetric: {pair}, but {above[i, j]:g} back.")
-    token = uuid.uuid4().hex  # hashing the values would take as long as joining them
-    node = DataNode(f"matrix-{token}", values)
-    return Matrix(rows, {node.key: node}, [(0, 0, node.key)], token)
+
+
+def is_plain_zarr(path: PathLike) -> bool:
+    """Whether a store is another program's, or one that xarray wrote from our matrix."""
+    for name in ("zarr.json", ".zgroup"):
+        with suppress(OSError, ValueError, AttributeError), open_bytes(f"{os.fspath(path).rstrip('/')}/{name}") as file:
+            root = json.loads(file.read())
+            if stamp := root.get("attributes", {}).get("gpubio"):
+                # xarray keeps the attributes of what it opened, and also lists the arrays' metadata.
+                return stamp.get("kind") == DISTANCES.kind and bool(root.get("consolidated_metadata"))
+            return "zarr_format" in root
+    return False
+
+
+def open_plain_zarr(path: PathLike) -> "xr.Dataset":
+    import xarray as xr
+
+    with reporting_read_errors(path):
+        dataset: xr.Dataset = xr.open_zarr(
+            path if is_url(path) else os.path.realpath(expanded(path)), consolidated=False
+        )
+    return dataset
 
 
 def stored_matrix(path: PathLike) -> Matrix:
-    rows, columns, chunk = distance_store.read_layout(path)
-    _check_names(rows, columns, os.fspath(path))
-    require_distances(read_stamp(path)["summary"]["model"])
-    token, whole = store_token(path), (len(rows), len(rows))
-    places = [(i, j) for i in range(-(-len(rows) // chunk[0])) for j in range(i + 1)]
-    tasks = {(i, j): read_task((f"read-distances-{token}", i, j), path, i, j, chunk, whole) for i, j in places}
-    pieces = [(i * chunk[0], j * chunk[1], task.key) for (i, j), task in tasks.items()]
-    return Matrix(rows, {task.key: task for task in tasks.values()}, pieces, token)
+    summary, folder = DISTANCES.check(path)["summary"], store_folder(path)
+    rows, columns, chunk = distance_store.read_layout(folder)
+    whole, identity = (len(rows), len(columns)), digest(folder, Path(folder, "zarr.json").stat().st_mtime_ns)
+
+    def tile(i: int, j: int) -> Task:
+        return file_task(None, folder, distance_store.read_chunk, i, j, chunk, whole)
+
+    labels = labels_of(rows), labels_of(columns)
+    return Matrix(*labels, shown(path), summary["model"], np.float32, max(chunk), identity, tile)

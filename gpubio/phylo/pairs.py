@@ -1,111 +1,141 @@
-"""Only the pairs within some distance, as outbreak work needs."""
+"""What outbreak work needs of the distances: the close pairs, the minimum spanning tree, and clusters."""
 
 import logging
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from dask.task_spec import List, Task
 from numpy.typing import NDArray
 
-from gpubio.errors import UsageError
+from gpubio.errors import InputError
 from gpubio.graph.lazy import Lazy
+from gpubio.graph.nodes import DataNode, List, Task, graph_of
 from gpubio.graph.tokens import digest
-from gpubio.graph.work import DeviceChoice
 from gpubio.io.trees.distance_store import DIMENSIONS
-from gpubio.phylo.columns import Scheme
-from gpubio.phylo.distances import tiling_of
-from gpubio.phylo.models import NOT_DISTANCES, DistanceModel
-from gpubio.phylo.tiles import Block, Tiling, compute_tile, count_undefined, describe_undefined
+from gpubio.phylo.plan import Distances
+from gpubio.phylo.tasks import Tile, count_undefined, describe_undefined
+from gpubio_kernels.phylo.cpu.forests import link
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from gpubio_kernels.gpu.device import Device
-
 log = logging.getLogger(__name__)
-PAIR = np.dtype([("a", "<u4"), ("b", "<u4"), ("distance", "<f4")])
+COLUMNS = (*DIMENSIONS, "distance")
 
 
-class Found(NamedTuple):
-    pairs: NDArray[Any]  # of PAIR, in order
-    undefined: tuple[int, int]
+class Pairs(NamedTuple):
+    """Rows, columns, and the distances between them."""
+
+    a: NDArray[np.uint32]
+    b: NDArray[np.uint32]
+    distance: NDArray[np.floating]
+
+    def take(self, which: Any) -> "Pairs":
+        return Pairs(*(column[which] for column in self))
 
 
-def close_pairs(
-    alignment: Any,
-    max_distance: float,
-    *,
-    model: str | DistanceModel = "auto",
-    against: Any = None,
-    device: DeviceChoice = "auto",
-    workers: Sequence[str] | None = None,
-) -> "Lazy[pd.DataFrame]":
-    """Find the pairs that are at most `max_distance` apart, without holding the matrix.
-
-    The other parameters are those of `distance`.
-
-    Returns
-    -------
-    A lazy table of ``sequence_a``, ``sequence_b`` and ``distance``, with each pair once, in the alignment's order.
-
-    Examples
-    --------
-    >>> gpubio.close_pairs({"a": "ACGT", "b": "ACGA", "c": "TTTT"}, 1, model="snp").compute()
-      sequence_a sequence_b  distance
-    0          a          b       1.0
-    """
-    tiling = tiling_of(alignment, against, model, device, workers)
-    tasks = [pairs_task(tiling, i, j, max_distance) for i, j in tiling.places()]
-    key, names = f"close-pairs-{digest(tiling.token, max_distance)}", (tiling.rows.names, tiling.columns.names)
-    table = Task(key, _tabulate, List(*(task.ref() for task in tasks)), *(np.array(x, object) for x in names))
-    return Lazy(tiling.inputs() | {task.key: task for task in (*tasks, table)}, key)
+class TilePairs(NamedTuple):
+    pairs: Pairs
+    undefined: tuple[int, int]  # as `count_undefined` gives
 
 
-def check_limit(model: DistanceModel, max_distance: float) -> None:
-    if model.name in NOT_DISTANCES:
-        raise UsageError(f"{model.name} is not a distance, so it cannot have a greatest one. Use p or snp.")
-    if not 0 <= max_distance < np.inf:
-        raise UsageError(f"the greatest distance must be a number of at least 0, not {max_distance}.")
+class NamedPairs(NamedTuple):
+    pairs: Pairs
+    rows: NDArray[Any]
+    columns: NDArray[Any]
 
 
-def pairs_task(tiling: Tiling, i: int, j: int, max_distance: float) -> Task:
-    check_limit(tiling.model, max_distance)
-    return tiling.task(
-        f"close-{digest(max_distance)}", i, j, _find_pairs, float(max_distance), i * tiling.edge, j * tiling.edge
+def pairs_task(distances: Distances, i: int, j: int, limit: float, forest: bool = False) -> Task:
+    """A tile's pairs within `limit`, row by row. With `forest`, only those of its own minimum spanning forest."""
+    grid, name = distances.grid, f"{'forest' if forest else 'close'}-{digest(limit)}"
+    place = i * grid.edge, j * grid.edge, grid.triangle and i == j
+    return distances.task(name, i, j, _tile_forest if forest else _tile_pairs, float(limit), *place)
+
+
+def plan_pairs(distances: Distances, limit: float, forest: bool = False) -> Lazy[NamedPairs]:
+    tiles = [pairs_task(distances, i, j, limit, forest) for i, j in distances.grid]
+    labels = DataNode(None, distances.rows), DataNode(None, distances.columns)
+    key = f"pairs-{digest(distances.token, limit, forest, distances.rows.dtype, distances.columns.dtype)}"
+    merged = Task(key, _merge, List(*(tile.ref() for tile in tiles)), *labels, forest)
+    return Lazy(distances.graph() | graph_of([*tiles, merged]), key)
+
+
+def _tile_pairs(tile: Tile, limit: float, top: int, left: int, diagonal: bool) -> TilePairs:
+    tile = tile if tile.dtype.kind == "f" else tile.astype(float)
+    close = tile <= min(tile.dtype.type(limit), np.finfo(tile.dtype).max)
+    cells = np.flatnonzero(np.triu(close, 1) if diagonal else close).astype(np.uint32)
+    a, b = np.divmod(cells, np.uint32(tile.shape[1]))
+    return TilePairs(Pairs(a + np.uint32(top), b + np.uint32(left), tile[a, b]), count_undefined(tile, diagonal))
+
+
+def _tile_forest(tile: Tile, limit: float, top: int, left: int, diagonal: bool) -> TilePairs:
+    """A pair that closes a circle within one tile is in no minimum spanning tree of the whole."""
+    shift = 0 if diagonal else len(tile)
+    pairs, undefined = _tile_pairs(tile, limit, 0, shift, diagonal)
+    a, b, distance = _forest(pairs, shift + tile.shape[1])
+    return TilePairs(Pairs(a + np.uint32(top), b - np.uint32(shift) + np.uint32(left), distance), undefined)
+
+
+def _forest(pairs: Pairs, nodes: int) -> Pairs:
+    """Shortest first. Of pairs that tie, the earlier is taken."""
+    if pairs.distance.dtype == np.float32 and pairs.distance.min(initial=0) >= 0:  # a faster way to the same order
+        keys = np.abs(pairs.distance).view(np.uint32).astype(np.uint64) << np.uint64(32)
+        keys |= np.arange(len(keys), dtype=np.uint64)
+        keys.sort()
+        order = keys.astype(np.uint32)
+    else:
+        order = np.argsort(pairs.distance, kind="stable")
+    return pairs.take(order[link(pairs.a[order], pairs.b[order], nodes)[0]])
+
+
+def in_order(tiles: Sequence[Pairs]) -> Pairs:
+    """The pairs of tiles that are given row by row."""
+    pairs = Pairs(*map(np.concatenate, zip(*tiles, strict=True)))
+    return pairs.take(np.argsort(pairs.a, kind="stable"))
+
+
+def _merge(tiles: list[TilePairs], rows: NDArray[Any], columns: NDArray[Any], forest: bool) -> NamedPairs:
+    if undefined := describe_undefined(*np.sum([tile.undefined for tile in tiles], axis=0)):
+        log.warning(f"{undefined}: left out.")
+    pairs = in_order([tile.pairs for tile in tiles])
+    return NamedPairs(
+        _forest(pairs.take(np.lexsort((pairs.b, pairs.a))), len(rows)) if forest else pairs, rows, columns
     )
 
 
-def _find_pairs(
-    device: "Device | None",
-    rows: Block,
-    columns: Block | None,
-    scheme: Scheme,
-    limit: float,
-    top: int,
-    left: int,
-) -> Found:
-    tile = compute_tile(device, rows, columns, scheme)
-    a, b = np.divmod(np.flatnonzero(tile <= np.float32(limit)), tile.shape[1])
-    if columns is None:
-        a, b = a[a < b], b[a < b]
-    pairs = np.empty(len(a), PAIR)
-    pairs["a"], pairs["b"], pairs["distance"] = a + top, b + left, tile[a, b]
-    return Found(pairs, count_undefined(tile, columns is None))
+def is_pair_table(source: Any) -> bool:
+    return hasattr(source, "iloc") and all(column in source.columns for column in COLUMNS)
 
 
-def in_order(tiles: Sequence[NDArray[Any]]) -> NDArray[Any]:
-    """The pairs of tiles that are given row by row."""
-    pairs = np.concatenate(tiles)
-    return pairs[np.argsort(pairs["a"], kind="stable")]
-
-
-def _tabulate(found: list[Found], rows: NDArray[Any], columns: NDArray[Any]) -> "pd.DataFrame":
+def forest_of_table(table: "pd.DataFrame", limit: float) -> NamedPairs:
+    """Its sequences come in the order in which the table first names them."""
     import pandas as pd
 
-    if undefined := describe_undefined(*np.sum([tile.undefined for tile in found], axis=0)):
-        log.warning(f"{undefined}: left out.")
-    pairs = in_order([tile.pairs for tile in found])
-    return pd.DataFrame(
-        {DIMENSIONS[0]: rows[pairs["a"]], DIMENSIONS[1]: columns[pairs["b"]], "distance": pairs["distance"]}
-    )
+    if not is_pair_table(table):
+        raise InputError(f"a table of pairs needs the columns {', '.join(COLUMNS)}.")
+    numbers, names = pd.factorize(table[list(DIMENSIONS)].to_numpy().ravel(), use_na_sentinel=False)
+    distance = table["distance"].to_numpy()
+    if distance.dtype.kind not in "fiu":
+        raise InputError(f"the distances in the table of pairs must be numbers, not {distance.dtype}.")
+    close = np.isfinite(distance) & (distance <= (np.float32(limit) if distance.dtype == np.float32 else limit))
+    pairs = Pairs(numbers[::2].astype(np.uint32), numbers[1::2].astype(np.uint32), distance).take(close)
+    return NamedPairs(_forest(pairs, len(names)), names, names)
+
+
+def tabulate(found: NamedPairs) -> "pd.DataFrame":
+    import pandas as pd
+
+    (a, b, distance), rows, columns = found
+    return pd.DataFrame(dict(zip(COLUMNS, (rows[a], columns[b], distance), strict=True)))
+
+
+def cluster(forest: NamedPairs, thresholds: Sequence[float]) -> "pd.DataFrame":
+    import pandas as pd
+
+    pairs, names, firsts = forest.pairs, forest.rows, {}
+    for threshold in thresholds:
+        near = pairs.take(
+            pairs.distance <= (np.float32(threshold) if pairs.distance.dtype == np.float32 else threshold)
+        )
+        firsts[threshold] = names[link(near.a, near.b, len(names))[1]]
+    return pd.DataFrame(firsts, pd.Index(names, name="sequence"))

@@ -1,8 +1,9 @@
 """A tree as flat arrays, and what can be done with one. Nothing here recurses, so depth is no limit."""
 
+import logging
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,13 +11,32 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpubio.display import card
-from gpubio.errors import InputError
-from gpubio.io.files.output import open_output
+from gpubio.errors import InputError, UsageError
+from gpubio.io.files.output import choose_format, open_output
 from gpubio.io.files.source import PathLike, Source, decode
 from gpubio.io.trees.newick import format_newick, parse_newick
 
 if TYPE_CHECKING:
     from Bio.Phylo import BaseTree
+
+log = logging.getLogger(__name__)
+Names = str | int | Iterable[str | int]  # one leaf's, or several
+_NEWICK_SUFFIXES = (
+    ".nwk",
+    ".newick",
+    ".nw",
+    ".new",
+    ".nh",
+    ".tre",
+    ".tree",
+    ".trees",
+    ".treefile",
+    ".dnd",
+    ".ph",
+    ".phb",
+    ".nj",
+    ".upgma",
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,6 +76,9 @@ class Tree:
         }
         return card("Tree", facts, {"leaf": self.names, "branch length": self.lengths[: len(self.names)]})
 
+    def __contains__(self, name: object) -> bool:
+        return str(name) in self.names
+
     def children(self) -> list[list[int]]:
         """Each node's children."""
         return _children(self.parents.tolist())
@@ -67,6 +90,7 @@ class Tree:
 
     def write(self, path: PathLike) -> None:
         """Write a Newick file."""
+        require_newick(path)
         with open_output(path) as stream:
             stream.write(f"{self.to_newick()}\n".encode())
 
@@ -125,8 +149,56 @@ class Tree:
             raise InputError("midpoint rooting needs a length on every branch.")
         if len(self.names) == 1:
             return replace(self, rooted=True)
+        return self._rooted_above(*_midpoint(self.parents.tolist(), self.lengths.tolist(), len(self.names)))
+
+    def rooted_at(self, outgroup: Names) -> "Tree":
+        """Root the tree halfway along the branch that leads to one or several leaves. Support stays with its branch.
+
+        If no branch has just those on one side, it takes the one with the fewest others there, and warns.
+        """
+        chosen, leaves, parents = outgroup_in(self.names, outgroup), len(self.names), self.parents.tolist()
+        under = np.zeros((len(parents), 2), np.int64)  # each node's leaves, and those of the outgroup
+        under[:leaves, 0], under[chosen, 1] = 1, 1
+        for node, parent in enumerate(parents[:-1]):
+            under[parent] += under[node]
+        sides = np.stack([under[:-1], under[-1] - under[:-1]], axis=1)
+        sizes = np.where(sides[..., 1] == len(chosen), sides[..., 0], leaves).min(axis=1)
+        node = int(sizes.argmin())
+        if others := int(sizes[node]) - len(chosen):
+            log.warning(
+                f"the outgroup is not a clade: the root is on a branch that has {others:,} more leaves with it."
+            )
+        siblings = np.flatnonzero(self.parents == parents[node])
+        through_root = len(siblings) == 2 and under[parents[node], 0] == leaves
+        return self._rooted_above(node, float(self.lengths[siblings if through_root else [node]].sum()) / 2)
+
+    def pruned(self, names: Names) -> "Tree":
+        """The tree of these leaves alone, with the same distances between them."""
+        leaves, children = _leaves_named(self.names, names), self.children()
+        parents, lengths, support = [-1] * len(children), self.lengths.tolist(), self.support.tolist()
+        stand_in = dict(zip(leaves, leaves, strict=True))  # for each node that has some, the top of what is kept of it
+        for node in range(len(self.names), len(children)):
+            below = [stand_in[child] for child in children[node] if child in stand_in]
+            if len(below) == 1:
+                stand_in[node] = below[0]
+                lengths[below[0]] += lengths[node]
+            elif below:
+                stand_in[node] = node
+                for child in below:
+                    parents[child] = node
+        tree = _renumbered(parents, self.names, lengths, support, self.rooted, "the tree", stand_in[len(children) - 1])
+        return replace(tree, replicates=self.replicates)
+
+    def distance(self, a: str | int, b: str | int) -> float:
+        """The length of the path between two leaves, by name."""
+        (one,), (other,), total = _leaves_named(self.names, a), _leaves_named(self.names, b), 0.0
+        while one != other:
+            one, other = sorted((one, other))
+            one, total = int(self.parents[one]), total + float(self.lengths[one])
+        return total
+
+    def _rooted_above(self, node: int, height: float) -> "Tree":
         parents, lengths, support = self.parents.tolist(), self.lengths.tolist(), self.support.tolist()
-        node, height = _midpoint(parents, lengths, len(self.names))
         old_root, root, above, children = len(parents) - 1, len(parents), parents[node], self.children()
         while len(children[old_root]) == 1:  # a stem under the old root leads to no leaf
             old_root = children[old_root][0]
@@ -148,6 +220,33 @@ class Tree:
                 support[child] = support[old_root]
         tree = _renumbered(parents, self.names, lengths, support, True, "the tree", root)
         return replace(tree, replicates=self.replicates)
+
+
+def require_newick(path: PathLike) -> None:
+    choose_format(path, dict.fromkeys(_NEWICK_SUFFIXES, "newick"), "newick")
+
+
+def as_names(names: Names) -> tuple[str, ...]:
+    return tuple(map(str, [names] if isinstance(names, str) or not isinstance(names, Iterable) else names))
+
+
+def _leaves_named(leaves: Sequence[str], names: Names, what: str = "the leaf") -> list[int]:
+    numbers, wanted = {name: number for number, name in enumerate(leaves)}, as_names(names)
+    for name in wanted:
+        if name not in numbers:
+            from difflib import get_close_matches
+
+            hint = "".join(f' The nearest is "{near}".' for near in get_close_matches(name, leaves, 1))
+            raise InputError(f'{what} "{name}" is not among the {len(leaves):,} names.{hint}')
+    if not wanted:
+        raise UsageError(f"{what} is not named.")
+    return sorted({numbers[name] for name in wanted})
+
+
+def outgroup_in(leaves: Sequence[str], outgroup: Names) -> list[int]:
+    if len(chosen := _leaves_named(leaves, outgroup, "the outgroup")) == len(leaves):
+        raise InputError("the outgroup has every leaf, so nothing is left to root.")
+    return chosen
 
 
 def _children(parents: Sequence[int]) -> list[list[int]]:

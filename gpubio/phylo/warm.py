@@ -4,21 +4,16 @@ from importlib import import_module
 
 import numpy as np
 
-from gpubio.graph.work import Placement
-from gpubio.phylo.alignments import alignment
-from gpubio.phylo.inference import plan_tree
-from gpubio.phylo.joining import Recipe
-from gpubio.phylo.models import DistanceModel
+from gpubio.phylo.api import spanning_tree, tree
+from gpubio_kernels.phylo.cpu.numbers import Labels, format_lines
 from gpubio_kernels.phylo.cpu.transpose import transposed
 
 
 def warm() -> None:
     """Import what tasks import, and compile or load every CPU kernel that they call."""
-    for module in ("zarr", "gpubio.phylo.writing"):
-        import_module(module)
-    sample = alignment({"a": "ACGTAC", "b": "ACGTAR", "c": "ACGTCC", "d": "ACGAAC"})
-    for model in ("f84", "snp"):
-        plan_tree(sample, DistanceModel(model), Recipe(), Placement("cpu")).compute(scheduler="synchronous")
-    protein = alignment({"a": "MKLE", "b": "MKLQ", "c": "MRLE"})
-    plan_tree(protein, None, Recipe(), Placement("cpu")).compute(scheduler="synchronous")
-    transposed(np.zeros((1, 1), np.float32))
+    import_module("numcodecs")
+    dna, protein = {"a": "ACGTAC", "b": "ACGTAR", "c": "ACGTCC", "d": "ACGAAC"}, {"a": "MKLE", "b": "MKLQ", "c": "MRLE"}
+    for sample, model in ((dna, "f84"), (protein, "poisson"), (protein, "lg")):
+        tree(sample, model=model, device="cpu").compute(scheduler="synchronous")
+    spanning_tree(dna, model="snp", device="cpu").compute(scheduler="synchronous")
+    format_lines(Labels.of([b"a"]), np.zeros((1, 1), int), transposed(np.zeros((1, 1), np.float32)), b" ", 6)

@@ -1,39 +1,47 @@
-"""Computes distances straight to a file or a store, in bounded memory."""
+"""Computes distances straight to a file or a store, in bounded memory.
+
+Each tile is saved as a store's chunk. Text is then made a strip of rows at a time, as soon as their tiles are there.
+"""
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpubio import limits
 from gpubio.errors import GpubioError, InputError, UsageError
-from gpubio.graph.checkpoint import checkpoint, read_tile, tile_path
+from gpubio.graph.lazy import Lazy
+from gpubio.graph.nodes import DataNode, Graph, Key, List, Task, TaskRef, graph_of
+from gpubio.graph.resume import Checkpoint, resuming
 from gpubio.graph.tokens import digest
-from gpubio.graph.work import DeviceChoice
+from gpubio.graph.writing import OrderedOutput, ordered_output
 from gpubio.io.files.delimited import COMMA, TAB, text_cell
-from gpubio.io.files.output import check_outputs, format_suffix, is_stream, open_output
-from gpubio.io.files.scratch import write_whole
-from gpubio.io.files.source import PathLike
+from gpubio.io.files.output import choose_format, compression_of, format_suffix, is_stream, open_output
+from gpubio.io.files.paths import PathLike
+from gpubio.io.files.scratch import read_whole, remove
 from gpubio.io.sequences.phylip import NAME_WIDTH
 from gpubio.io.stores.store import check_replaceable, publish
-from gpubio.io.trees import distance_store, matrix_text
-from gpubio.io.trees.distance_store import DIMENSIONS, DISTANCES
-from gpubio.phylo import pairs
-from gpubio.phylo.alignments import Alignment
-from gpubio.phylo.distances import tiling_of
-from gpubio.phylo.models import DistanceModel, as_model
-from gpubio.phylo.tiles import Tile, Tiling, compute_tile, count_undefined, describe_undefined
-from gpubio_kernels.phylo.cpu.numbers import MAX_DECIMALS, format_numbers
+from gpubio.io.trees import distance_store
+from gpubio.io.trees.distance_store import DISTANCES
+from gpubio.io.trees.phylip_names import phylip_names
+from gpubio.phylo.options import COUNTS, check_limit
+from gpubio.phylo.pairs import COLUMNS, Pairs, TilePairs, in_order, pairs_task
+from gpubio.phylo.plan import Distances, Tiling
+from gpubio.phylo.tasks import count_undefined, describe_undefined, whole_tile
+from gpubio_kernels.phylo.cpu.numbers import MAX_DECIMALS, Labels, format_lines
 from gpubio_kernels.phylo.cpu.transpose import transposed_bands
 
 log = logging.getLogger(__name__)
-_LINES_AT_ONCE = 1 << 16
+_PHYLIP = ("phylip", "lower")
+_BY_SUFFIX = {".tsv": "tsv", ".csv": "csv", ".zarr": "zarr", ".phy": "phylip", ".phylip": "phylip"}
+_STRIP_CELLS, _STRIP_LINES = 1 << 21, 1 << 18  # of a matrix, and of a list of pairs, in one part of the text
 
 
 @dataclass(frozen=True)
@@ -41,36 +49,32 @@ class Output:
     """Where distances go, and in what form."""
 
     path: PathLike
-    format: str  # phylip, lower, tsv, csv or zarr
+    format: str  # phylip, lower, tsv, csv, molten or zarr
     max_distance: float | None
-    decimals: int
+    decimals: int | None
     strict_names: bool
 
     @classmethod
     def of(
         cls,
         path: PathLike,
-        model: DistanceModel,
         rectangular: bool,
         format: str | None,
         max_distance: float | None,
         decimals: int | None,
         strict_names: bool,
     ) -> "Output":
-        """Settle the defaults, and refuse what cannot be written, before any work."""
-        tabular = rectangular or max_distance is not None
-        by_suffix = {".tsv": "tsv", ".csv": "csv", ".zarr": "zarr", ".phy": "phylip"}
-        format = format or by_suffix.get(format_suffix(path), "tsv" if tabular else "phylip")
-        allowed = ["tsv", "csv", *["zarr"] * (max_distance is None), *["phylip", "lower"] * (not tabular)]
+        """Settle the format, and refuse what cannot be written, before any work."""
+        whole = max_distance is None
+        format = choose_format(path, _BY_SUFFIX, "phylip" if whole and not rectangular else "tsv", format)
+        allowed = ["tsv", "csv", *["molten", "zarr"] * whole, *_PHYLIP * (whole and not rectangular)]
         if format not in allowed:
             raise UsageError(f"{path}: this output can be {', '.join(allowed)}, but not {format}.")
         if max_distance is not None:
-            pairs.check_limit(model, max_distance)
-        if decimals is None:
-            decimals = 0 if model.name in ("snp", "overlap") else 6
-        if not 0 <= decimals <= MAX_DECIMALS:
+            check_limit(None, max_distance)
+        if decimals is not None and not 0 <= decimals <= MAX_DECIMALS:
             raise UsageError(f"decimals must be from 0 to {MAX_DECIMALS}, not {decimals}.")
-        if strict_names and format not in ("phylip", "lower"):
+        if strict_names and format not in _PHYLIP:
             raise UsageError("strict names apply only to PHYLIP output.")
         if format == "zarr":
             check_replaceable(path)
@@ -80,180 +84,228 @@ class Output:
 
     @property
     def separator(self) -> bytes:
-        return COMMA if self.format == "csv" else TAB
+        is_csv = self.format == "csv" or (self.format == "molten" and format_suffix(self.path) == ".csv")
+        return b" " if self.format in _PHYLIP else COMMA if is_csv else TAB
 
-    @property
-    def least_text_bytes(self) -> float:
-        """The room on disk that the text of one entry of the matrix is sure to take."""
-        if self.format == "zarr" or is_stream(self.path) or format_suffix(self.path) != Path(self.path).suffix.lower():
-            return 0
-        return (self.decimals + 2) / (2 if self.format == "lower" else 1)
-
-    @property
-    def names_path(self) -> str | None:
-        """Where the full names go, if strict ones are written."""
-        return f"{os.fspath(self.path)}.names.tsv" if self.strict_names and os.fspath(self.path) != "-" else None
+    def decimals_for(self, distances: Distances) -> int:
+        return 6 * (distances.model_name not in COUNTS) if self.decimals is None else self.decimals
 
 
-def write_distances(
-    alignment: Any,
-    path: PathLike,
-    *,
-    model: str | DistanceModel = "auto",
-    against: Any = None,
-    max_distance: float | None = None,
-    format: str | None = None,
-    decimals: int | None = None,
-    strict_names: bool = False,
-    device: DeviceChoice = "auto",
-    workers: Sequence[str] | None = None,
-) -> None:
-    """Compute distances and write them, a tile at a time. If the run is killed, the same call resumes it.
-
-    Parameters
-    ----------
-    alignment, model, against, device, workers
-        As for `distance`.
-    path, format
-        The format is ``"phylip"``, ``"lower"`` (PHYLIP's triangle), ``"tsv"``, ``"csv"`` or ``"zarr"``. By default
-        it follows the path's suffix.
-    max_distance
-        Write only the pairs that are this close, one to a line.
-    decimals
-        In text: by default 6, or none for counts.
-    strict_names
-        Cut names to ten distinct characters for PHYLIP's programs, and list the full ones in ``PATH.names.tsv``.
-    """
-    output = Output.of(path, as_model(model), against is not None, format, max_distance, decimals, strict_names)
-    inputs = [getattr(source, "_store", source) for source in (alignment, against)]
-    inputs += [source._source["name"] for source in (alignment, against) if isinstance(source, Alignment)]
-    check_outputs(
-        [path, output.names_path],
-        [source for source in inputs if isinstance(source, str | os.PathLike)],
-        also=[".zarr"],
-    )
-    write_data_sets([tiling_of(alignment, against, model, device, workers)], output)
+def names_path(path: PathLike, strict_names: bool) -> str | None:
+    """Where the full names go, if strict ones are written."""
+    return f"{os.fspath(path)}.names.tsv" if strict_names and not is_stream(path) else None
 
 
-def write_data_sets(tilings: Iterable[Tiling], output: Output) -> None:
+def write_data_sets(data_sets: Iterable[Distances], output: Output) -> None:
     """Write each data set's matrix in turn. Only PHYLIP's formats can hold more than one."""
-    tilings = iter(tilings)
-    first = next(tilings)
-    if output.format in ("phylip", "lower"):
-        undefined, fate = _write_phylip(chain([first], tilings), output), "written as -1"
-    elif next(tilings, None) is not None:
+    data_sets = iter(data_sets)
+    first = next(data_sets)
+    if output.format not in _PHYLIP and next(data_sets, None) is not None:
         raise InputError("there are several data sets, and only PHYLIP output holds more than one. Use --data-set.")
-    elif output.max_distance is not None:
-        undefined, fate = _write_pairs(first, output, output.max_distance), "left out"
-    else:
-        undefined = _write_store(first, output) if output.format == "zarr" else _write_table(first, output)
-        fate = "written as " + " and ".join(
-            word for word, count in zip(("inf", "nan"), undefined, strict=True) if count
-        )
+    if output.max_distance is not None:
+        check_limit(first.model_name, output.max_distance)
+    with resuming(output.path, first.identity, output.max_distance) as saved:
+        if output.max_distance is not None:
+            undefined, fate = _write_pairs(first, output, saved, output.max_distance), "left out"
+        elif output.format in _PHYLIP:
+            undefined, fate = _write_phylip(chain([first], data_sets), output, saved), "written as -1"
+        else:
+            undefined = (_write_store if output.format == "zarr" else _write_table)(first, output, saved)
+            words = (word for word, count in zip(("inf", "nan"), undefined, strict=True) if count)
+            fate = f"written as {' and '.join(words)}"
     if any(undefined):
         log.warning(f"{describe_undefined(*undefined)}: {fate}.")
 
 
-def _chunk_shape(tiling: Tiling) -> tuple[int, int]:
-    return tiling.size(0, 0), tiling.size(1, 0)
+def resume_tiles(distances: Distances, saved: Checkpoint) -> None:
+    if isinstance(distances, Tiling):
+        distances.resume(saved.setting(f"edge-{distances.identity}", distances.grid.edge), saved.data.parent.name)
 
 
-def _save_tile(data: Path, i: int, j: int, tile: Tile, shape: tuple[int, int], symmetric: bool) -> tuple[int, int]:
-    distance_store.write_chunk(data, i, j, shape, (tile[top : top + 64] for top in range(0, len(tile), 64)))
+def _computed(graph: Graph, *results: Any) -> list[Any]:
+    key = f"write-distances-{os.urandom(16).hex()}"
+    return Lazy[list[Any]](graph | {key: Task(key, list, List(*results))}, key).compute()
+
+
+class _SavedMatrix:
+    """The tasks that save a whole matrix as a store's chunks, in a folder of the checkpoint's."""
+
+    def __init__(self, tiling: Distances, output: Output, saved: Checkpoint) -> None:
+        grid, advice = tiling.grid, "Write only the close pairs, with --max-distance."
+        limits.MATRIX_SIDE.check(max(grid.shape), f"a matrix of {max(grid.shape):,} sequences", advice)
+        resume_tiles(tiling, saved)
+        self._grid, self._saved, self._output = (grid := tiling.grid), saved, output
+        self.graph, self._token, self.decimals = tiling.graph(), tiling.token, output.decimals_for(tiling)
+        self.chunk, self.folder = (len(grid.span(0, 0)), len(grid.span(1, 0))), saved.data / tiling.token
+        self.folder.mkdir(exist_ok=True)
+        for i, j in grid:
+            tile, place = tiling.task("tile", i, j, whole_tile), (self._token, i, j, self.chunk, grid.triangle)
+            self.graph |= graph_of([tile, saved.file_task(self._key(i, j), _save_tile, *place, tile.ref())])
+        self._kept = saved.keep(self.graph, [self._key(i, j) for i, j in grid], self._is_intact)
+
+        cells, there = grid.shape[0] * grid.shape[1], sum(x.stat().st_size for x in self.folder.glob("*/c/*/*"))
+        plain = output.format != "zarr" and not (is_stream(output.path) or compression_of(output.path))
+        text = plain * (self.decimals + 2) / (2 if output.format == "lower" else 1)
+        limits.check_disk(cells * (4 + text) - there, saved.data if is_stream(output.path) else output.path, advice)
+
+    def _key(self, i: int, j: int) -> tuple[str, int, int]:
+        return (f"save-tile-{self._token}", *(sorted((i, j)) if self._grid.triangle else (i, j)))  # type: ignore[return-value]
+
+    def _is_intact(self, key: Any) -> bool:
+        with suppress(ValueError):
+            for place in {key[1:], key[:0:-1] if self._grid.triangle else key[1:]}:
+                read_whole(distance_store.chunk_path(self.folder, *place), mapped=True)
+            return True
+        return False
+
+    def compute(self, *also: TaskRef) -> tuple[list[int], list[Any]]:
+        """The counts of undefined distances, and the other results."""
+        counts = List(*(TaskRef(self._key(i, j)) for i, j in self._grid))
+        counts, _, *others = _computed(self.graph, counts, self._kept, *also)
+        return [sum(column) for column in zip(*counts, strict=True)], others
+
+    def write_text(self, file: OrderedOutput, heading: bytes, labels: list[bytes]) -> list[int]:
+        """`labels` are the rows', and for a line to each pair also the columns'."""
+        names = DataNode(
+            f"labels-{digest(self._token, self._output.format, self._output.strict_names)}", Labels.of(labels)
+        )
+        self.graph[names.key] = names
+        first = Task(None, _after, DataNode(None, heading), TaskRef(self._key(0, 0)))  # bad input is to print nothing
+        undefined, (size,) = self.compute(file.append(self.graph, [first, *self._strips(names.ref())]))
+        file.continue_from(size)
+        return undefined
+
+    def _strips(self, labels: TaskRef) -> Iterator[Task]:
+        grid, form = self._grid, self._output.format
+        step = max((_STRIP_LINES if form == "molten" else _STRIP_CELLS) // grid.shape[1], 1)
+        for i in range(grid.blocks[0]):
+            tiles = [TaskRef(self._key(i, j)) for j in range(i + 1 if form == "lower" else grid.blocks[1])]
+            band: Key = (f"band-{digest(self._token, form)}", i)
+            self.graph[band] = Task(band, len, List(*tiles))
+            for start in range(0, len(span := grid.span(0, i)), step):
+                rows = span[start : start + step]
+                where = self._token, rows, rows.stop if form == "lower" else grid.shape[1], self.chunk
+                strip = self._saved.file_task(None, _read_strip, *where, TaskRef(band))  # type: ignore[arg-type]
+                style = form, self._output.separator, self.decimals
+                yield Task(None, _format_strip, strip, labels, rows.start, grid.shape[0], *style)
+
+
+def _save_tile(
+    data: Path, name: str, i: int, j: int, shape: tuple[int, int], symmetric: bool, tile: NDArray[Any]
+) -> tuple[int, int]:
+    distance_store.write_chunk(data / name, i, j, shape, (tile[top : top + 64] for top in range(0, len(tile), 64)))
     if symmetric and i != j:
-        distance_store.write_chunk(data, j, i, shape, transposed_bands(tile))
+        distance_store.write_chunk(data / name, j, i, shape, transposed_bands(tile))
     return count_undefined(tile, symmetric and i == j)
 
 
-@contextmanager
-def _saved_matrix(tiling: Tiling, output: Output) -> Iterator[tuple[Path, list[int]]]:
-    """The folder of the whole matrix's chunks, and the counts of undefined distances."""
-
-    def chunks(data: Path, i: int, j: int) -> list[Path]:
-        return [distance_store.chunk_path(data, *place) for place in {(i, j), (j, i) if tiling.symmetric else (i, j)}]
-
-    def compute(i: int, j: int) -> Any:
-        return tiling.task("tile", i, j, compute_tile)
-
-    advice = "Write only the close pairs, with --max-distance."
-    limits.MATRIX_SIDE.check(max(tiling.shape), f"a matrix of {max(tiling.shape):,} sequences", advice)
-    with checkpoint(output.path, tiling, "matrix", files=chunks) as saved:
-        cells, to_do = tiling.shape[0] * tiling.shape[1], 1 - len(saved.done) / sum(1 for _ in tiling.places())
-        room = saved.data if is_stream(output.path) else output.path
-        limits.check_disk(cells * (4 * to_do + output.least_text_bytes), room, advice)
-        yield saved.data, saved.complete(compute, _save_tile, _chunk_shape(tiling), tiling.symmetric)
+def _after(text: bytes, _tile: Any) -> bytes:
+    return text
 
 
-def _write_store(tiling: Tiling, output: Output) -> list[int]:
-    with _saved_matrix(tiling, output) as (data, undefined):
-        summary = {"rows": tiling.shape[0], "columns": tiling.shape[1], "model": tiling.model.name}
-        summary |= {"saturated_pairs": undefined[0], "pairs_without_overlap": undefined[1]}
-        sources = [tiling.rows._source, tiling.columns._source][: 1 if tiling.symmetric else 2]
-        options = tiling.model.options()
-        options |= {name: f"digest {digest(options[name])}" for name in options.keys() & {"weights", "categories"}}
-        stamp = DISTANCES.stamp(summary, sources, model=tiling.model.name, **options)
-        distance_store.write_metadata(data, tiling.rows.names, tiling.columns.names, _chunk_shape(tiling), stamp)
-        publish(data, output.path)
+def _read_strip(data: Path, name: str, rows: range, width: int, shape: tuple[int, int], _band: int) -> NDArray[Any]:
+    return distance_store.read_strip(data / name, rows, width, shape)
+
+
+def _format_strip(
+    strip: NDArray[np.float32], labels: Labels, top: int, height: int, form: str, separator: bytes, decimals: int
+) -> NDArray[np.uint8]:
+    if form == "molten":
+        chosen = np.indices(strip.shape).reshape(2, -1).T + np.array([top, height])
+        return format_lines(labels, chosen, strip.reshape(-1, 1), separator, decimals)
+    if form in _PHYLIP and not strip.max() < np.inf:  # as in dnadist
+        strip = np.where(np.isfinite(strip), strip, np.float32(-1))
+    chosen = top + np.arange(len(strip))[:, None]
+    return format_lines(labels, chosen, strip, separator, decimals, top if form == "lower" else None)
+
+
+def _write_store(tiling: Any, output: Output, saved: Checkpoint) -> list[int]:
+    matrix = _SavedMatrix(tiling, output, saved)
+    undefined, _ = matrix.compute()
+    summary = {"rows": len(tiling.rows), "columns": len(tiling.columns), "model": tiling.model.name}
+    summary |= {"saturated_pairs": undefined[0], "pairs_without_overlap": undefined[1]}
+    sources = [file for side in tiling.sides for file in side.origin.files or [{"name": side.origin.name}]]
+    options = tiling.model.options()
+    options |= {name: f"digest {digest(options[name])}" for name in options.keys() & {"weights", "categories"}}
+    stamp = DISTANCES.stamp(summary, sources, model=tiling.model.name, **options)
+    distance_store.write_metadata(matrix.folder, tiling.rows, tiling.columns, matrix.chunk, stamp)
+    publish(matrix.folder, output.path)
     return undefined
 
 
-def _saved_rows(data: Path, tiling: Tiling, lower: bool = False) -> Iterator[Tile]:
-    for i in range(tiling.grid[0]):
-        needed = range(i + 1 if lower else tiling.grid[1])
-        band = [distance_store.read_chunk(data, i, j, _chunk_shape(tiling), tiling.shape) for j in needed]
-        yield from (np.concatenate(pieces) for pieces in zip(*band, strict=True))
-        del band
+def _cells(distances: Distances, separator: bytes) -> tuple[list[bytes], list[bytes]]:
+    """The labels of the rows and of the columns."""
+    rows, columns = (
+        [text_cell(str(x), separator) for x in axis.tolist()] for axis in (distances.rows, distances.columns)
+    )
+    return rows, columns
 
 
-def _write_table(tiling: Tiling, output: Output) -> list[int]:
-    with _saved_matrix(tiling, output) as (data, undefined), open_output(output.path) as stream:
-        names = tiling.rows.names, tiling.columns.names
-        matrix_text.write_table(stream, *names, _saved_rows(data, tiling), output.decimals, output.separator)
-    return undefined
+def _write_table(tiling: Distances, output: Output, saved: Checkpoint) -> list[int]:
+    matrix, (rows, columns) = _SavedMatrix(tiling, output, saved), _cells(tiling, separator := output.separator)
+    with ordered_output(output.path) as file:
+        if output.format == "molten":
+            return matrix.write_text(file, b"", [*(row + separator for row in rows), *columns])
+        return matrix.write_text(file, separator.join([b"", *columns]) + b"\n", rows)
 
 
-def _write_phylip(tilings: Iterable[Tiling], output: Output) -> list[int]:
-    undefined, lower, full_names = np.zeros(2, int), output.format == "lower", dict[str, str]()
-    with open_output(output.path) as stream:
+def _write_phylip(tilings: Iterable[Distances], output: Output, saved: Checkpoint) -> list[int]:
+    undefined, key, known = np.zeros(2, int), dict[str, str](), dict[tuple[str, ...], list[str]]()
+    with ordered_output(output.path) as file:
+        matrix, key_file = None, names_path(output.path, output.strict_names)
         for tiling in tilings:
-            names = matrix_text.phylip_names(tiling.rows.names, output.strict_names)
-            full_names |= zip(names, tiling.rows.names, strict=True)
-            with _saved_matrix(tiling, output) as (data, counts):
-                undefined += counts
-                matrix_text.write_phylip(stream, names, _saved_rows(data, tiling, lower), output.decimals, lower)
-                stream.flush()
-        if output.names_path:
-            with open_output(output.names_path) as listing:
-                listing.writelines(b"%s\t%s\n" % (x.encode(), text_cell(y, TAB)) for x, y in full_names.items())
-    if any(len(name.encode()) > NAME_WIDTH for name in full_names):
+            if (whole := tuple(map(str, tiling.rows.tolist()))) not in known:
+                known[whole] = phylip_names(whole, output.strict_names, key_file)
+                key |= zip(known[whole], whole, strict=True)
+            labels = [name.encode().ljust(NAME_WIDTH) for name in known[whole]]
+            matrix, earlier = _SavedMatrix(tiling, output, saved), matrix
+            if earlier and earlier.folder != matrix.folder:
+                remove(earlier.folder)
+            undefined += matrix.write_text(file, b"%5d\n" % len(labels), labels)
+        if key_file:
+            with open_output(key_file) as listing:
+                listing.writelines(b"%s\t%s\n" % (x.encode(), text_cell(y, TAB)) for x, y in key.items())
+    if any(len(name.encode()) > NAME_WIDTH for name in key):
         log.info("names over ten characters are written whole. For PHYLIP's own programs, use --strict-names.")
     return list(undefined)
 
 
-def _save_pairs(data: Path, i: int, j: int, found: pairs.Found) -> tuple[int, int]:
-    write_whole(tile_path(data, i, j), [found.pairs.tobytes()])
-    return found.undefined
+def _write_pairs(distances: Distances, output: Output, saved: Checkpoint, limit: float) -> list[int]:
+    """The pairs are found first, so that the text can be cut into parts of about one size."""
+    resume_tiles(distances, saved)
+    grid, separator = distances.grid, output.separator
+    tiles = {(i, j): pairs_task(distances, i, j, limit) for i, j in grid}
+    graph = distances.graph() | graph_of(tiles.values())
+    counts = _computed(graph, *saved.spill(graph, [tile.key for tile in tiles.values()], _count_pairs))
+    sizes = {place: size for place, (size, _) in zip(tiles, counts, strict=True)}
+
+    rows, columns = _cells(distances, separator)
+    labels = DataNode(f"labels-{os.urandom(16).hex()}", Labels.of([*(row + separator for row in rows), *columns]))
+    parts: list[Any] = [separator.join(name.encode() for name in COLUMNS) + b"\n"]
+    for i in range(grid.blocks[0]):
+        if keys := [tiles[i, j].key for j in grid.partners(i) if sizes[i, j]]:
+            span = grid.span(0, i)
+            step = max(min(len(span) * _STRIP_LINES // sum(sizes[i, j] for j in grid.partners(i)), len(span)), 1)
+            for start in span[::step]:
+                found = saved.load_parts(keys, _pairs_in_rows, start, start + step)
+                style = separator, output.decimals_for(distances)
+                parts.append(Task(None, _format_pairs, found, labels.ref(), len(rows), *style))
+    with ordered_output(output.path) as file:
+        _computed(graph := graph_of([labels]), file.append(graph, parts))
+    return [sum(column) for column in zip(*(undefined for _, undefined in counts), strict=True)]
 
 
-def _write_pairs(tiling: Tiling, output: Output, limit: float) -> list[int]:
-    separator = output.separator
-    rows = [text_cell(name, separator) + separator for name in tiling.rows.names]
-    columns = [text_cell(name, separator) for name in tiling.columns.names]
-    with checkpoint(output.path, tiling, "pairs", limit) as saved:
-        undefined = saved.complete(lambda i, j: pairs.pairs_task(tiling, i, j, limit), _save_pairs)
-        with open_output(output.path) as stream:
-            stream.write(separator.join(name.encode() for name in (*DIMENSIONS, "distance")) + b"\n")
-            for i in range(tiling.grid[0]):
-                band = range(i if tiling.symmetric else 0, tiling.grid[1])
-                found = pairs.in_order([read_tile(saved.data, i, j).view(pairs.PAIR).copy() for j in band])
-                for start in range(0, len(found), _LINES_AT_ONCE):
-                    _write_lines(stream, found[start : start + _LINES_AT_ONCE], rows, columns, separator, output)
-    return undefined
+def _count_pairs(found: TilePairs) -> tuple[int, tuple[int, int]]:
+    return len(found.pairs.a), found.undefined
 
 
-def _write_lines(
-    stream: IO[bytes], found: Any, rows: list[bytes], columns: list[bytes], separator: bytes, output: Output
-) -> None:
-    numbers = format_numbers(found["distance"], b" ", output.decimals).split()
-    lines = zip(found["a"].tolist(), found["b"].tolist(), numbers, strict=True)
-    stream.write(b"".join([b"%s%s%s%s\n" % (rows[a], columns[b], separator, number) for a, b, number in lines]))
+def _pairs_in_rows(found: TilePairs, start: int, stop: int) -> Pairs:
+    rows = slice(*found.pairs.a.searchsorted(np.array([start, stop], np.uint32)))
+    return Pairs(*(column[rows].copy() for column in found.pairs))
+
+
+def _format_pairs(
+    tiles: list[Pairs], labels: Labels, height: int, separator: bytes, decimals: int
+) -> NDArray[np.uint8]:
+    a, b, distance = in_order(tiles)
+    return format_lines(labels, np.column_stack([a, b + np.int64(height)]), distance[:, None], separator, decimals)

@@ -9,9 +9,8 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from gpubio.errors import UsageError
-from gpubio.phylo.distances import read_distances
-from gpubio.phylo.inference import tree
-from gpubio.phylo.models import NOT_DISTANCES
+from gpubio.phylo.api import read_distances, tree
+from gpubio.phylo.options import NOT_DISTANCES
 from gpubio.plot import canvas
 from gpubio.plot.trees import Layout
 

@@ -5,9 +5,8 @@ import subprocess
 import numpy as np
 
 import gpubio
-from gpubio.graph.work import Placement
-from gpubio.phylo.tiles import Tiling, compute_tile
-from gpubio_kernels.phylo.cpu.differences import concatenate, find_differences
+from benchmarks.phylo_tiles import tile_inputs
+from gpubio.phylo.tasks import compute_tile
 
 PARTIAL = "RYMKSWBDHV"
 
@@ -57,13 +56,12 @@ def case_name(value):
 
 def matrix(sequences, name="f84", device=None, **options):
     """The whole matrix as one tile."""
-    tiling = Tiling(gpubio.alignment(sequences), None, gpubio.DistanceModel(name, **options), Placement())
-    return compute_tile(device, differences(tiling, sequences), None, tiling.scheme)
+    (block,), scheme = tile_inputs(gpubio.DistanceModel(name, **options), sequences)
+    return compute_tile(device, block, None, scheme)
 
 
 def differences(tiling, sequences):
-    chunks = gpubio.alignment(sequences)._chunks
-    return concatenate([find_differences(chunk, *tiling.sites.comparison()) for chunk in chunks])
+    return tiling.sites.comparison().block(gpubio.alignment(sequences)._chunks.content)
 
 
 def fasta(path, sequences):

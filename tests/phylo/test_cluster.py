@@ -4,14 +4,13 @@ import numpy as np
 
 import gpubio
 from benchmarks.cluster_rig import Rig
-from gpubio.phylo.alignments import ingest_alignment
 from tests.phylo.samples import fasta, matrix, related
 
 
 def test_a_cluster_gives_the_results_of_one_machine(cli, tmp_path):
     sequences = related(600, 120, change=0.03)
     store, expected = tmp_path / "in.zarr", matrix(sequences)
-    ingest_alignment(fasta(tmp_path / "in.fa", sequences), store)
+    gpubio.alignment(fasta(tmp_path / "in.fa", sequences), store=store)
     commands = [("tree", store, "--bootstrap", 4), ("dnadist", tmp_path / "in.fa", "--max-distance", 0.02)]
     alone = [cli(*command).out for command in commands]
 

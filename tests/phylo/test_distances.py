@@ -14,12 +14,11 @@ import xarray as xr
 from dask.callbacks import Callback
 
 import gpubio
-from gpubio.graph.checkpoint import checkpoint
-from gpubio.graph.work import run_work
-from gpubio.phylo import tiles
-from gpubio.phylo.alignments import ingest_alignment
-from gpubio.phylo.distances import tiling_of
+from gpubio.graph.resume import resuming
+from gpubio.graph.tasks import run_work
+from gpubio.phylo import writing
 from gpubio.phylo.warm import warm
+from gpubio_kernels.phylo import devices
 from tests.phylo.samples import fasta, matrix, related
 
 STORES = Path(__file__).parent / "stores"
@@ -40,13 +39,13 @@ def source(tmp_path):
 @pytest.fixture
 def computed(monkeypatch):
     """The shape of each tile that is computed."""
-    shapes, original = [], tiles.cpu.distances
+    shapes, original = [], devices.cpu.distances
 
     def recording(*arguments):
         shapes.append((tile := original(*arguments)).shape)
         return tile
 
-    monkeypatch.setattr(tiles.cpu, "distances", recording)
+    monkeypatch.setattr(devices.cpu, "distances", recording)
     return shapes
 
 
@@ -174,10 +173,10 @@ def test_bad_options_are_refused_before_anything_is_written(cli, tmp_path, monke
 KILLED_AT_THE_FOURTH_TILE = """
 import itertools, os, signal, sys
 from gpubio.cli import run
-from gpubio.graph import checkpoint
+from gpubio_kernels.phylo import devices
 
-original, calls = checkpoint.write_whole, itertools.count()
-checkpoint.write_whole = lambda *a: os.kill(os.getpid(), signal.SIGKILL) if next(calls) == 4 else original(*a)
+original, calls = devices.distances, itertools.count()
+devices.distances = lambda *a: os.kill(os.getpid(), signal.SIGKILL) if next(calls) == 3 else original(*a)
 run(sys.argv[1:])
 """
 
@@ -189,7 +188,7 @@ def test_a_killed_run_resumes(cli, tmp_path, source, computed, monkeypatch, flag
     assert killed.returncode == -9
     assert not Path(flags[1]).exists()
 
-    assert "3 of 6 tiles were already done" in cli("dnadist", source, *flags).err
+    assert "3 of 6 chunks were already done" in cli("dnadist", source, *flags).err
     assert len(computed) == 3
 
     cli("dnadist", source, *flags[2:], "-o", f"whole{Path(flags[1]).suffix}")
@@ -198,8 +197,22 @@ def test_a_killed_run_resumes(cli, tmp_path, source, computed, monkeypatch, flag
     assert not list(tmp_path.glob(".*"))
 
 
+@pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_bytes(b"1" + path.read_bytes()[1:])])
+def test_damaged_tiles_are_computed_again(cli, tmp_path, source, expected, monkeypatch, harm):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    command = ["dnadist", source, "-o", tmp_path / "out.zarr"]
+    with monkeypatch.context() as patch:
+        patch.setattr(writing, "publish", stop)
+        assert cli(*command).status == 130
+    harm(next(tmp_path.glob(".*/*/data/*/distance/c/2/1")))
+    assert "5 of 6 chunks were already done" in cli(*command, "--device", "cpu").err
+    np.testing.assert_array_equal(gpubio.read_distances(tmp_path / "out.zarr").distance, expected)
+
+
 def test_tiles_of_another_job_are_not_reused(tmp_path, monkeypatch, caplog):
-    original, calls = tiles.cpu.distances, []
+    original, calls = devices.cpu.distances, []
 
     def interrupted(*arguments):
         calls.append(1)
@@ -207,10 +220,10 @@ def test_tiles_of_another_job_are_not_reused(tmp_path, monkeypatch, caplog):
             raise KeyboardInterrupt
         return original(*arguments)
 
-    monkeypatch.setattr(tiles.cpu, "distances", interrupted)
+    monkeypatch.setattr(devices.cpu, "distances", interrupted)
     with dask.config.set(scheduler="synchronous"), pytest.raises(KeyboardInterrupt):
         gpubio.write_distances(SEQUENCES, tmp_path / "out.zarr", model="snp")
-    assert "finished tiles are kept" in caplog.text
+    assert "finished chunks are kept" in caplog.text
 
     changed = SEQUENCES | dict.fromkeys(NAMES[::100], SEQUENCES["s9"])
     gpubio.write_distances(changed, tmp_path / "out.zarr", model="snp")
@@ -218,14 +231,14 @@ def test_tiles_of_another_job_are_not_reused(tmp_path, monkeypatch, caplog):
 
 
 def test_a_second_writer_of_one_output_is_refused(cli, tmp_path, source):
-    with checkpoint(tmp_path / "out.zarr", tiling_of(source, None, "f84", "auto", None)):
+    with resuming(tmp_path / "out.zarr", "another job"):
         outcome = cli("dnadist", source, "-o", tmp_path / "out.zarr")
     assert outcome.status == 1
     assert "another run is writing this output" in outcome.err
 
 
 def test_an_alignment_store_gives_the_same_distances(tmp_path, source, expected):
-    ingest_alignment(source, tmp_path / "in.zarr")
+    gpubio.alignment(source, store=tmp_path / "in.zarr")
     stored = gpubio.alignment(tmp_path / "in.zarr")
     assert [str(record.seq) for record in stored.to_biopython()] == list(SEQUENCES.values())
     np.testing.assert_array_equal(gpubio.distance(stored).distance, expected)

@@ -1,18 +1,20 @@
 """Alignments and matrices as text."""
 
 import io
+import pickle
 import sys
 
 import numpy as np
 import pandas as pd
 import pytest
+import zarr
 from Bio import Align, AlignIO, SeqIO
 from hypothesis import given
 from hypothesis import strategies as st
 
 import gpubio
 from gpubio.io.trees.phylip_names import phylip_names
-from gpubio.phylo import alignments
+from gpubio.phylo import chunks
 from tests.phylo.samples import fasta, matrix, related
 
 SEQUENCES = related(7, 131)
@@ -128,7 +130,7 @@ def test_proteins_in_each_format_and_in_a_store(cli, read, tmp_path, form):
     assert cli("ingest", "--kind", "alignment", tmp_path / "input", tmp_path / "a.zarr").status == 0
     stored = gpubio.alignment(tmp_path / "a.zarr")
     assert (stored.alphabet, dict(stored.items())) == ("protein", proteins)
-    assert stored._census[:, 2].nonzero()[0].tolist() == [7, 17]  # I and V
+    assert zarr.open_array(tmp_path / "a.zarr/census")[:, 2].nonzero()[0].tolist() == [7, 17]  # I and V
 
 
 def test_the_alphabet_is_guessed_or_named():
@@ -150,11 +152,14 @@ def test_python_objects_are_alignments(tmp_path):
     assert letters_of(gpubio.alignment(newer)) == {"a": "AC-T", "b": "A-GT"}
 
 
-def test_large_alignments_are_compressed_in_memory(monkeypatch):
-    monkeypatch.setattr(alignments, "_UNCOMPRESSED_BYTES", 0)
-    held = gpubio.alignment(SEQUENCES)
-    assert not isinstance(held._chunks[0], np.ndarray)
-    assert letters_of(held) == SEQUENCES
+def test_large_alignments_go_through_a_temporary_store(monkeypatch):
+    sequences = related(600, 33)
+    expected = gpubio.distance(sequences).compute()
+    monkeypatch.setattr(chunks, "_HELD_BYTES", 0)
+    stored = gpubio.alignment(sequences)
+    assert len(pickle.dumps(stored)) < 10_000
+    assert letters_of(stored) == sequences
+    assert gpubio.distance(stored).equals(expected)
 
 
 def test_standard_input(cli, monkeypatch):

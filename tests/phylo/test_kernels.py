@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gpubio
-from gpubio.graph.work import Placement
-from gpubio.phylo.tiles import Tiling, compute_tile
+from benchmarks.phylo_tiles import tile_inputs
+from gpubio.phylo.tasks import compute_tile
 from gpubio_kernels.phylo import reference
 from gpubio_kernels.phylo.cpu.numbers import format_numbers, parse_numbers
 from gpubio_kernels.phylo.cpu.transpose import transposed
-from tests.phylo.samples import case_name, differences, every_option, matrix, related
+from tests.phylo.samples import case_name, every_option, matrix, related
 
 
 def assert_equals_reference(sequences, name, **options):
@@ -77,11 +77,11 @@ def test_several_segments_and_several_strips_together():
 @pytest.mark.parametrize("name", ["f84", "kimura", "jukes-cantor", "logdet", "tn93"])
 def test_a_pair_has_the_same_bits_in_any_tile_and_either_way_round(name):
     sequences = related(600, 120, change=0.15)
-    tiling = Tiling(gpubio.alignment(sequences), None, gpubio.DistanceModel(name), Placement())
     items, whole = list(sequences.items()), matrix(sequences, name)
-    rows, columns = (differences(tiling, dict(part)) for part in (items[563:], items[562:30:-1]))
+    parts = (dict(part) for part in (items[563:], items[562:30:-1], items[:31]))
+    (rows, columns, _), scheme = tile_inputs(gpubio.DistanceModel(name), *parts)
 
-    tile = compute_tile(None, rows, columns, tiling.scheme)
+    tile = compute_tile(None, rows, columns, scheme)
 
     np.testing.assert_array_equal(tile, whole[563:, 562:30:-1], strict=True)
     np.testing.assert_array_equal(whole, whole.T)

@@ -6,7 +6,7 @@ from Bio import AlignIO
 
 import gpubio
 from gpubio.errors import InputError, UsageError
-from gpubio.phylo.support import resample
+from gpubio.phylo.bootstrap import resample
 from gpubio_kernels.phylo.cpu.residues import Residues, count_matches
 from gpubio_kernels.phylo.reference import protein_distance
 from tests.phylo.samples import branches, case_name, fasta, phylip_text, related, run_phylip

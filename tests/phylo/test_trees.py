@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gpubio
-from gpubio.phylo.support import resample
+from gpubio.phylo.bootstrap import resample
 from gpubio_kernels.phylo import reference
 from tests.phylo.samples import branches, fasta, matrix, related
 

@@ -15,9 +15,6 @@ import pytest
 
 from gpubio.coabundance import canopies, tiles
 from gpubio.graph import checkpoint
-from gpubio.phylo import writing
-from tests.msa.samples import fasta
-from tests.phylo.samples import related
 from tests.safety.commands import COMMANDS, PRINTING, litter, outputs
 
 
@@ -127,26 +124,6 @@ def test_the_process_ends_tidily_whatever_its_streams_are(new_folder, redirectio
     assert done.returncode == status and message in done.stderr
     assert all(line.startswith("gpubio: ") for line in done.stderr.splitlines())
     assert status or (folder / "out").read_text().startswith("gene_a")
-
-
-@pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_bytes(b"1" + path.read_bytes()[1:])])
-@pytest.mark.parametrize("flags", [["-o", "out.zarr"], ["-o", "out.tsv", "--max-distance", "0.05"]])
-def test_damaged_tiles_are_computed_again(cli, new_folder, tmp_path, monkeypatch, harm, flags):
-    def stop(*_):
-        raise KeyboardInterrupt
-
-    command = ["dnadist", fasta(tmp_path / "in.fa", related(1100, 40)), *flags, "--threads", 1]
-    new_folder()
-    cli(*command)
-    whole, folder = outputs("."), new_folder()
-    with monkeypatch.context() as patch:
-        patch.setattr(writing, "publish", stop)
-        patch.setattr(writing, "open_output", stop)
-        assert cli(*command).status == 130
-    harm(next(folder.glob(".*/*/done/1.2")))
-    harm(min(path for path in folder.glob(".*/*/data/**/*0") if path.is_file()))
-    assert "4 of 6 tiles were already done" in cli(*command).err
-    assert outputs(".") == whole and not litter(".")
 
 
 def test_species_resumes(cli, new_folder, monkeypatch):

@@ -1,16 +1,21 @@
-"""The alignment store: ``letters`` (packed rows), ``name``, and ``census`` (each code's count at each site)."""
+"""The alignment store: ``letters`` (packed rows), ``name``, and ``census`` (each code's count at each site).
 
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+Tasks write and read its chunks as plain files, each one Zstandard frame with a checksum.
+"""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from gpubio.io.files.source import PathLike
+from gpubio.alphabet import PROTEIN
+from gpubio.io.files.paths import PathLike
 from gpubio.io.sequences.letters import Record
-from gpubio.io.sequences.packing import chunk_rows, unpack
-from gpubio.io.stores.arrays import create_array, read_rows
-from gpubio.io.stores.store import StoreFormat
+from gpubio.io.sequences.packing import Packed, chunk_rows, packed_width, unpack
+from gpubio.io.stores.arrays import create_array, read_rows, write_names
+from gpubio.io.stores.store import StoreFormat, damaged, store_folder
 
 if TYPE_CHECKING:
     import zarr
@@ -18,26 +23,62 @@ if TYPE_CHECKING:
 ALIGNMENT = StoreFormat("alignment")
 
 
-def write_letters(group: "zarr.Group", chunks: Iterable[NDArray[np.uint8]]) -> None:
-    """Write chunks of packed rows as they come. None may have more rows than the first."""
-    array = None
-    for chunk in chunks:
-        if array is None:
-            layout = {"shape": (0, chunk.shape[1]), "chunks": chunk.shape, "dtype": np.uint8}
-            array = create_array(group, "letters", ["sequence", "byte"], **layout)
-        array.append(chunk)
+def _write(folder: str, array: str, index: int, values: NDArray[Any]) -> None:
+    from numcodecs import Zstd
+
+    for parent in reversed((path := Path(folder, array, "c", str(index), "0")).parents[:3]):
+        parent.mkdir(exist_ok=True)
+    path.write_bytes(Zstd(level=1, checksum=True).encode(values))
 
 
-def write_census(group: "zarr.Group", census: NDArray[np.int32]) -> None:
-    layout = {"shape": census.shape, "chunks": (1, census.shape[1]), "dtype": np.int32}
-    create_array(group, "census", ["code", "site"], **layout)[:] = census
+def _read(folder: str, array: str, index: int, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    from numcodecs import Zstd
+
+    try:
+        content = Zstd().decode(Path(folder, array, "c", str(index), "0").read_bytes())
+        return np.frombuffer(content, dtype).reshape(shape)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise damaged(folder, f"part of {array!r} cannot be read: {error}") from error
+
+
+def write_chunk(folder: str, index: int, packed: Packed, height: int) -> None:
+    """Every chunk but the first is padded to the full `height`."""
+    short = index and len(packed) < height
+    _write(folder, "letters", index, np.pad(packed, [(0, height - len(packed)), (0, 0)]) if short else packed)
+
+
+def read_chunk(folder: str, index: int, sequences: int, sites: int, alphabet: str) -> Packed:
+    height = chunk_rows(sites, alphabet)
+    packed = _read(folder, "letters", index, (min(height, sequences), packed_width(sites, alphabet)), np.uint8)
+    return packed[: sequences - index * height]
+
+
+def write_metadata(group: "zarr.Group", folder: str, names: Sequence[str], census: NDArray[Any], alphabet: str) -> None:
+    """Make a store of the chunks that are in `folder`, which is the group's."""
+    sites = census.shape[1]
+    width, height = packed_width(sites, alphabet), min(chunk_rows(sites, alphabet), len(names))
+    create_array(group, "letters", ["sequence", "byte"], shape=(len(names), width), chunks=(height, width), dtype="u1")
+    create_array(group, "census", ["code", "site"], shape=census.shape, chunks=(1, sites), dtype="<i4")
+    write_names(group, "name", "sequence", names)
+    for code, counts in enumerate(census):
+        _write(folder, "census", code, counts.astype("<i4"))
+
+
+def read_census(folder: str, sequences: int, sites: int, alphabet: str) -> NDArray[np.integer]:
+    codes = len(PROTEIN.symbols) if alphabet == "protein" else 16
+    census = np.zeros((codes, sites), np.uint16 if sequences <= 0xFFFF else np.int32)
+    for code in range(codes):
+        if (counts := _read(folder, "census", code, (sites,), "<i4")).any():  # or the row takes no memory
+            census[code] = counts
+    return census
 
 
 def read_letters(path: PathLike) -> Iterator[Record]:
     """The rows as text, with their gaps."""
     summary, names = ALIGNMENT.check(path)["summary"], read_rows(path, "name").tolist()
-    sites, alphabet = summary["sites"], summary.get("alphabet", "DNA")
+    sites, alphabet, folder = summary["sites"], summary.get("alphabet", "DNA"), store_folder(path)
     for start in range(0, len(names), step := chunk_rows(sites, alphabet)):
-        stop = min(start + step, len(names))
-        rows = unpack(read_rows(path, "letters", start, stop), sites, alphabet)
-        yield from (Record.row(name, row.encode(), 0) for name, row in zip(names[start:stop], rows, strict=True))
+        rows = unpack(read_chunk(folder, start // step, len(names), sites, alphabet), sites, alphabet)
+        yield from (
+            Record.row(name, row.encode(), 0) for name, row in zip(names[start : start + step], rows, strict=True)
+        )

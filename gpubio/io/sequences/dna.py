@@ -1,7 +1,5 @@
 """Aligned DNA as 4-bit codes, each the set of bases that a letter may stand for: A is 1, C 2, G 4 and T 8."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -21,13 +19,18 @@ def packed_width(sites: int) -> int:
     return -(-sites // 16) * 8
 
 
-def pack(rows: Sequence[bytes]) -> NDArray[np.uint8]:
-    """Rows of equal length, with the earlier of each two codes in the low bits of their byte."""
-    padding = bytes(2 * packed_width(len(rows[0])) - len(rows[0]))
-    pairs = np.frombuffer(padding.join([*rows, b""]), "<u2").reshape(len(rows), -1)
-    return (pairs | pairs >> 4).astype(np.uint8)
+def pack(codes: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """From a code for each row and site. The earlier of each two goes in the low bits of their byte."""
+    packed, (even, odd) = (
+        np.zeros((len(codes), packed_width(codes.shape[1])), np.uint8),
+        (codes[:, ::2], codes[:, 1::2]),
+    )
+    packed[:, : even.shape[1]] = even
+    packed[:, : odd.shape[1]] |= odd << 4
+    return packed
 
 
-def unpack(packed: NDArray[np.uint8], sites: int) -> list[str]:
-    codes = np.stack([packed & 15, packed >> 4], axis=-1).reshape(len(packed), -1)[:, :sites]
-    return [row.tobytes().decode() for row in np.frombuffer(LETTERS.encode(), np.uint8)[codes]]
+def unpack(packed: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """The codes, with their padding."""
+    wide = packed.astype("<u2")
+    return ((wide | wide << 4) & 0x0F0F).view(np.uint8)

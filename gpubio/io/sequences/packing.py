@@ -1,20 +1,20 @@
 """Checks the rows of an alignment as they come, and packs them: DNA at two sites a byte, and protein at one."""
 
-import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpubio import limits
-from gpubio.alphabet import NOT_A_LETTER, PROTEIN
+from gpubio.alphabet import PROTEIN, guess_alphabet
 from gpubio.errors import InputError, UsageError
 from gpubio.io.sequences import dna
 from gpubio.io.sequences.letters import ALIGNED, ALIGNED_DNA, LAYOUT, Record, checked, is_protein, split_header
-from gpubio_kernels.phylo.cpu.differences import Census
+from gpubio_kernels.phylo.cpu.packing import SKIP, pack_rows
 
+Packed = NDArray[np.uint8]  # rows of codes, padded with gaps to whole 64-bit words
 MAX_CHUNK_ROWS = 256
 _CHUNK_BYTES = 1 << 22
 _PROTEIN_CODES = bytes.maketrans(b"._~?", b"---X").translate(PROTEIN.codes)
@@ -22,47 +22,36 @@ _PROTEIN_GAP = PROTEIN.symbols.index("-")
 _SAMPLE_ROWS, _SAMPLE_BYTES = 64, 1 << 18
 
 
+def packed_width(sites: int, alphabet: str) -> int:
+    return dna.packed_width(sites if alphabet == "DNA" else 2 * sites)
+
+
 def chunk_rows(sites: int, alphabet: str = "DNA") -> int:
     """The rows in a chunk: a power of two, so that a tile's side is a whole number of chunks."""
-    width = dna.packed_width(sites if alphabet == "DNA" else 2 * sites)
-    return min(MAX_CHUNK_ROWS, 1 << max(_CHUNK_BYTES // width, 1).bit_length() - 1)
+    return min(MAX_CHUNK_ROWS, 1 << max(_CHUNK_BYTES // packed_width(sites, alphabet), 1).bit_length() - 1)
 
 
-def unpack(packed: NDArray[np.uint8], sites: int, alphabet: str) -> list[str]:
+def pack(codes: NDArray[np.uint8], alphabet: str) -> Packed:
+    """From a code for each row and site."""
     if alphabet == "DNA":
-        return dna.unpack(packed, sites)
-    return [row.tobytes().decode() for row in np.frombuffer(PROTEIN.symbols.encode(), np.uint8)[packed[:, :sites]]]
+        return dna.pack(codes)
+    return np.pad(codes, [(0, 0), (0, -codes.shape[1] % 8)], constant_values=_PROTEIN_GAP)
+
+
+def codes_at(packed: Packed, sites: NDArray[np.int64] | slice, alphabet: str) -> NDArray[np.uint8]:
+    """The code of each row at these sites."""
+    return (dna.unpack(packed) if alphabet == "DNA" else packed)[:, sites]
+
+
+def unpack(packed: Packed, sites: int, alphabet: str) -> list[str]:
+    letters = (dna.LETTERS if alphabet == "DNA" else PROTEIN.symbols).encode().ljust(256)
+    return [row.tobytes().translate(letters).decode() for row in codes_at(packed, slice(sites), alphabet)]
 
 
 def alphabet_named(name: str) -> str:
     if name.lower() not in ("dna", "rna", "protein"):
         raise UsageError(f"alphabet must be DNA, RNA or protein, not {name!r}.")
     return "protein" if name.lower() == "protein" else "DNA"
-
-
-def _pack_protein(rows: Sequence[bytes]) -> NDArray[np.uint8]:
-    """Padded with gaps to whole 64-bit words."""
-    padding = bytes([_PROTEIN_GAP]) * (-len(rows[0]) % 8)
-    return np.frombuffer(bytearray(padding).join([*rows, b""]), np.uint8).reshape(len(rows), -1)
-
-
-def _is_dna(protein: bytes) -> bool:
-    """Whether a row that was coded as protein is long, and has each base and nothing else."""
-    letters = protein.replace(bytes([_PROTEIN_GAP]), b"")
-    only_bases = len(letters) >= 40 and not letters.translate(None, b"ACGTUN".translate(_PROTEIN_CODES))
-    return only_bases and all(base in letters for base in b"ACG".translate(_PROTEIN_CODES))
-
-
-class _ProteinCensus:
-    def __init__(self, first: NDArray[np.uint8]) -> None:
-        self._counts = np.zeros((len(PROTEIN.symbols), len(first)), np.int32)
-
-    def add(self, packed: NDArray[np.uint8]) -> None:
-        cells = packed * np.int64(packed.shape[1]) + np.arange(packed.shape[1])
-        self._counts += np.bincount(cells.ravel(), minlength=self._counts.size).reshape(self._counts.shape)
-
-    def finish(self, sites: int) -> NDArray[np.int32]:
-        return self._counts[:, :sites]
 
 
 class Packer:
@@ -75,57 +64,62 @@ class Packer:
         sample = [first, *islice(records, min(_SAMPLE_ROWS, _SAMPLE_BYTES // (len(first.body) + 1)))]
         self.alphabet = alphabet_named(alphabet or ("protein" if is_protein(sample) else "DNA"))
         is_dna = self.alphabet == "DNA"
-        self._codes, self._allowed = (dna.CODES, ALIGNED_DNA) if is_dna else (_PROTEIN_CODES, ALIGNED)
-        self._is_guessed_protein = not (is_dna or alphabet)
-        self._pack = dna.pack if is_dna else _pack_protein
-        self.sites = len(codes := self._encode(first))
+        codes, self._allowed = (dna.CODES, ALIGNED_DNA) if is_dna else (_PROTEIN_CODES, ALIGNED)
+        self._codes = bytes(SKIP if byte in LAYOUT else code for byte, code in enumerate(codes))
+        self._is_guessed_protein, self._first = not (is_dna or alphabet), first.name()
+        self.sites = len(checked(first, self._allowed, source))
         if not self.sites:
-            raise InputError.at(source, first.line, f'"{first.name()}" has 0 sites.')
-        limits.ALIGNMENT_SITES.check(self.sites, f'{source}: "{first.name()}"')
+            raise InputError.at(source, first.line, f'"{self._first}" has 0 sites.')
+        limits.ALIGNMENT_SITES.check(self.sites, f'{source}: "{self._first}"')
         limits.check_memory(self.sites * (64 if is_dna else 360), f"{source}: an alignment of {self.sites:,} sites")
         self._records, self._lines = chain(sample, records), dict[tuple[str, str], int]()
-        self._census, self._digest = (Census if is_dna else _ProteinCensus)(self._pack([codes])[0]), hashlib.sha256()
 
-    def chunks(self) -> Iterator[NDArray[np.uint8]]:
-        while codes := [self._check(record) for record in islice(self._records, chunk_rows(self.sites, self.alphabet))]:
+    def batches(self) -> Iterator[tuple[int, list[Record]]]:
+        """The records of each chunk, after the number of the first."""
+        while records := list(islice(self._records, chunk_rows(self.sites, self.alphabet))):
+            start = len(self._lines)
+            for record in records:
+                self._enrol(record)
             limits.ALIGNMENT_ROWS.check(len(self._lines), self._source)
-            packed = self._pack(codes)
-            self._census.add(packed)
-            self._digest.update(packed.data)
-            yield packed
+            yield start, records
 
-    def finish(self) -> tuple[tuple[str, ...], NDArray[np.int32], str]:
-        """The names, the census and the digest. FASTA headers that share their first word are used whole."""
+    def pack(self, batch: tuple[int, list[Record]]) -> Packed:
+        """Several threads may call this at once."""
+        (start, records), is_dna = batch, self.alphabet == "DNA"
+        shape = len(records), packed_width(self.sites, self.alphabet)
+        packed, rows = np.full(shape, 0 if is_dna else _PROTEIN_GAP, np.uint8), [record.body for record in records]
+        if pack_rows(rows, self._codes, self.sites, is_dna, packed) < len(rows):
+            rows = [self._tidied(record, number) for number, record in enumerate(records, start)]
+            pack_rows(rows, self._codes, self.sites, is_dna, packed)
+        for record in records if self._is_guessed_protein else ():
+            if guess_alphabet(record.body) == "nucleotide":
+                cause = f'"{record.name()}" is DNA or RNA, but the first sequences are mostly protein.'
+                raise InputError.at(self._source, record.line, cause)
+        return packed
+
+    def names(self) -> tuple[str, ...]:
+        """After the last batch. FASTA headers that share their first word are used whole."""
         uses, lines = Counter(name for name, _ in self._lines), dict[str, int]()
         for (name, description), line in self._lines.items():
             whole = f"{name} {description}".strip() if uses[name] > 1 else name
             if whole in lines:
                 raise self._repeated(whole, line, lines[whole])
             lines[whole] = line
-        self._digest.update(repr((self.sites, list(lines))).encode())
-        if self.alphabet != "DNA":
-            self._digest.update(self.alphabet.encode())
-        return tuple(lines), self._census.finish(self.sites), self._digest.hexdigest()
+        return tuple(lines)
 
-    def _encode(self, record: Record) -> bytes:
-        codes = record.body.translate(self._codes, LAYOUT)
-        return checked(record, self._allowed, self._source).translate(self._codes) if NOT_A_LETTER in codes else codes
-
-    def _check(self, record: Record) -> bytes:
-        codes, count = self._encode(record), len(self._lines)
-        name, description = split_header(record.header) if record.label is None else (record.label, "")
-        if len(codes) != self.sites:
-            before = f'"{next(iter(self._lines))[0]}" has' if count == 1 else f"the {count:,} before it have"
-            cause = f'"{name}" has {len(codes):,} sites, but {before} {self.sites:,}.'
+    def _tidied(self, record: Record, number: int) -> bytes:
+        if len(letters := checked(record, self._allowed, self._source)) != self.sites:
+            before = f'"{self._first}" has' if number == 1 else f"the {number:,} before it have"
+            cause = f'"{record.name()}" has {len(letters):,} sites, but {before} {self.sites:,}.'
             raise InputError.at(self._source, record.line, f"{cause} Align the sequences first, as with gpubio align.")
-        if self._is_guessed_protein and _is_dna(codes):
-            cause = f'"{name}" is DNA or RNA, but the first sequences are mostly protein.'
-            raise InputError.at(self._source, record.line, cause)
-        key = name or f"sequence{count + 1}", description
+        return letters
+
+    def _enrol(self, record: Record) -> None:
+        name, description = split_header(record.header) if record.label is None else (record.label, "")
+        key = name or f"sequence{len(self._lines) + 1}", description
         if key in self._lines:
             raise self._repeated(" ".join(key).strip(), record.line, self._lines[key])
         self._lines[key] = record.line
-        return codes
 
     def _repeated(self, name: str, line: int, earlier: int) -> InputError:
         where = f" on line {earlier:,}" if earlier else ""

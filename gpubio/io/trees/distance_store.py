@@ -5,7 +5,7 @@ which spares Zarr's copies of every tile, and makes a missing chunk an error.
 """
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from gpubio.io.files.scratch import read_whole, write_whole
 from gpubio.io.files.source import PathLike
-from gpubio.io.stores.arrays import read_rows, write_names
+from gpubio.io.stores.arrays import create_array, read_rows, write_names
 from gpubio.io.stores.store import StoreFormat, damaged
 
 DISTANCES = StoreFormat("distances")
@@ -57,8 +57,17 @@ def read_chunk(
     return chunk[: whole[0] - row * shape[0], : whole[1] - column * shape[1]]
 
 
+def read_strip(store: PathLike, rows: range, width: int, shape: tuple[int, int]) -> NDArray[np.float32]:
+    """The first `width` columns of some rows within one band of chunks, without testing their checksums."""
+    (band, top), strip = divmod(rows.start, shape[0]), np.empty((len(rows), width), np.float32)
+    for column, left in enumerate(range(0, width, shape[1])):
+        part = np.fromfile(chunk_path(store, band, column), "<f4", len(rows) * shape[1], offset=4 * top * shape[1])
+        strip[:, left : left + shape[1]] = part.reshape(len(rows), -1)[:, : width - left]
+    return strip
+
+
 def write_metadata(
-    store: PathLike, rows: Sequence[str], columns: Sequence[str], shape: tuple[int, int], attributes: dict[str, Any]
+    store: PathLike, rows: NDArray[Any], columns: NDArray[Any], shape: tuple[int, int], attributes: dict[str, Any]
 ) -> None:
     """Make a Zarr store of the chunks that are in place."""
     import zarr
@@ -69,13 +78,18 @@ def write_metadata(
         metadata.unlink()
     group = zarr.create_group(str(store))
     for dimension, names in zip(DIMENSIONS, (rows, columns), strict=True):
-        write_names(group, dimension, dimension, names)
+        if names.dtype == object:
+            write_names(group, dimension, dimension, names.tolist())
+        else:
+            create_array(group, dimension, [dimension], shape=names.shape, chunks=names.shape, dtype=names.dtype)[:] = (
+                names
+            )
     layout: dict[str, Any] = {"shape": (len(rows), len(columns)), "chunks": shape, "dimension_names": DIMENSIONS}
     group.create_array("distance", dtype="<f4", fill_value=np.nan, compressors=Crc32cCodec(), **layout)
     group.update_attributes(attributes)
 
 
-def read_layout(store: PathLike) -> tuple[list[str], list[str], tuple[int, int]]:
+def read_layout(store: PathLike) -> tuple[list[Any], list[Any], tuple[int, int]]:
     """The names of a store's rows and of its columns, and the shape of its chunks."""
     DISTANCES.check(store)
     rows, columns = (read_rows(store, dimension).tolist() for dimension in DIMENSIONS)

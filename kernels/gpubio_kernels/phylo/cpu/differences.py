@@ -1,11 +1,11 @@
 """From packed rows to their census and to their differences from a reference."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from gpubio_kernels.jit import inline, kernel
 from gpubio_kernels.phylo.cpu.layout import Differences, ordinary
+from gpubio_kernels.vector import lowest_bit
 
 _LOW_BITS = np.uint64(0x1111_1111_1111_1111)
 
@@ -28,31 +28,43 @@ def _letter(word: np.uint64, bit: np.uint64) -> np.int64:
 
 
 class Census:
-    """Counts each letter at each site, a chunk of rows at a time. Only changes from the first row cost time."""
+    """Counts each letter at each site, a chunk of rows at a time. Only changes from the first row cost time.
+
+    Counts take 16 bits for as long as they can, and letters that never occur take no memory.
+    """
 
     def __init__(self, first: NDArray[np.uint8]) -> None:
         self._first, self._rows = _words(first.copy()), 0
-        self._changes = np.zeros((16, 16 * len(self._first)), np.int32)
+        self._changes = np.zeros((16, 16 * len(self._first)), np.uint16)  # which wrap round below 0
+        self._earlier: NDArray[np.int32] | None = None
 
     def add(self, packed: NDArray[np.uint8]) -> None:
+        if self._rows + len(packed) > 0xFFFF:
+            self._earlier = self.finish(self._changes.shape[1]).astype(np.int32)
+            self._changes[:], self._rows = 0, 0
         _count_changes(_words(packed), self._first, self._changes)
         self._rows += len(packed)
 
-    def finish(self, sites: int) -> NDArray[np.int32]:
+    def finish(self, sites: int) -> NDArray[np.integer]:
         """The counts as (letter, site)."""
-        site = np.arange(sites)
-        self._changes[self._first.view(np.uint8)[site // 2] >> (site % 2 * 4) & 15, site] += self._rows
-        return self._changes[:, :sites]
+        _count_first(self._first, self._rows, self._changes)
+        return self._changes[:, :sites] if self._earlier is None else (self._earlier + self._changes)[:, :sites]
 
 
 @kernel
-def _count_changes(rows: NDArray[np.uint64], first: NDArray[np.uint64], changes: NDArray[np.int32]) -> None:
+def _count_first(first: NDArray[np.uint64], rows: int, changes: NDArray[np.uint16]) -> None:
+    for site in range(changes.shape[1]):
+        changes[_letter(first[site >> 4], np.uint64(4 * (site & 15))), site] += rows
+
+
+@kernel
+def _count_changes(rows: NDArray[np.uint64], first: NDArray[np.uint64], changes: NDArray[np.uint16]) -> None:
     for row in range(rows.shape[0]):
         for index in range(rows.shape[1]):
             word, usual = rows[row, index], first[index]
             unequal = _unequal_letters(word, usual)
             while unequal:
-                bit = trailing_zeros(unequal)
+                bit = np.uint64(lowest_bit(unequal))
                 unequal &= unequal - np.uint64(1)
                 site = 16 * index + np.int64(bit >> np.uint64(2))
                 changes[_letter(word, bit), site] += 1
@@ -87,7 +99,7 @@ def _list_differences(
             word, usual = rows[row, index], reference[index]
             unequal = _unequal_letters(word, usual)
             while unequal:
-                bit = trailing_zeros(unequal)
+                bit = np.uint64(lowest_bit(unequal))
                 unequal &= unequal - np.uint64(1)
                 letter = _letter(word, bit) % 15  # N becomes a gap
                 entries[found] = rank[16 * index + np.int64(bit >> np.uint64(2))] << 4 | letter

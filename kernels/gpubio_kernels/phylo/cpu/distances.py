@@ -1,5 +1,7 @@
 """A tile of distances on the CPU."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,17 +13,19 @@ from gpubio_kernels.phylo.cpu.tallies import STRIP, Counter
 from gpubio_kernels.phylo.cpu.transpose import mirror_upper
 
 
-def distances(rows: Differences, columns: Differences | None, sites: Sites, formula: Formula) -> NDArray[np.float32]:
+def distances(
+    rows: Differences, columns: Differences | None, sites: Sites, formula: Formula, counter: Any = None
+) -> NDArray[np.float32]:
     """The distance from each row to each column, or with no columns to each row.
 
     It is NaN where a pair has no site to compare, and infinite where the formula saturates. A pair's value has the
-    same bits in any tile, either way round, on any device.
+    same bits in any tile, either way round, on any device. Another `counter` may give the tallies.
     """
     symmetric = columns is None
     rows, sites, formula = with_ordinary_arrays(rows), with_ordinary_arrays(sites), with_ordinary_arrays(formula)
     columns = rows if columns is None else with_ordinary_arrays(columns)
     out = np.empty((rows.sequences, columns.sequences), np.float32)
-    counter = Counter(rows, columns, sites, formula)
+    counter = counter or Counter(rows, columns, sites, formula)
     if formula.form == LIKELIHOOD:
         own = find_partials(rows, columns, sites)
         theirs = own if symmetric else find_partials(columns, rows, sites)

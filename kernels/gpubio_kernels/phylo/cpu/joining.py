@@ -5,7 +5,8 @@ the number of nodes less two. UPGMA is the same search with u at zero. Each row 
 ``d[i, j] - u[j]``. No u has since risen by more than the sum of each join's greatest rise, which gives a bound that
 holds for any matrix, metric or not. Only the rows whose bound could beat the best pair so far are read again.
 
-Pairs that tie within rounding error are taken in PHYLIP's order: least row, then least column.
+Pairs that tie within rounding error are taken in PHYLIP's order: least row, then least column, in a matrix where a
+joined node stands in the place of its first leaf. That place is a node's rank here.
 """
 
 from typing import NamedTuple
@@ -15,65 +16,67 @@ from numpy.typing import NDArray
 
 from gpubio_kernels import vector as v
 from gpubio_kernels.jit import inline, kernel, routine
-from gpubio_kernels.vector import Pointer
+from gpubio_kernels.phylo.cpu.triangle import LANES, Triangle, narrow_row, wide_start
+from gpubio_kernels.vector import Pointer, Vec
 
-_LANES = 16
 _TIE = 1e-13  # of the greatest distance
+_NOISE = 1 / 16  # of a tie: a row that could be better by no more is not read
+_JOINED_SHARE = 7  # the triangle is closed up when one in so many nodes have been joined
 
 
-class _Slots(NamedTuple):
-    """One entry for each row of the triangle, padded to whole vectors. A joined pair takes the lower of its slots."""
+class _Rows(NamedTuple):
+    """One entry for each row of the triangle, padded to whole vectors."""
 
-    node: NDArray[np.int64]  # -1 if the slot is empty
-    total: NDArray[np.float64]  # of its distances; for UPGMA, its leaves. Minus infinity if empty.
-    u: NDArray[np.float64]  # minus infinity if empty, which hides its column
+    node: NDArray[np.int64]  # -1 once it is joined
+    kept: NDArray[np.int64]  # the row that it was before the triangle was closed up
+    of_rank: NDArray[np.int64]  # the row that has a rank
+    rank: NDArray[np.float64]
+    total: NDArray[np.float64]  # of its distances; for UPGMA, its leaves. Minus infinity once it is joined.
+    u: NDArray[np.float64]  # minus infinity once it is joined, which hides its column
     bound: NDArray[np.float64]  # the row's least d - u when last read, plus the rise until then
     height: NDArray[np.float64]  # for UPGMA
     first: NDArray[np.float64]  # the distances of the two nodes being joined
     second: NDArray[np.float64]
-    kept: NDArray[np.int64]
 
 
-def triangle_size(taxa: int) -> int:
-    """The elements that `join` needs: row i starts at ``i * (i - 1) // 2``, and a vector of zeros follows the last."""
-    return taxa * (taxa - 1) // 2 + _LANES
-
-
-def join(triangle: NDArray[np.float64], taxa: int, upgma: bool) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+def join(triangle: Triangle, upgma: bool) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
     """Each node's parent and branch length, from finite distances. `triangle` is overwritten.
 
     Leaves come first, parents follow their children, and the last node is the root, whose parent is -1.
     Under neighbour joining the root has three children.
     """
-    last = min(taxa, 1 if upgma else 3)
+    taxa, memory = triangle.taxa, triangle.memory
+    last, size = min(taxa, 1 if upgma else 3), taxa + taxa // _JOINED_SHARE + 2 * LANES
     nodes = 2 * taxa - last + (last > 1)
     parents, lengths = np.full(nodes, -1, np.int64), np.zeros(nodes)
-    floats = [v.aligned(np.zeros(taxa + _LANES)) for _ in range(6)]
-    slots = _Slots(np.arange(taxa + _LANES), *floats, np.zeros(taxa, np.int64))  # type: ignore[call-arg]
-    slots.total[:] = 1
-    live, tolerance = taxa, _TIE * _compact(triangle, taxa, taxa, upgma, slots)
+    rows = _Rows(*(np.arange(size) for _ in range(3)), *(v.aligned(np.zeros(size)) for _ in range(7)))  # type: ignore[call-arg]
+    rows.rank[:], rows.total[:] = rows.node, 1
+    live, narrow = taxa, taxa if triangle.leaves.dtype == np.float32 else 0
+    narrow, greatest = _close_up(memory, narrow, taxa, upgma, rows)
     while live > last:
-        target = max(last, live * 3 // 4)
-        _join_until(triangle, live, target, upgma, tolerance, 2 * taxa - live, slots, parents, lengths)
-        _compact(triangle, live, target, upgma, slots)
-        live = target
+        most = min(live - last, max(live // _JOINED_SHARE, LANES))
+        state = (memory, narrow, live, upgma, _TIE * greatest + 1e-300, rows)
+        joins = _join_some(*state, most, 2 * taxa - live, parents, lengths)
+        narrow, _ = _close_up(memory, narrow, live + joins, upgma, rows)
+        live -= joins
     if last > 1:
-        parents[slots.node[:last]] = nodes - 1
-        lengths[slots.node[:last]] = triangle[0] / 2 if last == 2 else triangle[:3].sum() / 2 - triangle[2::-1]
+        sums = rows.first[:last]  # of each node's distances
+        parents[rows.node[:last]] = nodes - 1
+        lengths[rows.node[:last]] = sums / 2 if last == 2 else sums - sums.sum() / 4
     return parents, lengths
 
 
 @inline
-def _row(triangle: Pointer, index: int) -> Pointer:
-    return triangle + (index * (index - 1) >> 1)
+def _load(values: Pointer) -> Vec:
+    return v.convert(v.load(values, LANES), np.float64)
 
 
 @routine
 def _least(row: Pointer, u: Pointer, count: int) -> float:
     """The least ``row[j] - u[j]`` among the first `count`."""
-    least, whole = v.splat(np.inf, _LANES), count - count % _LANES
-    for j in range(0, whole, _LANES):
-        least = v.minimum(v.load(row + j, _LANES) - v.load(u + j, _LANES), least)
+    least, whole = v.splat(np.inf, LANES), count - count % LANES
+    for j in range(0, whole, LANES):
+        least = v.minimum(_load(row + j) - _load(u + j), least)
     result = v.least(least)
     for j in range(whole, count):
         result = min(result, row[j] - u[j])
@@ -81,153 +84,209 @@ def _least(row: Pointer, u: Pointer, count: int) -> float:
 
 
 @routine
-def _find(values: Pointer, u: Pointer, start: int, end: int, limit: float) -> int:
-    """The first j from `start` on with ``values[j] - u[j] <= limit``, or `end`."""
-    for j in range(start, end, _LANES):
-        if v.any_lane(v.load(values + j, _LANES) - v.load(u + j, _LANES) <= limit):
-            for found in range(j, min(j + _LANES, end)):
-                if values[found] - u[found] <= limit:
-                    return found
+def _first_rank(row: Pointer, u: Pointer, rank: Pointer, count: int, limit: float) -> float:
+    """The least rank among the first `count` columns with ``row[j] - u[j] <= limit``."""
+    least, whole = v.splat(np.inf, LANES), count - count % LANES
+    for j in range(0, whole, LANES):
+        least = v.minimum(v.where(_load(row + j) - _load(u + j) <= limit, _load(rank + j), np.inf), least)
+    result = v.least(least)
+    for j in range(whole, count):
+        if row[j] - u[j] <= limit:
+            result = min(result, rank[j])
+    return float(result)
+
+
+@inline
+def _least_in(memory: Pointer, narrow: int, row: int, u: Pointer) -> float:
+    if row < narrow:
+        return _least(narrow_row(memory, row), u, row)
+    return _least(memory + wide_start(narrow, row), u, row)
+
+
+@inline
+def _ranks_in(memory: Pointer, narrow: int, row: int, limit: float, rows: _Rows) -> tuple[float, float]:
+    """The greater and the lesser rank of a row's first pair within `limit`."""
+    u, rank = v.pointer(rows.u), v.pointer(rows.rank)
+    if row < narrow:
+        other = _first_rank(narrow_row(memory, row), u, rank, row, limit)
+    else:
+        other = _first_rank(memory + wide_start(narrow, row), u, rank, row, limit)
+    return max(rank[row], other), min(rank[row], other)
+
+
+@routine
+def _next_candidate(start: int, end: int, limit: float, high: float, rows: _Rows) -> int:
+    """The first row from `start` on whose bound is within `limit`, and whose rank is at most `high`; or `end`."""
+    bound, u, rank = v.pointer(rows.bound), v.pointer(rows.u), v.pointer(rows.rank)
+    for j in range(start, end, LANES):
+        gaps = _load(bound + j) - _load(u + j)
+        if v.any_lane(gaps <= limit) and v.any_lane(v.where(_load(rank + j) <= high, gaps, np.inf) <= limit):
+            for row in range(j, min(j + LANES, end)):
+                if bound[row] - u[row] <= limit and rank[row] <= high:
+                    return row
     return end
 
 
+@routine
+def _move_row(source: Pointer, target: Pointer, count: int, moved: bool, rows: _Rows) -> float:
+    """Close up a row, and add it to the sums in `first`. Returns its greatest distance."""
+    kept, sums = v.pointer(rows.kept), v.pointer(rows.first)
+    if moved:
+        for j in range(count):
+            target[j] = source[kept[j]]
+    partial, greatest, whole = v.splat(0.0, LANES), v.splat(0.0, LANES), count - count % LANES
+    for j in range(0, whole, LANES):
+        values = _load(target + j)
+        v.store(sums + j, _load(sums + j) + values)
+        partial, greatest = partial + values, v.maximum(values, greatest)
+    sums[count], result = v.total(partial), v.greatest(greatest)
+    for j in range(whole, count):
+        sums[j] += target[j]
+        sums[count] += target[j]
+        result = max(result, target[j])
+    return float(result)
+
+
 @kernel
-def _compact(matrix: NDArray[np.float64], used: int, live: int, upgma: bool, slots: _Slots) -> float:
-    """Close up the empty slots, and renew sums and bounds to shed rounding error. Returns the greatest distance."""
-    triangle, kept, sums = v.pointer(matrix), v.pointer(slots.kept), v.pointer(slots.first)
-    count, greatest = 0, v.splat(0.0, _LANES)
-    for slot in range(used):
-        if slots.node[slot] < 0:
+def _close_up(matrix: NDArray[np.float64], narrow: int, used: int, upgma: bool, rows: _Rows) -> tuple[int, float]:
+    """Drop the joined rows and columns, and renew sums and bounds to shed rounding error.
+
+    Returns how many rows are now float32, and the greatest distance.
+    """
+    memory, live, leaves, greatest = v.pointer(matrix), 0, 0, 0.0
+    for row in range(used):
+        if rows.node[row] < 0:
             continue
-        source, target = _row(triangle, slot), _row(triangle, count)
-        if count < slot:
-            for j in range(count):
-                target[j] = source[kept[j]]
-        kept[count], slots.node[count] = slot, slots.node[slot]
-        slots.total[count], slots.height[count] = slots.total[slot], slots.height[slot]
-        partial, whole = v.splat(0.0, _LANES), count - count % _LANES
-        for j in range(0, whole, _LANES):
-            values = v.load(target + j, _LANES)
-            v.store(sums + j, v.load(sums + j, _LANES) + values)
-            partial, greatest = partial + values, v.maximum(values, greatest)
-        sums[count] = v.total(partial)
-        for j in range(whole, count):
-            sums[j] += target[j]
-            sums[count] += target[j]
-            greatest = v.maximum(greatest, target[j])
-        count += 1
-    for slot in range(live + _LANES):
-        if slot >= live:
-            slots.total[slot], slots.u[slot], slots.bound[slot] = -np.inf, -np.inf, np.inf
-        elif not upgma:
-            slots.total[slot], slots.u[slot] = sums[slot], sums[slot] / max(live - 2, 1)
+        if row < narrow:
+            found, leaves = (
+                _move_row(narrow_row(memory, row), narrow_row(memory, live), live, live < row, rows),
+                live + 1,
+            )
         else:
-            slots.u[slot] = 0.0
-    for slot in range(live):
-        slots.bound[slot] = _least(_row(triangle, slot), v.pointer(slots.u), slot)
-    return float(v.greatest(greatest))
+            source, target = memory + wide_start(narrow, row), memory + wide_start(leaves, live)
+            found = _move_row(source, target, live, live < row, rows)
+        rows.kept[live], rows.node[live], rows.rank[live] = row, rows.node[row], rows.rank[row]
+        rows.total[live], rows.height[live], rows.of_rank[int(rows.rank[row])] = rows.total[row], rows.height[row], live
+        live, greatest = live + 1, max(greatest, found)
+    for row in range(len(rows.u)):
+        if row >= live:
+            rows.total[row], rows.u[row], rows.bound[row] = -np.inf, -np.inf, np.inf
+        elif not upgma:
+            rows.total[row], rows.u[row] = rows.first[row], rows.first[row] / max(live - 2, 1)
+        else:
+            rows.u[row] = 0.0
+    for row in range(live):
+        rows.bound[row] = _least_in(memory, leaves, row, v.pointer(rows.u))
+    return leaves, greatest
 
 
 @inline
-def _closest_pair(triangle: Pointer, used: int, rise: float, tolerance: float, slots: _Slots) -> tuple[int, int]:
-    u, bound = v.pointer(slots.u), v.pointer(slots.bound)
-    row = _find(bound, u, 0, used, _least(bound, u, used))  # the most promising, to start with a good limit
-    least = _least(_row(triangle, row), u, row)
-    bound[row], best = least + rise, least - u[row]
-    other = 0
-    while True:
-        limit = min(best + rise + (tolerance if other < row else -tolerance), 1e300)
-        other = _find(bound, u, other, row if other < row else used, limit)
-        if other == used:
-            break
-        if other != row:
-            found = _least(_row(triangle, other), u, other)
-            bound[other] = found + rise
-            if found - u[other] < best + (tolerance if other < row else -tolerance):
-                row, least, best = other, found, found - u[other]
-        other += 1
-    return _find(_row(triangle, row), u, 0, row, least + tolerance), row
+def _least_of_all(memory: Pointer, narrow: int, used: int, rise: float, noise: float, rows: _Rows) -> float:
+    """The least ``d[i, j] - u[i] - u[j]``, to within `noise`."""
+    u, bound, best = v.pointer(rows.u), v.pointer(rows.bound), 1e300
+    # The most promising row and the newest give a good limit to start with.
+    for row in (_next_candidate(0, used, _least(bound, u, used), np.inf, rows), used - 1):
+        if bound[row] - u[row] <= best + rise - noise:
+            least = _least_in(memory, narrow, row, u)
+            bound[row], best = least + rise, min(best, least - u[row])
+    row = _next_candidate(0, used, best + rise - noise, np.inf, rows)
+    while row < used:
+        least = _least_in(memory, narrow, row, u)
+        bound[row], best = least + rise, min(best, least - u[row])
+        row = _next_candidate(row + 1, used, best + rise - noise, np.inf, rows)
+    return best
 
 
 @inline
-def _gather(triangle: Pointer, slot: int, used: int, out: Pointer) -> None:
+def _first_pair(memory: Pointer, narrow: int, used: int, rise: float, limit: float, rows: _Rows) -> tuple[int, int]:
+    """The rows of the first pair within `limit`, that of the lesser rank first."""
+    u, ranks = v.pointer(rows.u), (np.inf, np.inf)
+    row = _next_candidate(0, used, limit + rise, np.inf, rows)
+    while row < used:
+        own = _ranks_in(memory, narrow, row, limit + u[row], rows)
+        if own[0] == np.inf:
+            rows.bound[row] = _least_in(memory, narrow, row, u) + rise
+        elif own < ranks:
+            ranks = own
+        row = _next_candidate(row + 1, used, limit + rise, ranks[0], rows)
+    return rows.of_rank[int(ranks[1])], rows.of_rank[int(ranks[0])]
+
+
+@routine
+def _gather(memory: Pointer, narrow: int, row: int, used: int, out: Pointer) -> None:
     """A node's distances: first its row, then its column."""
-    row = _row(triangle, slot)
-    for j in range(slot):
-        out[j] = row[j]
-    out[slot], below = 0.0, _row(triangle, slot + 1) + slot
-    for j in range(slot + 1, used):
-        out[j], below = below[0], below + j
+    if row < narrow:
+        own = narrow_row(memory, row)
+        for j in range(row):
+            out[j] = own[j]
+        below = narrow_row(memory, row + 1) + row
+        for j in range(row + 1, narrow):
+            out[j], below = below[0], below + j
+    else:
+        wide = memory + wide_start(narrow, row)
+        for j in range(row):
+            out[j] = wide[j]
+    out[row], start = 0.0, max(row + 1, narrow)
+    beneath = memory + wide_start(narrow, start) + row
+    for j in range(start, used):
+        out[j], beneath = beneath[0], beneath + j
 
 
 @inline
-def _scatter(triangle: Pointer, slot: int, used: int, values: Pointer) -> None:
-    row, below = _row(triangle, slot), _row(triangle, slot + 1) + slot
-    for j in range(slot):
-        row[j] = values[j]
-    for j in range(slot + 1, used):
-        below[0], below = values[j], below + j
-
-
-@inline
-def _merge_neighbours(x: int, used: int, live: int, between: float, slots: _Slots) -> float:
-    """Leave the new node's distances in `first`, and renew every u. Returns the greatest rise of an older node's u."""
-    first, second, total, u = (
-        v.pointer(slots.first),
-        v.pointer(slots.second),
-        v.pointer(slots.total),
-        v.pointer(slots.u),
-    )
-    summed, rise, inverse = v.splat(0.0, _LANES), v.splat(-np.inf, _LANES), 1 / (live - 3)
-    for j in range(0, used, _LANES):
-        both, before = v.load(first + j, _LANES) + v.load(second + j, _LANES), v.load(total + j, _LANES)
+def _merge_neighbours(new: Pointer, used: int, live: int, between: float, rows: _Rows) -> float:
+    """Fill the `new` row, and renew every u. Returns the greatest rise of an older node's u."""
+    first, second, total, u = v.pointer(rows.first), v.pointer(rows.second), v.pointer(rows.total), v.pointer(rows.u)
+    summed, rise, inverse = v.splat(0.0, LANES), v.splat(-np.inf, LANES), 1 / (live - 3)
+    for j in range(0, used, LANES):
+        both, before = _load(first + j) + _load(second + j), _load(total + j)
         merged = v.where(before > -np.inf, (both - between) * 0.5, 0.0)
         after = before - both + merged
-        summed, rise = summed + merged, v.maximum(after * inverse - v.load(u + j, _LANES), rise)  # NaN if empty
-        v.store(first + j, merged)
+        summed, rise = summed + merged, v.maximum(after * inverse - _load(u + j), rise)  # NaN if joined
+        v.store(new + j, merged)
         v.store(total + j, after)
         v.store(u + j, after * inverse)
-    total[x] = v.total(summed)
-    u[x] = total[x] * inverse
+    total[used] = v.total(summed)
+    u[used] = total[used] * inverse
     return float(v.greatest(rise))
 
 
 @kernel
-def _join_until(
+def _join_some(
     matrix: NDArray[np.float64],
-    used: int,
-    target: int,
+    narrow: int,
+    live: int,
     upgma: bool,
     tolerance: float,
+    rows: _Rows,
+    most: int,
     node: int,
-    slots: _Slots,
     parents: NDArray[np.int64],
     lengths: NDArray[np.float64],
-) -> None:
-    """Join a compact triangle's `used` nodes until `target` are left, numbering new ones from `node`."""
-    triangle, first, second = v.pointer(matrix), v.pointer(slots.first), v.pointer(slots.second)
-    total, u, bound = v.pointer(slots.total), v.pointer(slots.u), v.pointer(slots.bound)
-    live, rise = used, 0.0
-    while live > target:
-        x, y = _closest_pair(triangle, used, rise, tolerance, slots)
-        _gather(triangle, x, used, first)
-        _gather(triangle, y, used, second)
-        between, left, right = second[x], slots.node[x], slots.node[y]
+) -> int:
+    """Make the `most` joins that there is room for, numbering new nodes from `node`. Returns how many that was."""
+    memory, first, second = v.pointer(matrix), v.pointer(rows.first), v.pointer(rows.second)
+    total, u, rise = v.pointer(rows.total), v.pointer(rows.u), 0.0
+    for joins in range(most):
+        used = live + joins
+        if wide_start(narrow, used + 1) + LANES > len(matrix):
+            return joins
+        limit = _least_of_all(memory, narrow, used, rise, _NOISE * tolerance, rows) + tolerance
+        x, y = _first_pair(memory, narrow, used, rise, limit, rows)
+        _gather(memory, narrow, x, used, first)
+        _gather(memory, narrow, y, used, second)
+        between, left, right, new = second[x], rows.node[x], rows.node[y], memory + wide_start(narrow, used)
         if upgma:
-            lengths[left], lengths[right] = between / 2 - slots.height[x], between / 2 - slots.height[y]
-            leaves = total[x] + total[y]
-            for j in range(used):
-                first[j] = (first[j] * total[x] + second[j] * total[y]) / leaves
-            total[x], slots.height[x], u[y] = leaves, between / 2, -np.inf
+            lengths[left], lengths[right] = between / 2 - rows.height[x], between / 2 - rows.height[y]
+            own, other = total[x], total[y]
+            for j in range(0, used, LANES):
+                v.store(new + j, (_load(first + j) * own + _load(second + j) * other) / (own + other))
+            total[used], rows.height[used], u[used], u[x], u[y] = own + other, between / 2, 0.0, -np.inf, -np.inf
         else:
             lengths[left] = (between + u[x] - u[y]) / 2
             lengths[right] = between - lengths[left]
             total[x] = total[y] = -np.inf
-            rise += _merge_neighbours(x, used, live, between, slots)
-        _scatter(triangle, x, used, first)
-        shift = rise - u[x]
-        for j in range(x + 1, used):
-            bound[j] = min(bound[j], first[j] + shift)
-        bound[x] = _least(first, u, x) + rise
-        parents[left] = parents[right] = slots.node[x] = node
-        slots.node[y], node, live = -1, node + 1, live - 1
+            rise += _merge_neighbours(new, used, live - joins, between, rows)
+        rows.bound[used], rows.rank[used] = _least(new, u, used) + rise, rows.rank[x]
+        parents[left] = parents[right] = rows.node[used] = node + joins
+        rows.of_rank[int(rows.rank[x])], rows.node[x], rows.node[y] = used, -1, -1
+    return most

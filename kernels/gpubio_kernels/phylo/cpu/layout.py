@@ -20,7 +20,7 @@ MAX_SITES = 1 << 28  # an entry of Differences keeps its site in 28 bits
 MAX_WEIGHT = (1 << 15) - 1  # of one site, and of one segment of sites, whose counts must fit 16 bits with a sign
 
 # How a formula turns a pair's tallies into its distance.
-COUNT, SHARE, LOGARITHMS, LOGDET, LIKELIHOOD = range(5)
+COUNT, SHARE, LOGARITHMS, LOGDET, LIKELIHOOD, EMPIRICAL = range(6)
 
 
 class Differences(NamedTuple):
@@ -57,6 +57,8 @@ class Formula(NamedTuple):
       The class c is ``classes[letter, letter]``, and the first classes are the tallies. ``fast`` is ``exp(-rate * t)``
       and ``slow`` is ``exp(-slow_rate * rate * t)``, or their means over gamma rates. If there are factors too, pairs
       with no partial code take LOGARITHMS instead.
+    - EMPIRICAL, for protein, is the t at which the sum over sites of ``terms[k, classes[letter, letter]]`` falls
+      through 0. Row k holds the slopes of the log likelihood where ``log(t)`` is ``guess[0] + k * guess[1]``.
     """
 
     form: int

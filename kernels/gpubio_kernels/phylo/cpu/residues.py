@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from gpubio_kernels import vector as v
 from gpubio_kernels.jit import kernel
+from gpubio_kernels.phylo.cpu import empirical
 from gpubio_kernels.phylo.cpu.closed_forms import LANES, apply_formula
-from gpubio_kernels.phylo.cpu.layout import Formula, ordinary, with_ordinary_arrays
+from gpubio_kernels.phylo.cpu.layout import EMPIRICAL, Formula, ordinary, with_ordinary_arrays
 from gpubio_kernels.phylo.cpu.tallies import STRIP
 from gpubio_kernels.phylo.cpu.transpose import mirror_upper
 
@@ -35,7 +36,9 @@ class Residues(NamedTuple):
 def distances(
     rows: Residues, columns: Residues | None, weights: NDArray[np.int32], formula: Formula
 ) -> NDArray[np.float32]:
-    """As for DNA, for a closed `formula` of two tallies: equal sites, and the rest."""
+    """As for DNA, for a closed `formula` of two tallies: equal sites, and the rest. Or for an empirical one."""
+    if formula.form == EMPIRICAL:
+        return empirical.distances(rows.letters, columns and columns.letters, weights, formula)
     out = np.empty((rows.sequences, (columns or rows).sequences), np.float32)
     formula, scratch = with_ordinary_arrays(formula), v.aligned_empty((2, LANES), np.float64)
     for first, start, tallies in _strips(rows, columns, weights):
@@ -63,12 +66,12 @@ def _strips(
     parts = np.full(len(sites), _FULL, np.uint8)
     parts[np.cumsum(pieces)[pieces > 0] - 1] = (weights[pieces > 0] - 1) % _FULL + 1
     letters, others = ordinary(rows.letters), (columns or rows).letters
-    turned = v.aligned_empty((STRIP // _WIDTH, len(weights), _WIDTH), np.uint8)
+    sideways = v.aligned_empty((STRIP // _WIDTH, len(weights), _WIDTH), np.uint8)
     tallies, visits = v.aligned_empty((_BATCH, 1, 2, STRIP), np.int32), np.empty(len(sites) + 1, np.int32)
     tallies[:] = 0
     for start in range(0, len(others), STRIP):
         strip = others[start : start + STRIP]
-        groups = turned[: -(-len(strip) // _WIDTH)]
+        groups = sideways[: -(-len(strip) // _WIDTH)]
         groups[-1] = 0
         for group, low in zip(groups, range(0, len(strip), _WIDTH), strict=True):
             group[:, : len(strip) - low] = strip[low : low + _WIDTH, : len(weights)].T

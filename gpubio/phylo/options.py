@@ -1,4 +1,4 @@
-"""What a user can ask of a distance, and the checks on it."""
+"""What a user can ask of a distance and of a tree, and the checks on it."""
 
 import math
 from collections.abc import Sequence
@@ -8,6 +8,8 @@ from typing import Any, Literal
 from gpubio.display import card
 from gpubio.errors import UsageError
 
+EMPIRICAL_MODELS = ("jtt", "wag", "lg")
+COUNTS = ("snp", "snp-all", "overlap")
 # Each model, and the options that it takes besides weights and deletion.
 _RATES = ("gamma", "invariant", "rates", "categories")
 MODELS: dict[str, tuple[str, ...]] = {
@@ -22,15 +24,17 @@ MODELS: dict[str, tuple[str, ...]] = {
     "k80": ("gamma",),
     "tn93": ("frequencies", "gamma"),
     "overlap": (),
-    "poisson": ("gamma",),
+    "snp-all": (),
+    **dict.fromkeys(("poisson", *EMPIRICAL_MODELS), ("gamma",)),
 }
 _PROTEIN_MODELS: dict[str, tuple[str, ...]] = {
-    "poisson": ("gamma",),
+    **dict.fromkeys(("poisson", *EMPIRICAL_MODELS), ("gamma",)),
     "kimura": (),
     "jukes-cantor": ("gamma",),
-    **dict.fromkeys(("p", "similarity", "snp", "overlap"), ()),
+    **dict.fromkeys(("p", "similarity", *COUNTS), ()),
 }
 NOT_DISTANCES = ("similarity", "overlap")  # these are greatest for the closest pairs
+METHODS = ("nj", "upgma")
 MAX_SITE_WEIGHT = 10_000
 MAX_CATEGORIES = 9
 
@@ -44,8 +48,9 @@ class DistanceModel:
     name
         dnadist's ``"f84"``, ``"kimura"``, ``"jukes-cantor"``, ``"logdet"`` or ``"similarity"``; the textbook
         ``"p"``, ``"k80"`` or ``"tn93"``; or a count: of differing sites, ``"snp"``, or of compared ones, ``"overlap"``.
-        For protein: ``"poisson"``, protdist's ``"kimura"``, ``"jukes-cantor"`` with 20 states, shares and counts.
-        ``"auto"`` is ``"f84"`` for DNA and ``"poisson"`` for protein.
+        ``"snp-all"`` counts differing letters of any kind, gaps too. For protein: maximum likelihood under ``"jtt"``,
+        ``"wag"`` or ``"lg"``; ``"poisson"``, protdist's ``"kimura"``, ``"jukes-cantor"`` with 20 states, shares and
+        counts. ``"auto"`` is ``"f84"`` for DNA and ``"poisson"`` for protein.
     ttratio
         The expected ratio of transitions to transversions, 2 if not given.
     frequencies
@@ -116,21 +121,6 @@ class DistanceModel:
                 fits = 0 <= value <= MAX_SITE_WEIGHT and value == int(value)
                 _require(fits, f"weights must be whole numbers from 0 to {MAX_SITE_WEIGHT:,}, not {value}")
 
-    def _for_alphabet(self, alphabet: str) -> "DistanceModel":
-        """With ``"auto"`` settled. Refuses what does not apply to the alphabet."""
-        protein = alphabet == "protein"
-        name = ("poisson" if protein else "f84") if self.name == "auto" else self.name
-        if not protein:
-            _require(name != "poisson", "poisson is a model for protein, but the alignment is of DNA or RNA")
-            return replace(self, name=name)
-        known = ", ".join(_PROTEIN_MODELS)
-        _require(
-            name in _PROTEIN_MODELS, f"the alignment is of protein, so the model must be one of {known}, not {name}"
-        )
-        for option in self.options().keys() - {"weights", "deletion", *_PROTEIN_MODELS[name]}:
-            raise UsageError(f"the alignment is of protein, for which {option} does not apply to {name}.")
-        return replace(self, name=name)
-
     def options(self) -> dict[str, Any]:
         """The options that were given."""
         given = {option.name: getattr(self, option.name) for option in fields(self)[1:]}
@@ -148,8 +138,56 @@ class DistanceModel:
         return f"DistanceModel({', '.join([repr(self.name), *(f'{name}={text}' for name, text in shown.items())])})"
 
 
+@dataclass(frozen=True)
+class TreeOptions:
+    """How a tree is to be built and finished."""
+
+    method: str = "nj"
+    bootstrap: int = 0
+    seed: int = 1
+    midpoint: bool = False
+    negative_branches: bool = True
+    replace_undefined: float | None = None
+    outgroup: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        _require(self.method in METHODS, f"the method must be one of {', '.join(METHODS)}, not {self.method!r}")
+        _require(
+            self.bootstrap >= 0 and self.seed >= 0, "the number of bootstrap replicates and the seed cannot be negative"
+        )
+        value = self.replace_undefined
+        _require(value is None or 0 <= value < math.inf, f"undefined distances cannot be replaced by {value}")
+        _require(
+            not self.midpoint or self.outgroup is None, "root the tree at its midpoint or on an outgroup, not both"
+        )
+
+
 def as_model(model: "str | DistanceModel") -> DistanceModel:
     return model if isinstance(model, DistanceModel) else DistanceModel(model)
+
+
+def for_alphabet(model: DistanceModel, alphabet: str) -> DistanceModel:
+    """With ``"auto"`` settled. Refuses what does not apply to the alphabet."""
+    protein = alphabet == "protein"
+    name = ("poisson" if protein else "f84") if model.name == "auto" else model.name
+    if not protein:
+        for_dna = name not in ("poisson", *EMPIRICAL_MODELS)
+        _require(for_dna, f"{name} is a model for protein, but the alignment is of DNA or RNA")
+        return replace(model, name=name)
+    known = ", ".join(_PROTEIN_MODELS)
+    _require(name in _PROTEIN_MODELS, f"the alignment is of protein, so the model must be one of {known}, not {name}")
+    for option in model.options().keys() - {"weights", "deletion", *_PROTEIN_MODELS[name]}:
+        raise UsageError(f"the alignment is of protein, for which {option} does not apply to {name}.")
+    return replace(model, name=name)
+
+
+def require_distances(model: str | None, purpose: str = "no tree can be built from it") -> None:
+    _require(model not in NOT_DISTANCES, f"{model} is not a distance, so {purpose}")
+
+
+def check_limit(model: str | None, max_distance: float) -> None:
+    require_distances(model, "it cannot have a greatest one. Use p or snp")
+    _require(0 <= max_distance < math.inf, f"the greatest distance must be a number of at least 0, not {max_distance}")
 
 
 def _require(condition: bool, message: str) -> None:

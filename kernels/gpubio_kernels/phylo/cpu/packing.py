@@ -1,0 +1,54 @@
+"""From the text of aligned rows to packed rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpubio_kernels import vector as v
+from gpubio_kernels.jit import kernel
+
+SKIP, REFUSE = 254, 255  # in a table of codes: for blanks, and for what is no letter
+
+
+def pack_rows(rows: Sequence[bytes], codes: bytes, sites: int, nibbles: bool, packed: NDArray[np.uint8]) -> int:
+    """Translate each row through `codes` into `packed`, with two sites to a byte if `nibbles`. Padding is left alone.
+
+    Returns how many rows were packed before one with a refused byte or another number of sites.
+    """
+    text, ends = np.frombuffer(b"".join(rows), np.uint8), np.cumsum([0, *map(len, rows)])
+    scratch = np.empty(int(np.diff(ends).max()) + 2, np.uint8)
+    return int(_pack(text, ends, np.frombuffer(codes, np.uint8), sites, nibbles, scratch, packed))
+
+
+@kernel
+def _pack(
+    text: NDArray[np.uint8],
+    ends: NDArray[np.int64],
+    codes: NDArray[np.uint8],
+    sites: int,
+    nibbles: bool,
+    scratch: NDArray[np.uint8],
+    packed: NDArray[np.uint8],
+) -> int:
+    letters, table, coded = v.pointer(text), v.pointer(codes), v.pointer(scratch)
+    for row in range(len(ends) - 1):
+        count, greatest, out = 0, np.uint8(0), v.pointer(packed) + row * packed.shape[1]
+        for index in range(ends[row], ends[row + 1]):
+            code = table[letters[index]]
+            coded[count] = code
+            count += code != SKIP
+        if count != sites:
+            return row
+        for site in range(sites):
+            greatest = max(greatest, coded[site])
+        if greatest == REFUSE:
+            return row
+        coded[sites] = 0
+        if nibbles:
+            for index in range((sites + 1) // 2):
+                out[index] = coded[2 * index] | coded[2 * index + 1] << 4
+        else:
+            for site in range(sites):
+                out[site] = coded[site]
+    return len(ends) - 1
