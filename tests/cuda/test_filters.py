@@ -163,7 +163,7 @@ def test_the_cascade_passes_the_same_pairs_as_the_cpu(device, search, settings):
 
 def test_forward_drops_the_pairs_that_clearly_fail_and_no_others(device, search):
     (profiles, sequences), settings = search, FilterSettings(forward=1e-6)
-    before = cpu_filters.filter_pairs(profiles, sequences, settings).pairs
+    before = cpu_filters.filter_pairs(profiles, sequences, NO_FORWARD).pairs
     residues = np.split(sequences.residues, sequences.starts[1:-1])
     nats = np.array([reference.forward(profiles, p, residues[s]) for p, s in zip(*before, strict=True)], np.float32)
     excess = scores.bits(nats, cpu_bias.exact(profiles, sequences, before))

@@ -8,7 +8,9 @@ from gpubio.search.tables import profile_set
 from gpubio_kernels.search.arrays import FilterSettings
 from gpubio_kernels.search.cpu import batches, bias, msv, ssv, viterbi
 from gpubio_kernels.search.cpu.domains import find_hits
+from gpubio_kernels.search.cpu.forward_bound import forward_bounds
 from gpubio_kernels.search.cpu.matrices import CpuMatrixWork
+from gpubio_kernels.search.cpu.viterbi_bound import viterbi_bounds
 from gpubio_kernels.search.hits import DomainSettings
 from tests.guards.edges import EVERY, around, paired
 from tests.search import samples
@@ -18,8 +20,11 @@ def every_stage(hmms, texts):
     """No filter is obeyed, so that each pair reaches every kernel."""
     profiles, sequences = profile_set(hmms, PROTEIN), samples.digital(texts)
     pairs = samples.every_pair(profiles, sequences)
-    msv.msv_from_gains(profiles, sequences, *ssv.promising_pairs(profiles, sequences, np.full(len(hmms), -np.inf)))
-    for stage in (msv.msv, bias.exact, bias.estimate, viterbi.viterbi):
+    for skip in (False, True):
+        with mock.patch.object(ssv, "SKIP_MAXIMA", skip):
+            promising = ssv.promising_pairs(profiles, sequences, np.full(len(hmms), -np.inf))
+    msv.msv_from_gains(profiles, sequences, *promising)
+    for stage in (msv.msv, bias.exact, bias.estimate, viterbi.viterbi, viterbi_bounds, forward_bounds):
         stage(profiles, sequences, pairs)
     settings = FilterSettings(1, 1, 1), DomainSettings(alignments=True)
     return list(find_hits(profiles, sequences, pairs, *settings, CpuMatrixWork(profiles, sequences)))

@@ -1,5 +1,6 @@
 """Each filter against the plain reference, and against HMMER."""
 
+import functools
 import math
 
 import numpy as np
@@ -11,8 +12,11 @@ from gpubio.search.tables import optimise, profile_set
 from gpubio_kernels.search import reference, scores
 from gpubio_kernels.search.arrays import FilterSettings
 from gpubio_kernels.search.cpu import bias, msv, ssv, viterbi
+from gpubio_kernels.search.cpu.domains import pass_forward
 from gpubio_kernels.search.cpu.filters import filter_pairs
+from gpubio_kernels.search.cpu.forward_bound import forward_bounds
 from gpubio_kernels.search.cpu.matrices import CpuMatrixWork
+from gpubio_kernels.search.cpu.viterbi_bound import viterbi_bounds
 from gpubio_kernels.search.matrices import make_jobs
 from tests.search import samples
 
@@ -38,7 +42,9 @@ def forward_scores(profiles, sequences, pairs):
     return CpuMatrixWork(profiles, sequences).forward(jobs)[0]
 
 
-def test_ssv_equals_the_reference(case):
+@pytest.mark.parametrize("skip", [False, True])
+def test_ssv_equals_the_reference(case, skip, monkeypatch):
+    monkeypatch.setattr(ssv, "SKIP_MAXIMA", skip)
     *_, profiles, sequences, _ = case
     pairs, gains = ssv.promising_pairs(profiles, sequences, np.full(len(profiles), -np.inf))
     assert len(set(zip(*pairs, strict=True))) == len(gains) == len(profiles) * len(sequences)
@@ -74,6 +80,66 @@ def test_viterbi_equals_the_reference(case):
 
 def test_forward_equals_the_reference(case):
     np.testing.assert_allclose(forward_scores(*case[2:]), plainly(reference.forward, *case[2:]), atol=2e-4)
+
+
+@functools.cache
+def near_thresholds():
+    """Real profiles, gappy ones and one with impossible steps, against unrelated proteins and faint relatives."""
+    gappy, gapless = samples.built_profile(255).copy(), samples.built_profile(383).copy()
+    rng, steps = np.random.default_rng(0), np.asarray(gappy.transition_probabilities)
+    for columns in (slice(0, 3), slice(3, 5), slice(5, 7)):
+        steps[1:-1:3, columns] = rng.dirichlet([0.5] * (columns.stop - columns.start), len(steps[1:-1:3]))
+    np.asarray(gapless.transition_probabilities)[10:50, :3] = [1, 0, 0]
+    hmms = [*samples.REAL, samples.built_profile(383), gappy, gapless]
+    texts = [text for seed, hmm in enumerate(hmms) for text in samples.relatives(seed, hmm, 12, 0.85)]
+    texts += [*list(samples.PROTEOME.values())[:60], "W", "*", "XBZ" * 9, *(hmm.consensus for hmm in hmms)]
+    profiles, sequences = profile_set(hmms, PROTEIN), samples.digital(texts)
+    return profiles, sequences, samples.every_pair(profiles, sequences)
+
+
+def test_skipping_maxima_loses_no_diagonal(monkeypatch):
+    """Short stretches of consensus end in every row of four, and at every node, so also at each tile's edge."""
+    profiles, sequences, _ = near_thresholds()
+    consensus = "".join(hmm.consensus for hmm in samples.REAL)
+    stretches = ["G" * (at % 7 % 4) + consensus[at : at + 8 + at % 5] + "PGPG" for at in range(len(consensus))]
+    least = scores.thresholds(profiles, FilterSettings()).msv
+    for targets in (sequences, samples.digital(stretches)):
+        found = []
+        for skip in (False, True):
+            monkeypatch.setattr(ssv, "SKIP_MAXIMA", skip)
+            pairs, gains = ssv.promising_pairs(profiles, targets, least)
+            found.append(set(zip(*pairs, gains, strict=True)))
+        assert found[0] == found[1] and len(found[0]) > 100
+
+
+def test_bounds_hold_at_every_length(case):
+    assert (viterbi_bounds(*case[2:]) >= viterbi.viterbi(*case[2:])).all()
+    assert not (forward_bounds(*case[2:]) < forward_scores(*case[2:])).any()
+
+
+def test_the_viterbi_bound_holds_and_is_close():
+    bounds, exact = viterbi_bounds(*near_thresholds()), viterbi.viterbi(*near_thresholds())
+    bounded = bounds < scores.VITERBI_OVERFLOW
+    assert (bounds >= exact).all()
+    assert bounded.mean() > 0.4 and np.median((bounds - exact)[bounded]) < 750  # 1.5 bits
+
+
+def test_the_forward_bound_holds_and_is_close():
+    bounds, exact = forward_bounds(*near_thresholds()), forward_scores(*near_thresholds())
+    assert not (bounds < exact).any()
+    bounded = np.isfinite(bounds)
+    assert bounded.mean() > 0.8 and np.median(bounds[bounded] - exact[bounded]) < 0.5
+
+
+def test_the_forward_bound_drops_most_pairs_that_fail_and_none_that_pass():
+    profiles, sequences, _ = near_thresholds()
+    settings, work = FilterSettings(0.3, 0.1, 1e-4), CpuMatrixWork(profiles, sequences)
+    tried = filter_pairs(profiles, sequences, settings._replace(forward=1)).pairs
+    passed = next(pass_forward(profiles, sequences, tried, settings, work))[0]
+    tried, passed, kept = (
+        set(zip(*pairs, strict=True)) for pairs in (tried, passed, filter_pairs(profiles, sequences, settings).pairs)
+    )
+    assert passed <= kept <= tried and len(kept - passed) < len(tried - passed) / 2
 
 
 def hmmer_counts(hmm, texts, **options):
@@ -115,7 +181,7 @@ def test_scores_equal_hmmers(stage):
 )
 def test_as_many_pairs_pass_each_filter_as_in_hmmer(settings):
     texts = [*samples.PROTEOME.values(), "", "*", "Q" * 900, *samples.targets().values()]
-    found = filter_pairs(profile_set(samples.REAL, PROTEIN), samples.digital(texts), settings)
+    found = filter_pairs(profile_set(samples.REAL, PROTEIN), samples.digital(texts), settings._replace(forward=1))
     options = {"F1": settings.msv, "F2": settings.viterbi, "F3": 0, "bias_filter": settings.bias}
     assert found.passed_by_profile.tolist() == [hmmer_counts(hmm, texts, **options)[:3] for hmm in samples.REAL]
     np.testing.assert_array_equal(

@@ -101,8 +101,8 @@ class Candidates(NamedTuple):
     """What ``filter_pairs(profiles, sequences, settings)`` returns on any device.
 
     `pairs`, in any order, holds every pair that passes all of HMMER's filters, and none that fails one before
-    Forward. The domain stage needs Forward's rows anyway and has the last word on it, so the CPU leaves Forward to
-    that stage, while a GPU drops the pairs that fail it by a safe margin.
+    Forward. The domain stage needs Forward's rows anyway and has the last word on it, so a device drops only pairs
+    that surely fail it, and devices may differ in which.
     """
 
     pairs: Pairs

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gpubio_kernels import vector as v
 from gpubio_kernels.jit import kernel, routine
 from gpubio_kernels.search.cpu.backward import backward
-from gpubio_kernels.search.cpu.batches import CEILING, RECORD, STEPS, Batch, C, Lanes, Model, N, Tables, next_batch
+from gpubio_kernels.search.cpu.batches import CEILING, RECORD, STEPS, C, Lanes, Model, N, QuadJobs, Tables, next_batch
 from gpubio_kernels.search.cpu.forward import forward, forward_score
 from gpubio_kernels.search.matrices import DELETE, FAVOURED, INSERT, MATCH, POSTERIOR_SHIFT, STATE_SHIFT, Jobs
 from gpubio_kernels.search.scores import Floats
@@ -28,7 +28,7 @@ _MATCH, _INSERT, _MATCH_USE, _INSERT_USE, SLOTS = range(5)
 @routine
 def _accumulate(
     model: Model,
-    batch: Batch,
+    batch: QuadJobs,
     scratch: v.Pointer,
     products: v.Pointer,
     bits: v.Pointer,
@@ -94,7 +94,7 @@ def _accumulate(
 
 
 @routine
-def _null2(model: Model, batch: Batch, scratch: v.Pointer, flanks: v.Vec, out: Floats, at: int) -> None:
+def _null2(model: Model, batch: QuadJobs, scratch: v.Pointer, flanks: v.Vec, out: Floats, at: int) -> None:
     """Each letter's odds under the states that each job uses, weighted by how much it uses them."""
     share, width = 1 / quads.spread(v.convert(batch.length, np.float32)), len(flanks)
     outside = quads.unpack(flanks, N) * share + quads.unpack(flanks, C) * share

@@ -18,13 +18,13 @@ from gpubio_kernels.search.cpu.batches import (
     SCALE,
     STEPS,
     B,
-    Batch,
     C,
     E,
     J,
     Lanes,
     Model,
     N,
+    QuadJobs,
     Tables,
     across_lane,
     next_batch,
@@ -42,7 +42,7 @@ _OWN_SCALES_ABOVE = 1e16
 @routine
 def backward(
     model: Model,
-    batch: Batch,
+    batch: QuadJobs,
     scratch: v.Pointer,
     cells: v.Pointer,
     cells_stride: int,

@@ -71,7 +71,7 @@ class Model(NamedTuple):
     short: bool  # whether deleting a whole lane is likely enough to show in a sum
 
 
-class Batch(NamedTuple):
+class QuadJobs(NamedTuple):
     """Jobs of one profile. Quads that are left over repeat the last job."""
 
     size: int
@@ -104,11 +104,13 @@ def next_batch(layout: Tables, residues: NDArray[np.uint8], jobs: Jobs, at: int,
     length, exits = v.gather(fields + LENGTH, index), zero + (2 + 2 * chain)
     move = exits / (quads.spread(v.convert(v.gather(fields + WHOLE, index), np.float32)) + exits)
     start, row = v.gather(fields + START, index), v.gather(fields + ROW, index)
-    return model, Batch(size, v.greatest(length), v.pointer(residues), start, length, row, move, 1 - move, zero + chain)
+    return model, QuadJobs(
+        size, v.greatest(length), v.pointer(residues), start, length, row, move, 1 - move, zero + chain
+    )
 
 
 @inline
-def odds_offsets(model: Model, batch: Batch, row: int) -> v.Vec:
+def odds_offsets(model: Model, batch: QuadJobs, row: int) -> v.Vec:
     """Where each job's odds for its residue in `row` begin. A job that has ended repeats its last residue."""
     return v.convert(v.gather(batch.residues, batch.start + v.minimum(batch.length, row) - 1), np.int64) * model.stride
 

@@ -15,8 +15,8 @@ from gpubio_kernels.search import scores
 from gpubio_kernels.search.arrays import FilterSettings, Pairs, ProfileSet, Sequences
 from gpubio_kernels.search.scores import LN2, Floats
 
-LANES = 8
-_STEPS_PER_RESCALE = 8
+LANES = 16
+_STEPS_PER_RESCALE, _BLOCK_STEPS = 8, 32
 _ONE = np.float32(1)
 _START_PLAIN, _START_BIASED = np.float32(0.999), np.float32(0.001)
 
@@ -53,32 +53,48 @@ def estimate(profiles: ProfileSet, sequences: Sequences, pairs: Pairs) -> Floats
     count = len(pairs.profile)
     profile, sequence = pairs.take(np.arange(count + -count % LANES).clip(max=count - 1))
     lengths = sequences.lengths[sequence]
-    columns = [sequences.starts[sequence], lengths, profile * profiles.bias_odds.shape[1], profiles.lengths[profile]]
+    moves = np.array([1 / (lengths + 1), 1 / (profiles.lengths[profile] / 8 + 1)], np.float32)
     odds, exponents = np.empty(len(profile), np.float32), np.empty(len(profile), np.int32)
-    _estimate(profiles.bias_odds, sequences.residues, np.array(columns, np.int32), odds, exponents)
+    block = v.aligned_empty(_BLOCK_STEPS * LANES, np.float32)
+    _estimate(
+        profiles.bias_odds, sequences.residues, sequences.starts, profile, sequence, moves, block, odds, exponents
+    )
     with np.errstate(invalid="ignore", divide="ignore"):
         return (np.log(odds) + exponents * LN2 + scores.null_scores(lengths)).astype(np.float32)[:count]
 
 
 @kernel
 def _estimate(
-    table: Floats, residues: NDArray[np.uint8], columns: NDArray[np.int32], odds: Floats, exponents: NDArray[np.int32]
+    table: Floats,
+    residues: NDArray[np.uint8],
+    starts: NDArray[np.int64],
+    profile: NDArray[np.int32],
+    sequence: NDArray[np.int32],
+    moves: Floats,
+    block: Floats,
+    odds: Floats,
+    exponents: NDArray[np.int32],
 ) -> None:
-    count = len(odds)
-    for first in range(0, count, LANES):
-        column = v.pointer(columns) + first
-        start, length = v.load(column, LANES), v.load(column + count, LANES)
-        row, run = v.load(column + 2 * count, LANES), v.convert(v.load(column + 3 * count, LANES), np.float32) / 8
-        to_biased, to_plain = _ONE / v.convert(length + 1, np.float32), _ONE / (run + 1)
+    for first in range(0, len(odds), LANES):
+        to_biased = v.load(v.pointer(moves) + first, LANES)
+        to_plain = v.load(v.pointer(moves) + (len(odds) + first), LANES)
         plain, biased = v.splat(_START_PLAIN, LANES), v.splat(_START_BIASED, LANES)
-        exponent = length * 0
-        for step in range(v.greatest(length)):
-            letter = v.gather(v.pointer(residues), start + v.minimum(length - 1, step))
-            # Past a sequence's end the odds are 1, which leaves the total as it is.
-            biased *= v.where(length > step, v.gather(v.pointer(table), row + v.convert(letter, np.int32)), 1)
-            flow = plain * to_biased - biased * to_plain
-            plain, biased = plain - flow, biased + flow
-            if step % _STEPS_PER_RESCALE == 0:
+        exponent, longest = v.splat(np.int32(0), LANES), 0
+        for pair in range(first, first + LANES):
+            longest = max(longest, starts[sequence[pair] + 1] - starts[sequence[pair]])
+        for done in range(0, longest, _BLOCK_STEPS):
+            for lane in range(LANES):
+                own, out = v.pointer(table) + profile[first + lane] * table.shape[1], v.pointer(block) + lane
+                start = starts[sequence[first + lane]] + done
+                letters, left = v.pointer(residues) + start, starts[sequence[first + lane] + 1] - start
+                for step in range(_BLOCK_STEPS):
+                    # Past a sequence's end the odds are 1, which leaves the total as it is.
+                    out[step * LANES] = own[letters[step]] if left >= _BLOCK_STEPS or step < left else _ONE
+            for step in range(0, _BLOCK_STEPS, _STEPS_PER_RESCALE):
+                for at in range(step, step + _STEPS_PER_RESCALE):
+                    biased *= v.load(v.pointer(block) + at * LANES, LANES)
+                    flow = plain * to_biased - biased * to_plain
+                    plain, biased = plain - flow, biased + flow
                 power = (v.reinterpret(plain + biased, np.int32) >> 23) - 127
                 shrink = v.reinterpret((127 - power) << 23, np.float32)
                 plain, biased, exponent = plain * shrink, biased * shrink, exponent + power

@@ -14,18 +14,18 @@ from gpubio_kernels.search.cpu.batches import RECORD, C, J, Lanes, Tables, next_
 from gpubio_kernels.search.cpu.clusters import CLUSTER, FROM, NODE_FROM, NODE_TO, SAMPLE, SAMPLES, SEGMENT, TO, cluster
 from gpubio_kernels.search.cpu.forward import forward
 from gpubio_kernels.search.cpu.scoring import fill_ambiguous
-from gpubio_kernels.search.cpu.traces import MEMO_DIAGONALS, MEMO_ENTRY, Matrix, find_end, goes_on, trace_domain
+from gpubio_kernels.search.cpu.traces import Matrix, find_end, goes_on, start_memo, trace_domain
 from gpubio_kernels.search.matrices import LENGTH, PROFILE, Jobs
 from gpubio_kernels.search.scores import Floats
 from gpubio_kernels.vector import quads
 
-_LETTERS = 24  # the canonical letters of any alphabet, rounded up to whole registers
+_LETTERS = 24  # the canonical letters of any alphabet, rounded up to three vectors
 
 
 class _Workspace(NamedTuple):
     odds: Floats  # (node, letter) for the profile at hand
     lane_sums: Floats  # (4, letter); also the null2 odds of all letters
-    uses: Floats  # per node
+    uses: Floats  # per node; 1 between domains
     segments: NDArray[np.int32]
     work: NDArray[np.int32]
     tally: NDArray[np.int32]
@@ -46,11 +46,11 @@ def split_regions(
         space = _Workspace(
             v.aligned(np.zeros((nodes, _LETTERS), np.float32)),
             v.aligned_empty(4 * _LETTERS, np.float32),
-            np.zeros(nodes, np.float32),
+            np.ones(nodes, np.float32),
             np.empty((most + 4 * rows) * SEGMENT, np.int32),
             np.empty(4 * most, np.int32),
             np.zeros(max(nodes, rows), np.int32),
-            np.empty(MEMO_DIAGONALS * rows * MEMO_ENTRY, np.uint32),
+            np.empty(traces.memo_size(rows), np.uint32),
         )
         matrix = v.aligned_empty(3 * vectors * len(lanes), np.float32)
         records = v.aligned_empty(rows * RECORD * len(lanes) // 4, np.float32)
@@ -69,13 +69,19 @@ def _null2_of_domain(space: _Workspace, vectors: int, first_node: int, last_node
     odds, uses, sums = v.pointer(space.odds), v.pointer(space.uses), v.pointer(space.lane_sums)
     share = np.float32(1) / np.float32(residues)
     for lane in range(4):
-        total = v.splat(np.float32(0), _LETTERS)
+        first = second = third = v.splat(np.float32(0), 8)
         for node in range(max(first_node, lane * vectors), min(last_node + 1, (lane + 1) * vectors)):
-            total += v.load(odds + node * _LETTERS, _LETTERS) * (uses[node] * share)
-            uses[node] = 0
-        v.store(sums + lane * _LETTERS, total)
-    low = v.load(sums, _LETTERS) + v.load(sums + _LETTERS, _LETTERS)
-    v.store(sums, low + (v.load(sums + 2 * _LETTERS, _LETTERS) + v.load(sums + 3 * _LETTERS, _LETTERS)))
+            own, weight = odds + node * _LETTERS, v.splat(uses[node], 8) * share
+            first, second = first + v.load(own, 8) * weight, second + v.load(own + 8, 8) * weight
+            third += v.load(own + 16, 8) * weight
+        v.store(sums + lane * _LETTERS, first)
+        v.store(sums + lane * _LETTERS + 8, second)
+        v.store(sums + lane * _LETTERS + 16, third)
+    for node in range(first_node, last_node + 1):
+        uses[node] = 1
+    for at in range(0, _LETTERS, 8):
+        low = v.load(sums + at, 8) + v.load(sums + (at + _LETTERS), 8)
+        v.store(sums + at, low + (v.load(sums + (at + 2 * _LETTERS), 8) + v.load(sums + (at + 3 * _LETTERS), 8)))
 
 
 @routine
@@ -90,8 +96,7 @@ def _sample(
 ) -> int:
     """Collect all samples' domains as segments, and return their number. `residues` and `null2` count from 1."""
     segments, odds, count, one = v.pointer(space.segments), v.pointer(space.lane_sums), 0, np.float32(1)
-    for at in range(MEMO_DIAGONALS * matrix.memo_rows * MEMO_ENTRY):
-        matrix.memo[at] = 0
+    start_memo(matrix)
     ambiguous = False
     for row in range(1, length + 1):
         ambiguous |= residues[row] >= meanings.shape[1]
@@ -163,7 +168,7 @@ def _split(
                 v.lane(batch.move, first),
                 v.lane(batch.loop, first),
                 v.pointer(space.memo),
-                v.lane(batch.length, quad) + 1,
+                v.lane(batch.length, quad),
             )
             letters, scores = (
                 batch.residues + (v.lane(batch.start, quad) - 1),

@@ -24,10 +24,10 @@ from gpubio_kernels.search.cpu.batches import (
     RECORD,
     SCALE,
     STEPS,
-    Batch,
     C,
     Lanes,
     Model,
+    QuadJobs,
     Tables,
     across_lane,
     next_batch,
@@ -43,7 +43,7 @@ RESCALE_ABOVE = 1e4
 @routine
 def forward(
     model: Model,
-    batch: Batch,
+    batch: QuadJobs,
     cells: v.Pointer,
     cells_stride: int,
     deletes: v.Pointer,

@@ -2,20 +2,23 @@
 
 The profiles are laid along one ribbon, cut into lanes of `depth` nodes. A tile is one register's worth of lanes:
 its row of scores fills `depth` registers and never touches memory, and its table stays in the first-level cache.
-A cell costs one saturating add, whose floor restarts the diagonal, and one maximum.
+A cell costs one load, one saturating add, whose floor restarts the diagonal, and one maximum.
+
+Where arithmetic is scarcer than loads, maxima are taken in every fourth row only. In the three rows that follow, a
+lane's scores can rise by no more than its best gain for each of their letters, which seldom nears a threshold.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpubio_kernels import vector as v
-from gpubio_kernels.jit import kernel, routine
+from gpubio_kernels.jit import inline, kernel, routine
 from gpubio_kernels.search import scores
 from gpubio_kernels.search.arrays import Pairs, ProfileSet, Sequences
 from gpubio_kernels.search.cpu.layout import padded, per_profile_set
-from gpubio_kernels.vector import rows
+from gpubio_kernels.vector import host, rows
 
 LANES = v.VECTOR_BYTES
 SHALLOW, MIDDLE, DEEP = 4, 8, 12
@@ -23,12 +26,16 @@ FLOOR = -128
 # Two slots at the floor after each profile bring any score back to it.
 _GUARD = 2
 _NEVER = 9999
+_SKIPPED = 3  # rows, after each whose maximum is taken
+# AMD's cores, which alone have SSE4a, do an add and a maximum in the time of a load.
+SKIP_MAXIMA = "sse4a" not in host.FEATURES
 # Each tile runs over this many residues, of however many sequences, before the next one takes over the cache.
 _BLOCK_ROWS = 4096
 
 
 class _Ribbon(NamedTuple):
     table: NDArray[np.int8]  # (tile, letter, depth, lane)
+    rises: NDArray[np.int8]  # (tile, letter, lane) the most that a diagonal from the lane can gain in a skipped row
     owner: NDArray[np.int32]  # the profile in each lane of each tile, or -1
 
 
@@ -44,12 +51,46 @@ def _ribbon(profiles: ProfileSet) -> _Ribbon:
     counts = lanes_each(depth)
     owner = np.full(tiles(depth) * LANES, -1, np.int32)
     owner[: counts.sum()] = np.repeat(np.arange(len(profiles)), counts)
-    shift = (np.cumsum(counts) - counts) * depth - profiles.starts[:-1]
-    nodes = np.full(len(owner) * depth, -1)
-    nodes[np.arange(profiles.starts[-1]) + np.repeat(shift, profiles.lengths)] = np.arange(profiles.starts[-1])
-    gains = np.repeat(profiles.parameters["msv_bias"].astype(np.int16), profiles.lengths) - profiles.msv_costs
-    table = padded(gains.clip(FLOOR, 127).astype(np.int8), FLOOR).take(nodes.reshape(-1, LANES, depth), axis=1)
-    return _Ribbon(v.aligned(table.transpose(1, 0, 3, 2)), owner)
+    first = (
+        np.repeat(profiles.starts[:-1] - (np.cumsum(counts) - counts) * depth, counts) + np.arange(counts.sum()) * depth
+    )
+    table = v.aligned_empty((tiles(depth), len(profiles.msv_costs), depth, LANES), np.int8)
+    rises = v.aligned_empty((*table.shape[:2], LANES), np.int8)
+    biases = profiles.parameters["msv_bias"].copy()
+    _fill(table, rises, np.ascontiguousarray(profiles.msv_costs), biases, profiles.starts, owner, first)
+    return _Ribbon(table, rises, owner)
+
+
+@kernel
+def _fill(
+    table: NDArray[np.int8],
+    rises: NDArray[np.int8],
+    costs: NDArray[np.uint8],
+    biases: NDArray[np.int32],
+    starts: NDArray[np.int64],
+    owner: NDArray[np.int32],
+    first: NDArray[np.int64],
+) -> None:
+    """`first` is the first node of each lane that has an owner."""
+    tiles, letters, depth, _ = table.shape
+    floor, zero = v.splat(np.int8(FLOOR), LANES), v.splat(np.int8(0), LANES)
+    for letter in range(letters):
+        own, following = v.pointer(costs) + letter * costs.shape[1], zero
+        for tile in range(tiles - 1, -1, -1):
+            gains = v.pointer(table) + (tile * letters + letter) * depth * LANES
+            for slot in range(depth):
+                v.store(gains + slot * LANES, floor)
+            for place in range(tile * LANES, min((tile + 1) * LANES, len(first))):
+                lane, node, bias = gains + place % LANES, first[place], biases[owner[place]]
+                for slot in range(min(depth, starts[owner[place] + 1] - node)):
+                    lane[slot * LANES] = min(max(bias - np.int64(own[node + slot]), FLOOR), 127)
+            leading = most = zero
+            for slot in range(depth):
+                most = v.maximum(most, v.load(gains + slot * LANES, LANES))
+                leading = most if slot < _SKIPPED else leading
+            most = v.maximum(most, v.shift_down(leading, following, 1))
+            v.store(v.pointer(rises) + (tile * letters + letter) * LANES, most)
+            following = leading
 
 
 def promising_pairs(
@@ -65,33 +106,85 @@ def promising_pairs(
     lane_terms = padded(np.array([by_profile, chaining], np.int16), _NEVER)[:, ribbon.owner].copy()
     sequence_terms = np.array([by_sequence, scores.msv_move_costs(lengths)], np.int16)
     carry = v.aligned(np.full((lengths.max(initial=_BLOCK_ROWS), LANES), FLOOR, np.int8))
+    spills = np.zeros(len(carry) // 4, np.uint8) if SKIP_MAXIMA else None
     # Only the pages that are written take memory.
     found, latest = np.empty((len(profiles) * len(sequences), 3), np.int32), np.full(len(sequences), -1)
-    count = _scan(*ribbon, lane_terms, sequences.residues, sequences.starts, sequence_terms, carry, found, latest)
+    residues, starts = sequences.residues, sequences.starts
+    count = _scan(*ribbon, lane_terms, residues, starts, sequence_terms, carry, spills, found, latest)
     return Pairs(found[:count, 0].copy(), found[:count, 1].copy()), found[:count, 2].astype(np.uint8)
 
 
+@inline
+def _next_row(row: v.Vec, gains: v.Pointer, carry: v.Pointer) -> v.Vec:
+    entering = v.shift_up(row[-1], v.load(carry, LANES), 1)
+    v.store(carry, row[-1])
+    return rows.add_saturating_from(rows.push(row, entering), gains)
+
+
 @routine
-def _best_by_lane(row: v.Vec, table: v.Pointer, residues: v.Pointer, length: int, carry: v.Pointer) -> v.Vec:
-    """Run one tile, starting from `row`. `carry` brings each row's last register from the tile before."""
-    best = row[0]
+def _best_by_lane(
+    row: v.Vec, best: v.Vec, table: v.Pointer, residues: v.Pointer, length: int, carry: v.Pointer
+) -> v.Vec:
+    """Run one tile, starting from `row`, and raise `best`. `carry` has each row's end in the tile before."""
     for position in range(length):
-        entering = v.shift_up(row[-1], v.load(carry + position * LANES, LANES), 1)
-        v.store(carry + position * LANES, row[-1])
-        row = rows.add_saturating_from(rows.push(row, entering), table + residues[position] * len(row) * LANES)
+        row = _next_row(row, table + residues[position] * len(row) * LANES, carry + position * LANES)
         best = v.maximum(best, rows.maximum(row))
     return best
+
+
+@routine
+def _best_skipping(
+    row: v.Vec,
+    best: v.Vec,
+    table: v.Pointer,
+    residues: v.Pointer,
+    length: int,
+    carry: v.Pointer,
+    rises: v.Pointer,
+    spills: v.Pointer,
+) -> v.Vec:
+    """The same with fewer maxima. A profile's best score is in one of its lanes, but the others may fall short.
+
+    `spills` says, for every four rows, whether a diagonal from the tile before may matter in them.
+    """
+    most, stride = row[0], len(row) * LANES
+    for block in range(length // 4):
+        a, b, c = residues[0], residues[1], residues[2]
+        bound = v.add_saturating(most, v.load(rises + a * LANES, LANES))
+        bound = v.add_saturating(bound, v.load(rises + b * LANES, LANES))
+        bound = v.add_saturating(bound, v.load(rises + c * LANES, LANES))
+        if v.any_lane(bound > best) or spills[block] != 0:
+            spills[block], best = v.lane(bound, LANES - 1) > v.lane(best, LANES - 1), v.maximum(best, most)
+            for skipped in range(_SKIPPED):
+                row = _next_row(row, table + residues[skipped] * stride, carry + skipped * LANES)
+                best = v.maximum(best, rows.maximum(row))
+        else:
+            row = _next_row(_next_row(row, table + a * stride, carry), table + b * stride, carry + LANES)
+            row = _next_row(row, table + c * stride, carry + 2 * LANES)
+        row = _next_row(row, table + residues[_SKIPPED] * stride, carry + _SKIPPED * LANES)
+        most, residues, carry = rows.maximum(row), residues + 4, carry + 4 * LANES
+    return _best_by_lane(row, v.maximum(best, most), table, residues, length % 4, carry)
+
+
+@inline
+def _best(row: v.Vec, best: v.Vec, run: Any, rises: v.Pointer, spills: Any, offset: int) -> v.Vec:
+    table, residues, length, carry = run
+    if spills is None:
+        return _best_by_lane(row, best, table, residues, length, carry)
+    return _best_skipping(row, best, table, residues, length, carry, rises, v.pointer(spills) + offset // 4)
 
 
 @kernel
 def _scan(
     table: NDArray[np.int8],
+    rises: NDArray[np.int8],
     owner: NDArray[np.int32],
     lane_terms: NDArray[np.int16],
     residues: NDArray[np.uint8],
     starts: NDArray[np.int64],
     sequence_terms: NDArray[np.int16],
     carry: NDArray[np.int8],
+    spills: NDArray[np.uint8] | None,
     found: NDArray[np.int32],
     latest: NDArray[np.int64],
 ) -> int:
@@ -104,19 +197,21 @@ def _scan(
             end += 1
         for tile in range(tiles):
             gains, terms = v.pointer(table) + tile * letters * depth * LANES, v.pointer(lane_terms) + tile * LANES
+            own_rises = v.pointer(rises) + tile * letters * LANES
             for sequence in range(first, end):
-                own, length = v.pointer(residues) + starts[sequence], starts[sequence + 1] - starts[sequence]
-                carried = v.pointer(carry) + (starts[sequence] - starts[first]) * LANES
-                if depth == DEEP:
-                    best = _best_by_lane(rows.repeat(floor, DEEP), gains, own, length, carried)
-                elif depth == MIDDLE:
-                    best = _best_by_lane(rows.repeat(floor, MIDDLE), gains, own, length, carried)
-                else:
-                    best = _best_by_lane(rows.repeat(floor, SHALLOW), gains, own, length, carried)
-                gain = v.convert(best, np.int16) - FLOOR
+                length, offset = starts[sequence + 1] - starts[sequence], starts[sequence] - starts[first]
+                run = gains, v.pointer(residues) + starts[sequence], length, v.pointer(carry) + offset * LANES
                 to_pass = v.load(terms, LANES) + sequence_terms[0, sequence]
-                to_chain = v.load(terms + len(owner), LANES) + sequence_terms[1, sequence]
-                lanes = v.lane_bits(gain >= v.minimum(to_pass, to_chain))
+                needed = v.minimum(to_pass, v.load(terms + len(owner), LANES) + sequence_terms[1, sequence])
+                best = v.convert(v.minimum(v.maximum(needed - 1, 0), 255) + FLOOR, np.int8)
+                if depth == DEEP:
+                    best = _best(rows.repeat(floor, DEEP), best, run, own_rises, spills, offset)
+                elif depth == MIDDLE:
+                    best = _best(rows.repeat(floor, MIDDLE), best, run, own_rises, spills, offset)
+                else:
+                    best = _best(rows.repeat(floor, SHALLOW), best, run, own_rises, spills, offset)
+                gain = v.convert(best, np.int16) - FLOOR
+                lanes = v.lane_bits(gain >= needed)
                 while lanes and length:
                     lane = v.lowest_bit(lanes)
                     lanes &= lanes - np.uint64(1)

@@ -6,17 +6,22 @@ import numpy as np
 
 from gpubio_kernels import vector as v
 from gpubio_kernels.jit import inline, routine
-from gpubio_kernels.search.cpu.batches import BM, DD, DM, II, IM, MD, MI, MM, RECORD, SCALE, STEPS, B, E, J, N
+from gpubio_kernels.search.cpu.batches import BM, DD, DM, II, IM, MD, MI, MM, RECORD, SCALE, STEPS, B, C, E, J, N
 
 _BEGIN, _MATCH, _INSERT, _DELETE = range(4)
 _NOTHING, _HALF = np.float32(0), np.float32(0.5)
 # Rounding cannot move a boundary between two choices by this share of their sum.
 _DOUBT = np.float32(2e-6)
 _WORD = 0xFFFFFFFF
-# The samples pass through much the same cells, mostly from match to match. A memo keeps, for a cell that was visited,
-# its node and the range of draws that surely take that step. Diagonals share its space by their remainder.
-MEMO_DIAGONALS = 32
-_NODE, _ABOVE, _BELOW, MEMO_ENTRY = range(4)
+# The samples pass through much the same cells, mostly from match to match or along a flank. A memo keeps the range of
+# draws that surely take that step, so that a vector of steps is tried at once. It has a line for each flank, and lines
+# that diagonals share by their remainder. A line has three arrays, in which the rows run backwards.
+_DIAGONALS = 32
+_DIAGONAL, _LEAST, _RANGE, _FIELDS = range(4)
+_LINES, _RUN = _DIAGONALS + 2, 16
+# The generator's state after n draws is its state times _FACTORS[n], plus _TERMS[n].
+_FACTORS = np.array([69069**draws & _WORD for draws in range(_RUN + 1)], np.uint32)
+_TERMS = np.array([(69069**draws - 1) // 69068 & _WORD for draws in range(_RUN + 1)], np.uint32)
 
 
 class Matrix(NamedTuple):
@@ -30,8 +35,12 @@ class Matrix(NamedTuple):
     records: v.Pointer
     move: np.float32
     loop: np.float32
-    memo: v.Pointer  # (MEMO_DIAGONALS, memo_rows, MEMO_ENTRY), zero at first
-    memo_rows: int
+    memo: v.Pointer
+    length: int
+
+
+def memo_size(rows: int) -> int:
+    return _LINES * _FIELDS * (rows + _RUN)
 
 
 def first_state(seed: int) -> int:
@@ -76,11 +85,54 @@ def _is_first(state: int, first: np.float32, second: np.float32) -> Any:
     return _choose_exactly(state, np.int64(2), (first, second, _NOTHING, _NOTHING)) == 0
 
 
+@inline
+def _memo_entry(matrix: Matrix, line: int, row: int) -> v.Pointer:
+    return matrix.memo + (line * _FIELDS * (matrix.length + _RUN) + matrix.length - row)
+
+
+@inline
+def _remember(matrix: Matrix, entry: v.Pointer, diagonal: int, low: float, high: float) -> None:
+    """The step is surely taken by the draws between these shares of all draws."""
+    stride, least = matrix.length + _RUN, np.int64(low * 2**32) + 1
+    entry[_DIAGONAL * stride], entry[_LEAST * stride] = diagonal, least
+    entry[_RANGE * stride] = max(np.int64(high * 2**32) - least, 0)
+
+
+@inline
+def _sure_steps(matrix: Matrix, entry: v.Pointer, diagonal: int, state: int) -> Any:
+    """How many steps the memo takes from `entry` on, the first by the draw `state`; and the draw after them."""
+    stride, taken, run = matrix.length + _RUN, 0, _RUN
+    while run == _RUN:
+        draws = v.load(v.pointer(_FACTORS), _RUN) * np.uint32(state) + v.load(v.pointer(_TERMS), _RUN)
+        outside = draws - v.load(entry + _LEAST * stride, _RUN) >= v.load(entry + _RANGE * stride, _RUN)
+        stops = v.lane_bits(outside | (v.load(entry + _DIAGONAL * stride, _RUN) != np.uint32(diagonal)))
+        run = v.lowest_bit(stops | np.uint64(1 << _RUN))
+        state = (state * np.int64(_FACTORS[run]) + np.int64(_TERMS[run])) & _WORD
+        entry, taken = entry + _RUN, taken + run
+    return taken, state
+
+
+@routine
+def start_memo(matrix: Matrix) -> None:
+    for at in range(_LINES * _FIELDS * (matrix.length + _RUN)):
+        matrix.memo[at] = 0
+    for flank in range(J, C + 1):
+        for row in range(2, matrix.length + 1):
+            record = matrix.records + row * RECORD
+            stay = np.float64(record[flank - RECORD] * matrix.loop)
+            share = stay / (stay + record[E] * _HALF * record[SCALE]) - _DOUBT
+            if share > 0:
+                _remember(matrix, _memo_entry(matrix, _DIAGONALS + flank - J, row), 0, 0.0, share)
+
+
 @routine
 def find_end(matrix: Matrix, state: int, row: int, flank: int) -> Any:
     """Walk back along a flank until a domain ends. Returns the generator's state and that row, or row 0."""
     while row > 0:
-        record, state = matrix.records + row * RECORD, _advance(state)
+        # The memo's steps stop short of row 1, which leaves a row for the draw that follows them.
+        taken, state = _sure_steps(matrix, _memo_entry(matrix, _DIAGONALS + flank - J, row), 0, _advance(state))
+        row -= taken
+        record = matrix.records + row * RECORD
         if not _is_first(state, record[flank - RECORD] * matrix.loop, record[E] * _HALF * record[SCALE]):
             break
         row -= 1
@@ -98,7 +150,17 @@ def goes_on(matrix: Matrix, state: int, row: int) -> Any:
 def _choose_exit(matrix: Matrix, state: int, row: int) -> Any:
     """The state, the q and the lane from which a domain ends in `row`."""
     share, left = np.float32(1) / matrix.records[row * RECORD + E], state / 2**32
-    for turn in range(2 * matrix.vectors):  # rounding may leave a little over, for a second lap
+    first = 0
+    while first + 4 < matrix.vectors:
+        weights = v.splat(0.0, 4)
+        for q in range(first, first + 4):
+            at = (row * matrix.vectors + q) * matrix.width
+            weights += v.convert(v.load(matrix.cells + 2 * at, 4) * share, np.float64)
+            weights += v.convert(v.load(matrix.deletes + at, 4) * share, np.float64)
+        if not left >= v.total(weights):
+            break
+        left, first = left - v.total(weights), first + 4
+    for turn in range(first, 2 * matrix.vectors):  # rounding may leave a little over, for a second lap
         q = turn if turn < matrix.vectors else turn - matrix.vectors
         at = (row * matrix.vectors + q) * matrix.width
         matches = v.convert(v.load(matrix.cells + 2 * at, 4) * share, np.float64)
@@ -116,7 +178,9 @@ def _choose_exit(matrix: Matrix, state: int, row: int) -> Any:
 
 @routine
 def trace_domain(matrix: Matrix, state: int, row: int, uses: v.Pointer) -> Any:
-    """Walk back through the domain that ends in `row`, counting in `uses` the residues that each node emits.
+    """Walk back through the domain that ends in `row`, counting the residues that each of its nodes emits.
+
+    `uses` must be 1 for every node, and is changed where the count is not.
 
     Returns the generator's state, the domain's first row, and its first and last node, counted from 0.
     """
@@ -125,19 +189,19 @@ def trace_domain(matrix: Matrix, state: int, row: int, uses: v.Pointer) -> Any:
     last_node = -1
     while True:
         state, node = _advance(state), lane * vectors + q
-        entry = matrix.memo + (((row - node) & (MEMO_DIAGONALS - 1)) * matrix.memo_rows + row) * MEMO_ENTRY
+        diagonal, entry = row - node, _memo_entry(matrix, (row - node) & (_DIAGONALS - 1), row)
         if kind == _MATCH:
-            last_node = max(last_node, node)
-            while entry[_NODE] == node and entry[_ABOVE] < state < entry[_BELOW]:
-                uses[node] += 1
-                state, row, node, entry = _advance(state), row - 1, node - 1, entry + -MEMO_ENTRY
-            while node < lane * vectors:
-                lane -= 1
+            taken = 0
+            if entry[_DIAGONAL] == np.uint32(diagonal):
+                taken, state = _sure_steps(matrix, entry, diagonal, state)
+            last_node, row, node, entry = max(last_node, node), row - taken - 1, node - taken, entry + taken
+            lane = (node >= vectors) + (node >= 2 * vectors) + (node >= 3 * vectors)
             q = node - lane * vectors
+        elif kind == _INSERT:
+            row, uses[node] = row - 1, uses[node] + (row > 1)  # one in the first row follows no match
+        elif last_node >= 0 or node == 0 or row == 0:
+            uses[node] = 0
         step = matrix.steps + q * STEPS + lane
-        if kind != _DELETE:
-            uses[node] += 1
-            row, last_node = row - 1, max(last_node, node)
         if kind != _INSERT:
             q, lane = (q - 1, lane) if q else (vectors - 1, lane - 1)
         if row == 0 or lane < 0:
@@ -150,12 +214,8 @@ def trace_domain(matrix: Matrix, state: int, row: int, uses: v.Pointer) -> Any:
             total = (begin + match) + (insert + delete)
             drawn, doubt = np.float32(state) * np.float32(2**-32) * total, total * _DOUBT
             if begin + doubt < drawn < begin + match - doubt:
-                draws = 2**32 / np.float64(total)
-                entry[_NODE], entry[_ABOVE], entry[_BELOW] = (
-                    node,
-                    (begin + doubt) * draws,
-                    (begin + match - doubt) * draws,
-                )
+                share = 1 / np.float64(total)
+                _remember(matrix, entry, diagonal, (begin + doubt) * share, (begin + match - doubt) * share)
             else:
                 bounds = (drawn - begin, drawn - (begin + match), drawn - (total - delete))
                 kind = (bounds[0] > 0) + (bounds[1] > 0) + (bounds[2] > 0)

@@ -40,8 +40,16 @@ def _saturated(values: NDArray[Any]) -> NDArray[np.int16]:
     return values.clip(NEVER, 32767).astype(np.int16)
 
 
+class Steps(NamedTuple):
+    """The recurrence's scores, by node."""
+
+    steps: NDArray[np.int32]  # (step, node) to the match, and for opening and extending an insert and a deletion
+    entry: NDArray[np.int32]  # (node,) the score for beginning, less the profile's best
+    entries: NDArray[np.int32]  # (profile,) that best score
+
+
 @per_profile_set
-def _layout(profiles: ProfileSet) -> _Layout:
+def node_steps(profiles: ProfileSet) -> Steps:
     bm, mm, im, dm, md, mi, ii, dd = profiles.viterbi_transitions.astype(np.int32)
     entries = np.maximum.reduceat(bm, profiles.starts[:-1])
     entry = (bm - np.repeat(entries, profiles.lengths)).clip(_WORST_ENTRY)
@@ -49,6 +57,12 @@ def _layout(profiles: ProfileSet) -> _Layout:
     steps = np.array([mm, mi + im, ii, md + np.roll(dm, -1), dd + np.roll(dm, -1) - dm])
     # Nothing follows a profile's last node, and its delete state leads only to the end.
     steps[:, profiles.starts[1:] - 1] = steps[3:, profiles.starts[1:] - 2] = NEVER
+    return Steps(steps, entry, entries)
+
+
+@per_profile_set
+def _layout(profiles: ProfileSet) -> _Layout:
+    steps, entry, entries = node_steps(profiles)
     stripes, deleted = Stripes.of(profiles, LANES), np.concatenate([[0], np.cumsum(steps[-1], dtype=np.int64)])
     rise = (np.maximum.accumulate(deleted[::-1])[::-1] - deleted)[stripes.nodes[stripes.first[1:] - 1] + 1]
     steps = stripes.by_vector(_saturated(steps), NEVER)
