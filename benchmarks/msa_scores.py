@@ -20,3 +20,11 @@ def score(aligned: Mapping[str, str], reference: Mapping[str, str]) -> tuple[flo
     cells, counts = np.unique(np.concatenate(wanted) << 32 | np.concatenate(found), return_counts=True)
     whole = (counts == sizes[cells >> 32]) & (counts > 1)
     return float(counts @ (counts - 1) / (sizes @ (sizes - 1))), float(whole.sum() / (sizes > 1).sum())
+
+
+def same_columns(aligned: Mapping[str, str], other: Mapping[str, str]) -> float:
+    """The share of the other's residues that are in the same column, where both have the columns of one reference."""
+    ours, theirs = (
+        np.frombuffer("".join(rows[n] for n in other).upper().encode(), np.uint8) for rows in (aligned, other)
+    )
+    return float((ours == theirs)[theirs != ord("-")].mean())

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+import gpubio
 from gpubio.cli.options import execution_options
 
 if TYPE_CHECKING:
@@ -21,10 +22,13 @@ _FORMATS = ["fasta", "clustal", "phylip", "nexus", "msf", "pir", "stockholm"]
     type=click.Choice(["default", "accurate", "clustalw"], case_sensitive=False),
     default="default",
     show_default=True,
-    help="accurate combines several alignments; clustalw is ClustalW's method.",
+    help="accurate combines several alignments; clustalw gives ClustalW 2.1's result.",
 )
 @click.option(
-    "--format", "form", type=click.Choice(_FORMATS, case_sensitive=False), help="[default: by suffix, or else fasta]"
+    "--format",
+    "form",
+    type=click.Choice(_FORMATS, case_sensitive=False),
+    help="[default: by suffix; fasta without one]",
 )
 @click.option(
     "--type", "alphabet", type=click.Choice(["protein", "dna", "rna"], case_sensitive=False), help="[default: found]"
@@ -38,46 +42,50 @@ _FORMATS = ["fasta", "clustal", "phylip", "nexus", "msf", "pir", "stockholm"]
 )
 @click.option("--guide-tree", metavar="FILE.nwk", help="Join the sequences as this tree says.")
 @click.option("--tree-out", metavar="FILE.nwk", help="Also write the guide tree.")
-@click.option("--force", is_flag=True, help="With --outdir: align again what is already done.")
+@click.option(
+    "--add-to", metavar="ALIGNMENT", help="Add the sequences to this alignment or reference, keeping its columns."
+)
+@click.option("--adjust-direction", is_flag=True, help="Reverse-complement DNA or RNA of the other strand.")
+@click.option("--force", is_flag=True, help="Align again what an earlier or a killed run has done.")
 @execution_options
 def align(
     sources: tuple[str, ...],
     output: str | None,
     outdir: str | None,
-    preset: str,
-    form: str | None,
+    preset: Any,
+    form: Any,
     alphabet: str | None,
-    order: str,
+    order: Any,
     guide_tree: str | None,
     tree_out: str | None,
+    add_to: str | None,
+    adjust_direction: bool,
     force: bool,
     execution: "Execution",
 ) -> int:
     """Align protein, DNA or RNA sequences.
 
     An input is FASTA, a store, or an alignment to be redone. In a batch, a bad input is reported and the rest
-    finish; repeating the command skips what is done.
+    finish; repeating a command skips what is done.
     """
-    from gpubio.io.files.output import check_outputs
-    from gpubio.msa.api import align as align_one
-    from gpubio.msa.api import align_batch
-
     placement = execution.placement
-    shared: dict[str, Any] = {"preset": preset, "alphabet": alphabet, "order": order, "device": placement.device}
-    if outdir is not None:
-        if output or guide_tree or tree_out:
-            raise click.UsageError("-o, --guide-tree and --tree-out are for one alignment, not for --outdir.")
-        with execution.active("align"):
-            batch = align_batch(sources, outdir, format=form, force=force, workers=placement.workers, **shared)
-        for message in batch.failed.values():
-            click.echo(f"gpubio: error: {message}", err=True)
-        return 1 if batch.failed else 0
-    if len(sources) > 1:
+    shared: dict[str, Any] = {"alphabet": alphabet, "adjust_direction": adjust_direction}
+    shared |= {"device": placement.device, "workers": placement.workers}
+    if add_to is not None and (outdir or guide_tree or tree_out or (preset, order) != ("default", "input")):
+        raise click.UsageError("--add-to takes none of --outdir, --preset, --order, --guide-tree and --tree-out.")
+    if outdir is not None and (output or guide_tree or tree_out):
+        raise click.UsageError("-o, --guide-tree and --tree-out are for one alignment, not for --outdir.")
+    if outdir is None and add_to is None and len(sources) > 1:
         raise click.UsageError("several inputs are aligned each on its own, so they need --outdir.")
-    check_outputs([output, tree_out], [*sources, guide_tree])
     with execution.active("align"):
-        aligned = align_one(sources[0], guide_tree=guide_tree, workers=placement.workers, **shared).compute()
-    if tree_out:  # first, because the reader of standard output may stop early
-        aligned.guide_tree.write(tree_out)
-    aligned.write(output or "-", form)
+        if outdir is not None:
+            batch = gpubio.align_batch(sources, outdir, preset=preset, order=order, format=form, force=force, **shared)
+            for message in batch.failed.values():
+                click.echo(f"gpubio: error: {message}", err=True)
+            return 1 if batch.failed else 0
+        if add_to is not None:
+            aligned = gpubio.add_to_alignment(add_to, list(sources) if sources[1:] else sources[0], **shared)
+        else:
+            aligned = gpubio.align(sources[0], preset=preset, order=order, guide_tree=guide_tree, **shared)
+        aligned.write(output or "-", form, guide_tree=tree_out, force=force)
     return 0

@@ -1,26 +1,34 @@
 """The public functions for aligning."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
+from gpubio.errors import InputError
+from gpubio.graph.lazy import Lazy, then
 from gpubio.graph.work import DeviceChoice, Placement
 from gpubio.io.files.source import PathLike
-from gpubio.msa.batch import Batch, run_batch
-from gpubio.msa.family import read_family
-from gpubio.msa.guide import with_leaves
-from gpubio.msa.presets import Options
-from gpubio.msa.result import LazyAlignment
+from gpubio.io.sequences.alignment_writers import alignment_format
+from gpubio.io.sequences.sets import SequenceInput, chunked
+from gpubio.msa.adding import AddingPlan
+from gpubio.msa.batch import AlignedBatch, run_batch
+from gpubio.msa.inputs import FamilyInput, given_tree, paths_in, plan_family
+from gpubio.msa.lazy import LazyAlignment, outline_of
+from gpubio.msa.options import AlignmentFormat, AlignOptions, AlphabetName, Preset, RowOrder, choice
+from gpubio.msa.plan import AlignmentPlan, pieces_for
+from gpubio.msa.writing import write_resuming
 from gpubio.phylo.trees import Tree
 
 
 def align(
-    sequences: Any,
+    sequences: FamilyInput,
     *,
-    preset: str = "default",
-    alphabet: str | None = None,
-    order: str = "input",
-    guide_tree: Tree | PathLike | None = None,
+    preset: Preset = "default",
+    alphabet: AlphabetName | None = None,
+    order: RowOrder = "input",
+    guide_tree: Tree | Lazy[Tree] | PathLike | None = None,
+    adjust_direction: bool = False,
     device: DeviceChoice = "auto",
     workers: Sequence[str] | None = None,
 ) -> LazyAlignment:
@@ -29,26 +37,29 @@ def align(
     Parameters
     ----------
     sequences
-        Anything that `read_sequences` takes, or the path of an alignment to redo. Gaps are dropped.
+        Anything that `read_sequences` takes, the path of an alignment to redo, or the lazy result of another analysis.
+        A list of paths is one family. Gaps are dropped.
     preset
-        ``"default"``; ``"accurate"``, which combines several alignments; or ``"clustalw"``, for ClustalW's method.
+        ``"default"``; ``"accurate"``, which combines several alignments; or ``"clustalw"``, for ClustalW 2.1's result.
     alphabet
         ``"protein"``, ``"DNA"`` or ``"RNA"``, if it is not to be told from the letters.
     order
         Of the rows: ``"input"``, or ``"tree"`` to put similar ones together.
     guide_tree
-        A tree, or a Newick file, to join the sequences by.
+        A tree, lazy or not, or a Newick file, to join the sequences by.
+    adjust_direction
+        Reverse-complement DNA or RNA that runs against most of its relatives. By default it only gets a warning.
     device, workers
         What may compute. Results do not depend on it.
 
     Returns
     -------
-    A lazy `MultipleAlignment`. Call ``compute()``, ``write()`` or ``to_biopython()``, or pass it to `distance`.
+    A lazy `MultipleAlignment`. Call ``compute()`` or ``write()``, or pass it to `distance` or `tree`.
 
     Raises
     ------
     InputError
-        For empty records, repeated names, or protein mixed with DNA or RNA.
+        For empty records, repeated names, or protein mixed with DNA or RNA. Files are read when it is computed.
 
     Examples
     --------
@@ -56,25 +67,73 @@ def align(
     >>> aligned["b"]
     'MKVL-AAGHE'
     """
-    options = Options(preset, alphabet, order, Placement(device, workers))
-    family = read_family(sequences, alphabet)
+    options = AlignOptions.checked(preset, alphabet, order, adjust_direction, Placement(device, workers))
+    source, tree_path = plan_family(sequences, options.alphabet), ""
     if isinstance(guide_tree, str | os.PathLike):
-        guide_tree = with_leaves(Tree.read(guide_tree), family.names, os.fspath(guide_tree))
-    return options.plan(family, guide_tree)
+        guide_tree, tree_path = Tree.read(guide_tree), os.fspath(guide_tree)
+    plan = AlignmentPlan(
+        source, options, given_tree(guide_tree) if isinstance(guide_tree, Tree) else guide_tree, tree_path
+    )
+    stages, outline = plan.stages(pieces_for()), Lazy[Any](*then(source.family, "names", outline_of))
+    inputs, writer = [*source.paths, *filter(None, [tree_path])], partial(write_resuming, plan)
+    return LazyAlignment(stages.graph, stages.alignment, outline, source.size, inputs, writer, options.order == "input")
+
+
+def add_to_alignment(
+    alignment: PathLike | Mapping[str, Any] | Iterable[Any] | Lazy[Any],
+    sequences: SequenceInput,
+    *,
+    alphabet: AlphabetName | None = None,
+    adjust_direction: bool = False,
+    device: DeviceChoice = "auto",
+    workers: Sequence[str] | None = None,
+) -> LazyAlignment:
+    """Align sequences to an alignment, or to one reference, whose columns stay as they are.
+
+    As with ``mafft --add --keeplength``, residues that would need a new column are left out. Each sequence is aligned
+    on its own, so its row does not depend on the others.
+
+    Parameters
+    ----------
+    alignment
+        A file or store, a mapping from names to rows, Biopython records, or the result of `align`, lazy or not.
+    sequences
+        Anything that `read_sequences` takes.
+    adjust_direction
+        Reverse-complement DNA or RNA that runs against the alignment. By default it only gets a warning.
+    alphabet, device, workers
+        As for `align`.
+
+    Returns
+    -------
+    A lazy `MultipleAlignment`: the alignment's rows, and then the new ones. ``write()`` holds only a few chunks of
+    them at a time, if the format is FASTA or PIR.
+
+    Examples
+    --------
+    >>> dict(gpubio.add_to_alignment({"ref": "MKVLWAAGHE"}, {"a": "MKVLAAGHE", "b": "MKVLWAAGHEPP"}).compute())
+    {'ref': 'MKVLWAAGHE', 'a': 'MKVL-AAGHE', 'b': 'MKVLWAAGHE'}
+    """
+    kind, placement = choice("alphabet", alphabet, AlphabetName) if alphabet else None, Placement(device, workers)
+    if not len(new := chunked(sequences)):
+        raise InputError(f"{new.name}: there are no sequences.")
+    inputs = [*paths_in(alignment), *paths_in(sequences)]
+    return AddingPlan(alignment, new, kind, adjust_direction, placement).lazy(inputs)
 
 
 def align_batch(
     sources: Iterable[PathLike],
     outdir: PathLike,
     *,
-    preset: str = "default",
-    alphabet: str | None = None,
-    order: str = "input",
-    format: str | None = None,
+    preset: Preset = "default",
+    alphabet: AlphabetName | None = None,
+    order: RowOrder = "input",
+    adjust_direction: bool = False,
+    format: AlignmentFormat | None = None,
     force: bool = False,
     device: DeviceChoice = "auto",
     workers: Sequence[str] | None = None,
-) -> Batch:
+) -> AlignedBatch:
     """Align many families now, each to a file of its own: ``outdir/STEM.afa``, or the suffix of `format`.
 
     A bad input does not stop the others. An output is kept, unless `force` is set, if an earlier call made it from the
@@ -84,6 +143,6 @@ def align_batch(
     -------
     The lists of outputs ``written`` and ``skipped``, and ``failed``, which maps each bad input to its message.
     """
-    options = Options(preset, alphabet, order, Placement(device, workers))
+    options = AlignOptions.checked(preset, alphabet, order, adjust_direction, Placement(device, workers))
     paths = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
-    return run_batch([os.fspath(path) for path in paths], outdir, options, format, force)
+    return run_batch([os.fspath(path) for path in paths], outdir, options, alignment_format("-", format), force)

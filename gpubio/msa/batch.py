@@ -2,37 +2,35 @@
 
 import hashlib
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
-
-from dask.task_spec import List, Task, TaskRef
+from typing import Any
 
 import gpubio
 from gpubio.display import card
 from gpubio.errors import GpubioError, UsageError
-from gpubio.graph.lazy import Lazy
+from gpubio.graph.lazy import Lazy, plan_of
+from gpubio.graph.nodes import Graph, List, Task, TaskRef
+from gpubio.graph.tasks import file_task
 from gpubio.graph.tokens import digest
-from gpubio.graph.work import file_task
 from gpubio.io.files.output import check_outputs, format_suffix, open_output, reporting_write_errors
 from gpubio.io.files.source import PathLike
-from gpubio.io.sequences.alignment_writers import SUFFIXES, choose_format
-from gpubio.msa.family import Family, read_family
-from gpubio.msa.presets import Options
-from gpubio.msa.result import MultipleAlignment
-from gpubio.msa.trees import Graph
+from gpubio.io.sequences.alignment_writers import SUFFIXES
+from gpubio.msa.family import Family
+from gpubio.msa.inputs import PlannedFamily, plan_family
+from gpubio.msa.options import AlignOptions
+from gpubio.msa.plan import AlignmentPlan, pieces_for
+from gpubio.msa.results import MultipleAlignment
 
 log = logging.getLogger(__name__)
 _MARKS = ".gpubio-align"  # a folder with a file for each output: what it was made from, and its hash
-# What is read ahead and computed at once.
-_WAVE_RESIDUES = 1 << 25
-_WAVE_FAMILIES = 2000
+_MOST_FAMILIES = 5000  # in one graph
 
 
 @dataclass(frozen=True)
-class Batch:
+class AlignedBatch:
     """What became of the inputs of `align_batch`."""
 
     written: list[Path] = field(default_factory=list)
@@ -45,39 +43,28 @@ class Batch:
         return card("Batch of alignments", facts, failures if self.failed else None)
 
 
-class _Job(NamedTuple):
-    source: str
-    family: Family
-    output: Path
-    recipe: str  # equal for jobs with equal outputs
-
-
-def run_batch(sources: Sequence[str], outdir: PathLike, options: Options, form: str | None, force: bool) -> Batch:
-    form, folder, batch = choose_format("", form), Path(outdir), Batch()
+def run_batch(sources: Sequence[str], outdir: PathLike, options: AlignOptions, form: str, force: bool) -> AlignedBatch:
+    folder, batch = Path(outdir), AlignedBatch()
     outputs = _outputs(sources, folder, form)
     with reporting_write_errors(outdir):
         (folder / _MARKS).mkdir(parents=True, exist_ok=True)
     check_outputs(outputs.values(), sources)
-
-    def jobs() -> Iterator[_Job]:
-        for source, output in outputs.items():
+    distinct = list(outputs)
+    for start in range(0, len(distinct), _MOST_FAMILIES):
+        outcomes: dict[str, bool | str] = dict.fromkeys(distinct[start : start + _MOST_FAMILIES], False)
+        planned = {}
+        for source in outcomes:
             try:
-                family = read_family(source, options.alphabet)
+                planned[source] = plan_family(source, options.alphabet, guarded=True)
             except GpubioError as error:
-                batch.failed[source] = str(error)
-                continue
-            recipe = digest(gpubio.__version__, family.digest(), options.preset.lower(), options.order.lower(), form)
-            if force or not _is_done(output, recipe):
-                yield _Job(source, family, output, recipe)
+                outcomes[source] = str(error)
+        named = {outputs[source].name: family for source, family in planned.items()}
+        outcomes.update(zip(planned, _plan(named, folder, options, form, force).compute(), strict=True))
+        for source, outcome in outcomes.items():
+            if isinstance(outcome, str):
+                batch.failed[source] = outcome
             else:
-                batch.skipped.append(output)
-
-    for wave in _waves(jobs()):
-        for job, failure in zip(wave, _plan(wave, folder, options, form).compute(), strict=True):
-            if failure:
-                batch.failed[job.source] = failure
-            else:
-                batch.written.append(job.output)
+                (batch.written if outcome else batch.skipped).append(outputs[source])
     log.info(f"{len(batch.written):,} aligned, {len(batch.skipped):,} already done, {len(batch.failed):,} failed")
     return batch
 
@@ -94,30 +81,44 @@ def _outputs(sources: Sequence[str], folder: Path, form: str) -> dict[str, Path]
     return {source: output for output, source in owners.items()}
 
 
-def _waves(jobs: Iterator[_Job]) -> Iterator[list[_Job]]:
-    wave, residues = [], 0
-    for job in jobs:
-        wave.append(job)
-        residues += len(job.family.letters.codes)
-        if residues >= _WAVE_RESIDUES or len(wave) >= _WAVE_FAMILIES:
-            yield wave
-            wave, residues = [], 0
-    if wave:
-        yield wave
+def _plan(
+    families: dict[str, PlannedFamily], folder: Path, options: AlignOptions, form: str, force: bool
+) -> Lazy[list[bool | str]]:
+    """For each output's name: whether it was written now, or why it could not be."""
+    graph, marks, outcomes = Graph(), str((folder / _MARKS).resolve()), []
+    seconds = [AlignmentPlan(source, options).seconds() + 1e-3 for source in families.values()]
+    total = sum(seconds)
+    for (name, source), own in zip(families.items(), seconds, strict=True):
+        own_graph, family = plan_of(source.family)
+        token = digest(family.key, marks, name, options, form, force, Path(marks).stat().st_mtime_ns)
+        recipe = Task(f"recipe-{token}", _recipe, family, options, form)
+        done = file_task(f"done-{token}", marks, _is_done, name, recipe.ref(), force)
+        wanted = Task(f"to-align-{token}", _to_align, family, done.ref())
+        own_graph |= {node.key: node for node in (recipe, done, wanted)}
+        stages = AlignmentPlan(source._replace(family=Lazy(own_graph, wanted.key)), options).stages(
+            pieces_for(own / total)
+        )
+        fault = Task(f"fault-{token}", _fault, family)
+        write = file_task(
+            f"write-{token}", marks, _write, TaskRef(stages.alignment), name, form, recipe.ref(), fault.ref()
+        )
+        graph |= stages.graph | {fault.key: fault, write.key: write}
+        outcomes.append(write.ref())
+    key = f"batch-{digest([outcome.key for outcome in outcomes])}"
+    return Lazy(graph | {key: Task(key, list, List(*outcomes))}, key)
 
 
-def _plan(wave: Sequence[_Job], folder: Path, options: Options, form: str) -> Lazy[list[str | None]]:
-    costs = [len(job.family.letters.codes) ** 2 / len(job.family) for job in wave]
-    graph: Graph = {}
-    total, where, writes = sum(costs), str((folder / _MARKS).resolve()), []
-    for job, cost in zip(wave, costs, strict=True):
-        aligned = options.plan(job.family, share=cost / total)
-        key = f"write-{digest(aligned._key, where, job.output.name, form)}"
-        graph |= aligned._graph
-        graph[key] = file_task(key, where, _write, TaskRef(aligned._key), job.output.name, form, job.recipe)
-        writes.append(key)
-    key = f"batch-{digest(writes)}"
-    return Lazy(graph | {key: Task(key, list, List(*map(TaskRef, writes)))}, key)
+def _fault(family: Family | str) -> str:
+    return family if isinstance(family, str) else ""
+
+
+def _recipe(family: Family | str, options: AlignOptions, form: str) -> str:
+    """Equal for equal outputs."""
+    return "" if isinstance(family, str) else digest(gpubio.__version__, family.digest(), options.recipe, form)
+
+
+def _to_align(family: Any, is_done: bool) -> Family | None:
+    return None if is_done or isinstance(family, str) else family
 
 
 def _mark(output: Path, recipe: str) -> bytes:
@@ -125,14 +126,15 @@ def _mark(output: Path, recipe: str) -> bytes:
         return f"{recipe} {hashlib.file_digest(stream, 'sha256').hexdigest()}\n".encode()
 
 
-def _is_done(output: Path, recipe: str) -> bool:
+def _is_done(marks: str, name: str, recipe: str, force: bool) -> bool:
     with suppress(OSError):
-        return (output.parent / _MARKS / output.name).read_bytes() == _mark(output, recipe)
+        return not force and Path(marks, name).read_bytes() == _mark(Path(marks).with_name(name), recipe)
     return False
 
 
-def _write(marks: str, aligned: MultipleAlignment, name: str, form: str, recipe: str) -> str | None:
-    """Returns why the output could not be written, if so."""
+def _write(marks: str, aligned: MultipleAlignment | None, name: str, form: Any, recipe: str, fault: str) -> bool | str:
+    if aligned is None:
+        return fault or False
     output = Path(marks).with_name(name)
     try:
         aligned.write(output, form)
@@ -140,4 +142,4 @@ def _write(marks: str, aligned: MultipleAlignment, name: str, form: str, recipe:
             stream.write(_mark(output, recipe))
     except GpubioError as error:
         return str(error)
-    return None
+    return True

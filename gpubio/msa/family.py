@@ -1,161 +1,160 @@
-"""The sequences of one alignment: read, checked, and coded for the kernels."""
+"""The sequences of one alignment: checked, and coded for the kernels."""
 
 import functools
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from itertools import islice
-from typing import Any
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpubio import limits
-from gpubio.alphabet import ALPHABETS, DNA, NOT_A_LETTER
+from gpubio.alphabet import ALPHABETS, guess_alphabet
 from gpubio.errors import InputError
 from gpubio.graph.tokens import digest
-from gpubio.io.files.source import PathLike, Source
-from gpubio.io.sequences.alignment_writers import GAP
-from gpubio.io.sequences.ingest import Ingest
-from gpubio.io.sequences.letters import GAPS, LAYOUT, Record, split_header
+from gpubio.io.files.source import Source, decode
+from gpubio.io.sequences.chunks import Chunk
+from gpubio.io.sequences.letters import BLANKS
 from gpubio.io.sequences.records import read_records
-from gpubio.io.sequences.sets import read_sequences
-from gpubio.io.stores.store import is_store
 from gpubio_kernels.msa.cpu.layout import Sequences
+from gpubio_kernels.text.strings import Strings
 
 _NAMED = 5  # records in a message
-_TELLING_LENGTH = 20  # a shorter sequence can pass for either alphabet
-_AS_DASHES = bytes.maketrans(GAPS, b"-" * len(GAPS))
+_SAMPLE = 1 << 18  # letters that tell a family's alphabet
+_NOT_A_BASE = bytes(letter not in b"ACGTUNXacgtunx" for letter in range(256))
 
 
 @dataclass(frozen=True, eq=False)
 class Family:
     """Sequences with distinct names, in the order of the input and letter for letter as written there."""
 
-    source: str
+    sources: tuple[str, ...]
     names: tuple[str, ...]
     descriptions: tuple[str, ...]
     letters: Sequences
     alphabet: str  # protein, DNA or RNA
-    store: str | None = None  # the absolute path of the store that they came from
+    reversed: tuple[str, ...] = ()  # the names of those that have been reverse-complemented
 
     def __len__(self) -> int:
         return len(self.names)
 
+    def __sizeof__(self) -> int:
+        return len(self.letters.codes) + 200 * len(self)
+
+    @property
+    def source(self) -> str:
+        return " and ".join(self.sources)
+
     def coded(self) -> Sequences:
-        return Sequences(letter_codes(self.alphabet)[self.letters.codes], self.letters.offsets)
+        codes = Strings.between(*self.letters).translated(_letter_codes(self.alphabet)).data
+        return Sequences(np.require(codes, requirements="W"), self.letters.offsets)
 
     def digest(self) -> str:
-        return digest(self.names, self.descriptions, self.alphabet, self.letters.codes, self.letters.offsets)
+        return digest("\n".join(self.names + self.descriptions), self.alphabet, *self.letters)
+
+
+class Part(NamedTuple):
+    """The sequences of one input, in its order."""
+
+    source: str
+    sequences: Chunk
 
 
 @functools.cache
-def letter_codes(alphabet: str) -> NDArray[np.uint8]:
+def _letter_codes(alphabet: str) -> bytes:
     """Each byte's code: the number of the one canonical letter that it stands for, or else the next number."""
     meanings = ALPHABETS[alphabet].meanings
     codes = np.full(256, meanings.shape[1], np.uint8)
     certain = np.flatnonzero(meanings.sum(axis=1) == 1)
     codes[certain] = meanings[certain].argmax(axis=1)
-    return codes[np.frombuffer(ALPHABETS[alphabet].codes, np.uint8)]
+    return codes[np.frombuffer(ALPHABETS[alphabet].codes, np.uint8)].tobytes()
 
 
-def read_family(source: Any, alphabet: str | None = None) -> Family:
-    """Anything that `read_sequences` takes. Gaps are dropped."""
-    if isinstance(source, str | os.PathLike) and not is_store(source):
-        name, records = _read_text(source)
-        return family_of(name, records, alphabet)
-    sequences = read_sequences(source)
-    limits.FAMILY.check(len(sequences), sequences._name)
-    family = family_of(sequences._name, list(sequences._records()), alphabet)
-    return replace(family, store=sequences._content) if isinstance(sequences._content, str) else family
-
-
-def read_aligned(path: PathLike, equal: bool = True) -> tuple[list[Record], NDArray[np.bool_]]:
-    """An alignment's records without their gaps, and which of its cells hold a residue.
-
-    Unless rows must be `equal`, short ones end in gaps.
-    """
-    source, records = _read_text(path)
-    rows = [record.body.translate(_AS_DASHES, LAYOUT) for record in records]
-    if not rows:
+def family_of(parts: Sequence[Part], alphabet: str | None) -> Family:
+    """Check sequences, and find their alphabet unless it is given."""
+    whole, sources = Chunk.join([part.sequences for part in parts]), tuple(part.source for part in parts)
+    source = " and ".join(sources)
+    if not len(whole):
         raise InputError(f"{source}: there are no sequences.")
-    for record, row in zip(records, rows, strict=True):
-        if equal and len(row) != len(rows[0]):
+    limits.FAMILY.check(len(whole), source)
+    first, rest = whole.each_header.split(b"\n")[0].stripped(BLANKS).split(BLANKS)
+    names, descriptions = (decode(b"\n".join(each.tolist())).split("\n") for each in (first, rest.stripped(BLANKS)))
+
+    def listed(chosen: Sequence[int]) -> str:
+        return _listed(parts, names, chosen)
+
+    if len(empty := np.flatnonzero(whole.lengths == 0).tolist()):
+        raise InputError(f"{source}: these records have no residues: {listed(empty)}.")
+    for n in _repeated(names):  # as in "Homo sapiens" and "Homo erectus"
+        names[n], descriptions[n] = "_".join([names[n], *descriptions[n].split()]), ""
+    if repeated := _repeated(names):
+        raise InputError(f"{source}: names must be distinct, but these are repeated: {listed(repeated)}.")
+    if (longest := int(whole.lengths.max())) > limits.FAMILY_LENGTH.most:
+        limits.FAMILY_LENGTH.check(longest, f"{source}: {listed([int(whole.lengths.argmax())])}")
+
+    if alphabet != "protein":
+        proteins, nucleic = _of_each_kind(whole.each_sequence, both=alphabet is None)
+        if proteins and alphabet:
+            raise InputError(f"{source}: expected {alphabet}, but these are protein: {listed(proteins)}.")
+        if proteins and nucleic:
             raise InputError(
-                f"{source}: expected an alignment, but {_list([record])} has {len(row):,} columns and "
-                f"{_list(records[:1])} has {len(rows[0]):,}."
+                f"{source}: protein is mixed with DNA or RNA. Protein: {listed(proteins)}. "
+                f"DNA or RNA: {listed(nucleic)}. Align them apart, or name protein as the type if all are."
             )
-    width = max(map(len, rows))
-    limits.ALIGNED_CELLS.check(len(rows) * width, source)
-    filled = np.array([np.frombuffer(row.ljust(width, b"-"), np.uint8) != GAP for row in rows], bool)
-    return [record._replace(body=record.body.translate(None, GAPS)) for record in records], filled
+        sample = whole.residues[:: len(whole.residues) // _SAMPLE | 1].upper()
+        if not alphabet and (proteins or guess_alphabet(sample, few_codes=True) == "protein"):
+            alphabet = "protein"
+        else:
+            alphabet = "RNA" if sample.count(b"U") > sample.count(b"T") else alphabet or "DNA"
+    letters = Sequences(np.frombuffer(whole.residues, np.uint8).copy(), whole.offsets.copy())
+    return Family(sources, tuple(names), tuple(descriptions), letters, alphabet)
 
 
-def _read_text(path: PathLike) -> tuple[str, list[Record]]:
-    with Source(path) as source:
-        source.hold()
-        return source.name, list(islice(read_records(source), limits.FAMILY.most + 1))
-
-
-def family_of(source: str, records: Sequence[Record], alphabet: str | None) -> Family:
-    """Check records, and find their alphabet unless it is given."""
-    if not records:
-        raise InputError(f"{source}: there are no sequences.")
-    limits.FAMILY.check(len(records), source)
-    bodies = [b""] * len(records)
-    for chunk in (chunk for window in Ingest(source).windows(records) for chunk in window):
-        for position, body in zip(chunk.positions.tolist(), chunk.residues_of(slice(None)), strict=True):
-            bodies[position] = body
-    names, descriptions = zip(*(split_header(record.header) for record in records), strict=True)
-    letters = Sequences(np.frombuffer(bytearray().join(bodies), np.uint8), np.cumsum([0, *map(len, bodies)]))
-
-    def refuse(faulty: Iterable[Any], cause: str) -> None:
-        if chosen := [record for record, fault in zip(records, faulty, strict=True) if fault]:
-            raise InputError(f"{source}: {cause}: {_list(chosen)}.")
-
+def _repeated(names: Sequence[str]) -> list[int]:
     uses = Counter(names)
-    refuse(letters.lengths == 0, "these records have no residues")
-    refuse((uses[name] > 1 for name in names), "names must be distinct in their first word, but these are repeated")
-    longest = int(letters.lengths.argmax())
-    limits.FAMILY_LENGTH.check(len(bodies[longest]), f"{source}: {_list([records[longest]])}")
-    return Family(source, names, descriptions, letters, _alphabet(source, records, bodies, alphabet))
+    return [n for n, name in enumerate(names) if uses[name] > 1] if len(uses) < len(names) else []
 
 
-def _alphabet(source: str, records: Sequence[Record], bodies: Sequence[bytes], given: str | None) -> str:
-    known = {name.lower(): name for name in ALPHABETS}
-    if given is not None and given.lower() == "protein":
-        return "protein"
-    proteins, nucleic, ambiguous = [], [], 0
-    for record, body in zip(records, bodies, strict=True):
-        others = body.translate(None, b"ACGTUNXacgtunx")
-        ambiguous += len(others)
-        if len(others) > 0.3 * len(body) and (
-            len(body) >= _TELLING_LENGTH or NOT_A_LETTER in others.translate(DNA.codes)
-        ):
-            proteins.append(record)
-        elif len(others) <= 0.05 * len(body) and len(body) >= _TELLING_LENGTH and _has_each_base(body):
-            nucleic.append(record)
-    if proteins and given:
-        raise InputError(f"{source}: expected {known[given.lower()]}, but these are protein: {_list(proteins)}.")
-    if proteins and nucleic:
-        raise InputError(
-            f"{source}: protein is mixed with DNA or RNA. Protein: {_list(proteins)}. DNA or RNA: {_list(nucleic)}. "
-            "Align them apart, or name protein as the type if all are."
-        )
-    text = b"".join(bodies).upper()
-    if not given and (proteins or ambiguous > 0.25 * len(text)):
-        return "protein"
-    return "RNA" if text.count(b"U") > text.count(b"T") else known[(given or "dna").lower()]
+def _of_each_kind(sequences: Strings, both: bool) -> tuple[list[int], list[int]]:
+    """The proteins and the nucleic acids. Only the first protein is found unless that shows a fault."""
+    others = np.add.reduceat(sequences.translated(_NOT_A_BASE).data, sequences.starts, dtype=np.int32)
+    shares = others / sequences.lengths
+
+    def found(kind: str, likely: NDArray[np.bool_], most: int | None = None) -> list[int]:
+        chosen = list[int]()
+        for n in np.flatnonzero(likely).tolist():
+            chosen += [n] * (guess_alphabet(sequences.item(n)) == kind)
+            if len(chosen) == most:
+                break
+        return chosen
+
+    if not (proteins := found("protein", shares > 0.1, most=1)):
+        return [], []
+    nucleic = found("nucleotide", shares <= 0.1) if both else []
+    return found("protein", shares > 0.1) if nucleic or not both else proteins, nucleic
 
 
-def _has_each_base(body: bytes) -> bool:
-    return set(body.upper().replace(b"U", b"T")) >= set(b"ACGT")
+def _listed(parts: Sequence[Part], names: Sequence[str], chosen: Sequence[int]) -> str:
+    """Names with their lines, for which a file is read again."""
+    lines, start = dict[int, int](), 0
+    for source, sequences in parts:
+        wanted = {int(sequences.positions[n - start]): n for n in chosen[:_NAMED] if 0 <= n - start < len(sequences)}
+        if wanted and os.path.isfile(source):  # noqa: PTH113
+            with suppress(InputError), Source(source) as file:
+                records = zip(range(max(wanted) + 1), read_records(file), strict=False)
+                lines |= {wanted[position]: record.line for position, record in records if position in wanted}
+        start += len(sequences)
+    shown = [f'"{names[n]}"' + (f" (line {lines[n]:,})" if lines.get(n) else "") for n in chosen[:_NAMED]]
+    return with_rest(shown, len(chosen))
 
 
-def _list(records: Sequence[Record]) -> str:
-    shown = [
-        f'"{split_header(record.header)[0]}"' + (f" (line {record.line:,})" if record.line else "")
-        for record in records[:_NAMED]
-    ]
-    return ", ".join(shown) + (f" and {len(records) - _NAMED:,} more" if len(records) > _NAMED else "")
+def with_rest(shown: Sequence[str], count: int) -> str:
+    return ", ".join(shown[:_NAMED]) + (f" and {count - _NAMED:,} more" if count > _NAMED else "")
+
+
+def read_family(source: object) -> Family:
+    """The old place of `inputs.read_family`."""
+    return __import__("gpubio.msa.inputs").msa.inputs.read_family(source)

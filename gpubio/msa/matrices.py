@@ -1,7 +1,6 @@
 """Substitution matrices, over the canonical letters in the order of `gpubio.alphabet`."""
 
 import functools
-from importlib.resources import files
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,20 +36,18 @@ def odds(bits: Matrix, background: NDArray[np.float64]) -> Matrix:
     return ratios
 
 
-@functools.cache
-def gonnet(distance: int) -> Matrix:
-    """Gonnet's matrix at this many PAM, to a tenth: the published one at 250, and otherwise a power of its changes."""
-    if distance == 250:
-        # The other library's copy is rounded to whole numbers, and Biopython's own loader is slow to import.
-        return read_matrix(str(files("Bio") / "Align/substitution_matrices/data/GONNET1992"), PROTEIN.canonical)
-    roots = np.sqrt(np.outer(BACKGROUND, BACKGROUND))
-    values, vectors = np.linalg.eigh(odds(gonnet(250) * np.log2(10) / 10, BACKGROUND) * roots)
-    ratios = (vectors * np.maximum(values, 0) ** (distance / 250)) @ vectors.T / roots
-    return (10 * np.log10(np.maximum(ratios, 0.1 * distance / 250))).round(1)
-
-
 def read_matrix(path: PathLike, letters: str) -> Matrix:
-    """A matrix in BLAST's layout: a line of letters, then a row of scores for each, with or without its letter."""
+    """The scores of these letters. See `read_whole_matrix`."""
+    heading, scores = read_whole_matrix(path, letters)
+    chosen = [heading.index(letter if letter in heading else "U") for letter in letters]
+    return scores[np.ix_(chosen, chosen)]
+
+
+def read_whole_matrix(path: PathLike, letters: str) -> tuple[list[str], Matrix]:
+    """A matrix in BLAST's layout: a line of letters, then a row of scores for each, with or without its letter.
+
+    Returns its letters, which must include `letters`, and its scores.
+    """
     with Source(path) as source:
         source.hold()
         lines = [(number, decode(line).upper().split()) for number, line in enumerate(source.lines(), 1)]
@@ -70,5 +67,4 @@ def read_matrix(path: PathLike, letters: str) -> Matrix:
             row[:] = np.nan
         if not (np.abs(row) <= 1000).all():
             raise InputError.at(source.name, number, f"expected {len(heading)} scores within 1,000 for {letter}.")
-    chosen = [heading.index(letter) for letter in letters]
-    return scores[np.ix_(chosen, chosen)]
+    return heading, scores

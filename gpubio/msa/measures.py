@@ -8,21 +8,20 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from gpubio_kernels.msa.cpu import pairs as cpu
+from gpubio_kernels.msa import devices
 from gpubio_kernels.msa.cpu.layout import PairScoring, Sequences, split
 
 if TYPE_CHECKING:
     from gpubio_kernels.gpu.device import Device
 
 Tile = NDArray[np.float32]
-_LONGEST_ON_GPU = 4096
-_LONG = 1000  # a mean length from which words tell enough
+LONGEST_ON_GPU = 4096
+LONG = 1000  # a mean length from which words tell enough
 _MOST_CELLS_IF_LONG = 1e11
 _CELLS_PER_PAIR = 2500  # what a pair costs besides its cells
 
 
 class Measure(ABC):
-    kind: ClassVar[str]
     rate: ClassVar[float]  # about how much cost one core clears in a second
 
     @abstractmethod
@@ -34,16 +33,10 @@ class Measure(ABC):
         return float(rows.sum()) * float(columns.sum()) + _CELLS_PER_PAIR * len(rows) * len(columns)
 
     def suits_gpu(self, longest: int) -> bool:
-        return longest <= _LONGEST_ON_GPU
+        return longest <= LONGEST_ON_GPU
 
 
-def _scores(name: str, device: "Device | None", rows: Sequences, columns: Sequences | None, *args: Any) -> Any:
-    if device is None:
-        scores = getattr(cpu, name)(rows, columns, *args)
-    else:
-        from gpubio_kernels.msa.gpu import pairs as cuda
-
-        scores = getattr(cuda, name)(device, rows, columns, *args)
+def _whole(scores: NDArray[np.int32], columns: Sequences | None) -> NDArray[np.int32]:
     return scores + scores.T if columns is None else scores
 
 
@@ -68,7 +61,8 @@ class Subsequence(Measure):
                 rows._replace(codes=table[rows.codes]),
                 columns and columns._replace(codes=table[columns.codes]),
             )
-        shares = _relative(_scores("common_lengths", device, rows, columns), rows.lengths, (columns or rows).lengths)
+        common = _whole(devices.common_lengths(device, rows, columns), columns)
+        shares = _relative(common, rows.lengths, (columns or rows).lengths)
         return 1 - (1 - shares) * np.float32(1.25)  # unrelated sequences have much in common too
 
 
@@ -76,41 +70,15 @@ class Subsequence(Measure):
 class LocalScore(Measure):
     """The score of the best local alignment, against those of the two sequences with themselves."""
 
-    kind, rate = "local-scores", 1e10
+    rate = 1e10
     scoring: PairScoring = field(repr=False)
 
     def tile(self, device: "Device | None", rows: Sequences, columns: Sequences | None) -> Tile:
         own = [_summed(self.scoring.matrix.diagonal(), side) for side in (rows, columns or rows)]
-        return _relative(_scores("local_scores", device, rows, columns, self.scoring), *own)
+        return _relative(_whole(devices.local_scores(device, rows, columns, self.scoring), columns), *own)
 
     def fits(self, sequences: Sequences) -> bool:
         return int(_summed(self.scoring.matrix.max(axis=1), sequences).max()) < 1 << 15
-
-
-@dataclass(frozen=True, eq=False)
-class LocalIdentity(Measure):
-    """ClustalW's: the identities in the best local alignment, over the shorter length.
-
-    They are counted in the low `bits` of the score, so of two alignments that tie, the one with more of them counts.
-    """
-
-    kind, rate = "local-identities", 5e9
-    scoring: PairScoring = field(repr=False)
-    bits: int
-
-    @classmethod
-    def of(cls, scoring: PairScoring, sequences: Sequences) -> "LocalIdentity | None":
-        """None if the sequences are too long for both numbers to fit 32 bits."""
-        bits, matrix = int(sequences.lengths.max()).bit_length(), scoring.matrix.astype(np.int64)
-        greatest = int(_summed(np.maximum(matrix.max(axis=1), 0), sequences).max())
-        if max(greatest + 1, scoring.open + 2 * scoring.extend, -matrix.min()) << bits >= 1 << 31:
-            return None
-        packed = (matrix << bits) + np.diag(np.arange(len(matrix)) < len(matrix) - 1)
-        return cls(PairScoring(packed.astype(np.int32), scoring.open << bits, scoring.extend << bits), bits)
-
-    def tile(self, device: "Device | None", rows: Sequences, columns: Sequences | None) -> Tile:
-        identities = _scores("local_scores", device, rows, columns, self.scoring) & (1 << self.bits) - 1
-        return (identities / np.minimum.outer(rows.lengths, (columns or rows).lengths)).astype(np.float32)
 
 
 def _summed(values: NDArray[Any], sequences: Sequences) -> NDArray[np.int64]:
@@ -121,7 +89,7 @@ def _summed(values: NDArray[Any], sequences: Sequences) -> NDArray[np.int64]:
 class Words(Measure):
     """The share of words in common, from a fixed sample of all words, hashed into bins."""
 
-    kind, rate = "words", 1e10
+    rate = 1e10
     letters: int
     length: int  # of a typical sequence
     _BINS: ClassVar[int] = 1 << 13
@@ -165,7 +133,7 @@ class Words(Measure):
 def quick_measure(sequences: Sequences, letters: int) -> Measure:
     """Subsequences, or words if the sequences are long and not few."""
     lengths = sequences.lengths
-    if lengths.mean() > _LONG and Subsequence().cost(lengths, lengths) / 2 > _MOST_CELLS_IF_LONG:
+    if lengths.mean() > LONG and Subsequence().cost(lengths, lengths) / 2 > _MOST_CELLS_IF_LONG:
         return Words(letters, int(lengths.mean()))
     return Subsequence()
 

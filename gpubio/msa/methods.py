@@ -1,7 +1,6 @@
-"""What a way of aligning must decide, and how the default and the accurate preset decide it."""
+"""The trees and the scores of the default and the accurate preset."""
 
 import functools
-from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,24 +11,7 @@ from gpubio.msa import fitted, matrices
 from gpubio.msa.guide import Guide, Joins, joins_of
 from gpubio.msa.measures import LocalScore, Measure, Subsequence, quick_measure, seconds
 from gpubio.phylo.trees import Tree
-from gpubio_kernels.msa.cpu.layout import DECODE, SCHEME, SETTINGS, Costs, PairScoring, Scoring, Sequences
-
-
-class Method(ABC):
-    @abstractmethod
-    def measure(self, sequences: Sequences) -> Measure: ...
-
-    def joining(self, count: int) -> str:
-        """How similarities become a tree: ``single``, ``nj`` or ``upgma``."""
-        return "single"
-
-    @abstractmethod
-    def guide(self, tree: Tree, sequences: Sequences) -> Guide: ...
-
-    @property
-    @abstractmethod
-    def scoring(self) -> Scoring: ...
-
+from gpubio_kernels.msa.cpu.layout import CLOSE_RELATIVES, DISTANT, Costs, PairScoring, Scoring, Sequences
 
 # Kyte and Doolittle's.
 _HYDROPATHY = "1.8 2.5 -3.5 -3.5 2.8 -.4 -3.2 4.5 -3.9 3.8 1.9 -3.5 -1.6 -3.5 -4.5 -.8 -.7 4.2 -.9 -1.3"
@@ -40,7 +22,7 @@ _MOST_LOCAL_SECONDS = 6.0
 
 
 @dataclass(frozen=True)
-class Probabilistic(Method):
+class Method:
     """Single linkage, and at each merge the matches with the greatest summed posterior probability.
 
     Close relatives take the best path instead: it costs less, and keeps a gap of uncertain place in one piece.
@@ -72,17 +54,13 @@ class Probabilistic(Method):
             return Subsequence((*(number[letter] for letter in letters), len(letters)))
         return measure
 
-    def guide(self, tree: Tree, sequences: Sequences) -> Guide:
+    def guide(self, tree: Tree) -> Guide:
         joins = joins_of(tree)
-        heights = np.array(joins.depths) ** self.contrast
+        heights = joins.depths**self.contrast
         lengths = np.zeros(len(heights))
-        for children in np.array(joins.pairs, int).reshape(-1, 2).T:
-            lengths[children] = np.maximum(heights[joins.leaves :] - heights[children], 0)
-        weights = (Joins(joins.pairs, lengths.tolist()).weights() ** self.evenness).round(5)  # alike on every CPU
-        settings = np.zeros((len(joins.pairs), SETTINGS), np.float32)
-        settings[:, SCHEME] = joins.identities() >= self.close
-        settings[:, DECODE] = 1 - settings[:, SCHEME]
-        return Guide.of(joins.pairs, settings, weights)
+        lengths[joins.pairs] = np.maximum(heights[joins.leaves :, None] - heights[joins.pairs], 0)
+        weights = (Joins(joins.pairs, lengths).weights() ** self.evenness).round(5)  # alike on every CPU
+        return Guide.of(joins, np.where(joins.identities() >= self.close, CLOSE_RELATIVES, DISTANT), weights)
 
     @functools.cached_property
     def scoring(self) -> Scoring:
@@ -96,19 +74,19 @@ class Probabilistic(Method):
         odds = np.array([matrices.odds(scores, background) for scores in bits])
         parts: list[Any] = [odds, [traits, background], [self.costs, fitted.CLOSE]]
         odds, traits, costs = (np.round(values, 5).astype(np.float32) for values in parts)
-        return Scoring(odds, traits, costs, clustal=False)
+        return Scoring(odds, traits, costs)
 
 
 @functools.cache
-def default(alphabet: str) -> Probabilistic:
+def default(alphabet: str) -> Method:
     if alphabet == "protein":
-        return Probabilistic(True, fitted.PROTEIN, "PFASUM60", 0.32, close=0.7, contrast=1.6, evenness=0.7)
+        return Method(True, fitted.PROTEIN, "PFASUM60", 0.32, close=0.7, contrast=1.6, evenness=0.7)
     bits = 1 if alphabet == "RNA" else 1.5  # the fit is to structural RNA, whose bases change freely in pairs
-    return Probabilistic(False, fitted.NUCLEOTIDE, (1, -0.34, -0.58), bits, close=0.9, contrast=1.7, evenness=0.73)
+    return Method(False, fitted.NUCLEOTIDE, (1, -0.34, -0.58), bits, close=0.9, contrast=1.7, evenness=0.73)
 
 
 @functools.cache
-def ensemble(alphabet: str) -> tuple[Probabilistic, ...]:
+def ensemble(alphabet: str) -> tuple[Method, ...]:
     """Variants of the default, with other trees and scores. The surest tree is first, as they are combined along it."""
     base, protein = default(alphabet), alphabet == "protein"
     costs, trees = base.costs, [replace(base, local=True, close=0.6 if protein else 0.8), base]

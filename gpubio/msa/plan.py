@@ -1,188 +1,181 @@
-"""An alignment as one graph: a tree, its independent subtrees side by side, and then its trunk."""
+"""An alignment as one graph: similarities in parts, a tree, its independent subtrees side by side, and its trunk."""
 
+import functools
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
-
-import numpy as np
-from dask.task_spec import DataNode, List, Task, TaskRef
-from numpy.typing import NDArray
+import operator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import gpubio
-from gpubio.graph.lazy import Lazy
+from gpubio.graph.lazy import Lazy, plan_of
+from gpubio.graph.nodes import DataNode, Graph, Key, List, Task, TaskRef
+from gpubio.graph.resume import Checkpoint
+from gpubio.graph.tasks import work_task
 from gpubio.graph.tokens import digest
-from gpubio.graph.work import Placement, Work, file_task, work_task
-from gpubio.msa.family import Family, read_family
-from gpubio.msa.guide import Guide, with_leaves
-from gpubio.msa.methods import Method
-from gpubio.msa.result import LazyAlignment, MultipleAlignment
-from gpubio.msa.trees import Graph, TreePlan
+from gpubio.graph.work import Work
+from gpubio.msa import linkage, tasks
+from gpubio.msa.clustalw import aligner as clustalw
+from gpubio.msa.inputs import PlannedFamily, Size
+from gpubio.msa.measures import LONG, LONGEST_ON_GPU, LocalScore, Subsequence
+from gpubio.msa.options import AlignOptions
 from gpubio.phylo.trees import Tree
-from gpubio.runtime.execution import parallelism
+from gpubio.runtime.threads import parallelism
 from gpubio_kernels.msa.cpu.bands import MOST_CELLS
-from gpubio_kernels.msa.cpu.consensus import agree
-from gpubio_kernels.msa.cpu.layout import GIVEN, MERGE, Scoring, Sequences, split
-from gpubio_kernels.msa.cpu.progressive import Profile, merge_profiles, place
+from gpubio_kernels.msa.cpu.clustalw.pairs import MOST_KEPT_BYTES
+from gpubio_kernels.msa.devices import CLUSTALW_ON_GPU
 
-if TYPE_CHECKING:
-    from gpubio_kernels.gpu.device import Device
-
-_PIECES_PER_THREAD = 4
-_LEAST_CELLS = 2e7  # of a part
-_BANDED_LENGTH = 1000  # a row of a longer sequence costs no more than this
+_PARTS_PER_THREAD = 4
+_LEAST_SECONDS, _MOST_SECONDS = 0.05, 5.0  # of a part. The second is about what a killed run loses on each thread
+_PROFILE_CELLS_PER_SECOND = 4e8
+_VARIANTS = 16  # of the accurate preset, at most
 
 
-class Subtree(NamedTuple):
-    """A merged part of a program."""
-
-    steps: range
-    profile: Profile
-    places: NDArray[np.int32]  # the column of each residue, sequences in the program's order
+class Stages(NamedTuple):
+    graph: Graph
+    alignment: Key
+    guides: Key
 
 
-class Plan:
-    """The graph of one family. Inside it, sequences are sorted, so the order of the input does not matter.
+@dataclass(frozen=True)
+class AlignmentPlan:
+    source: PlannedFamily
+    options: AlignOptions
+    tree: Lazy[Tree] | None = None
+    tree_source: str = ""
+    make: tasks.MakeAligner | None = field(default=None, repr=False)  # by default, the preset's
+    variant: Any = None  # what tells `make` from others
 
-    Several `methods` each align the family, and are combined along the tree of the first. `share` is the family's part
-    of all that is computed at once, and only decides how finely it is cut.
-    """
+    @property
+    def token(self) -> str:
+        """Equal for plans with equal results."""
+        keys = [plan_of(lazy)[1].key for lazy in (self.source.family, self.tree) if lazy]
+        return digest(gpubio.__version__, keys, self.options.recipe, self.variant)
 
-    def __init__(
-        self,
-        family: Family,
-        methods: Sequence[Method],
-        placement: Placement,
-        tree: Tree | None = None,
-        share: float = 1,
-    ) -> None:
-        self._methods, self._placement, self._alphabet = methods, placement, family.alphabet
-        coded = family.coded()
-        texts = [piece.tobytes() for piece in split(coded.codes, coded.lengths)]
-        order = np.array(sorted(range(len(family)), key=lambda n: (len(texts[n]), texts[n], family.names[n])))
-        self._sequences, self._names = coded.take(order), [family.names[n] for n in order.tolist()]
-        threads = parallelism()
-        self._pieces = 1 if threads == 1 else max(round(share * threads * _PIECES_PER_THREAD / len(methods)), 1)
-        given = tree and tree.to_newick()
-        self._token = digest(gpubio.__version__, family.digest(), family.store, methods, placement, self._pieces, given)
-        self._graph: Graph = {}
-        self._order = self._put(DataNode(f"order-{self._token}", order))
-        if family.store:  # the graph then carries no letters
-            self._read = self._put(file_task(f"family-{self._token}", family.store, read_family, family.alphabet))
-        else:
-            self._read = self._put(DataNode(f"family-{self._token}", family))
-        self._whole = self._put(Task(f"sequences-{self._token}", _in_order, self._read, self._order))
-        self._given = tree and self._put(
-            DataNode(f"given-tree-{self._token}", with_leaves(tree, self._names, family.source))
+    def seconds(self) -> float:
+        """About how long it would take one core."""
+        return (0 if self.tree else self._pair_seconds()) + self._profile_cells() / _PROFILE_CELLS_PER_SECOND
+
+    def _pair_cells(self) -> float:
+        size, sampled = (
+            self.source.size,
+            self.options.preset != "clustalw" or self.source.size.count > clustalw.MOST_SEQUENCES,
         )
-        self._trees: dict[tuple[str, str], TaskRef] = {}
+        return size.residues * min(size.count / 2, 5 * linkage.SAMPLE if sampled else math.inf) * float(size.length)
 
-    def _put(self, node: Task | DataNode) -> TaskRef:
-        self._graph[node.key] = node
-        return TaskRef(node.key)
+    def _pair_seconds(self) -> float:
+        cells, size = self._pair_cells(), self.source.size
+        if self.options.preset == "clustalw" and cells <= clustalw.MOST_CELLS and size.count <= clustalw.MOST_SEQUENCES:
+            return cells / clustalw.CELLS_PER_SECOND
+        quick = cells / Subsequence.rate * min(LONG / max(size.length, 1), 1) ** 2
+        return 3 * quick + min(cells / LocalScore.rate, linkage.MOST_SECONDS) if self._variants() > 1 else quick
 
-    def guide_tree(self) -> Lazy[Tree]:
-        """The first method's tree alone, with its leaves in the sorted order."""
-        tree = self._tree(self._methods[0])
-        return Lazy(self._graph, tree.key)
+    def _variants(self) -> int:
+        return _VARIANTS if self.options.preset == "accurate" else 1
 
-    def _tree(self, method: Method) -> TaskRef:
-        if self._given:
-            return self._given
-        measure, joining = method.measure(self._sequences), method.joining(len(self._names))
-        if (way := (repr(measure), joining)) not in self._trees:
-            plan = TreePlan(
-                self._graph,
-                f"{len(self._trees)}{self._token}",
-                self._whole,
-                self._sequences.lengths,
-                measure,
-                self._placement,
-            )
-            self._trees[way] = plan.add(self._names, joining, self._pieces)
-        return self._trees[way]
+    def _profile_cells(self) -> float:
+        return self.source.size.residues * min(self.source.size.length, LONG) * float(self._variants())
 
-    def alignment(self, tree_order: bool) -> LazyAlignment:
-        trees = [self._tree(method) for method in self._methods]
-        guides, places = zip(*map(self._progressive, range(len(trees)), self._methods, trees), strict=True)
-        final, residues = places[0], len(self._sequences.codes)
-        if len(places) > 1:
-            work = Work("consensus", residues * len(places), self._placement, 16 * residues * len(places) + (1 << 26))
-            final = self._put(
-                work_task(f"consensus-{self._token}", work, _combine, guides[0], self._whole, List(*places))
-            )
-        inputs = (self._read, self._order, final, trees[0])
-        key = f"alignment-{int(tree_order)}{self._token}"
-        finish = Task(key, _finish, *inputs, guides[0] if tree_order else None)
-        return LazyAlignment({**self._graph, key: finish}, key, self._alphabet)
+    def stages(self, pieces: int, checkpoint: Checkpoint | None = None) -> Stages:
+        """`pieces` is about how many tasks of a stage would keep the threads busy."""
+        size, options, token = self.source.size, self.options, digest(self.token, self.options.placement, pieces)
+        graph, family = plan_of(self.source.family)
+        tree_graph, given = plan_of(self.tree) if self.tree else ({}, None)
+        graph |= tree_graph
 
-    def _progressive(self, index: int, method: Method, tree: TaskRef) -> tuple[TaskRef, TaskRef]:
-        lengths, token = self._sequences.lengths, f"{index}{self._token}"
-        guide = self._put(Task(f"guide-{token}", method.guide, tree, self._whole))
-        cells, longest = float(lengths @ np.minimum(lengths, _BANDED_LENGTH)), int(lengths[-1])
-        memory = 14 * min(4 * longest**2, MOST_CELLS) + 5000 * longest + 24 * int(lengths.sum())
-        count = min(self._pieces, math.ceil(cells / _LEAST_CELLS))
-        shared = (guide, self._whole, DataNode(None, method.scoring), count)
-        work = Work("profiles", cells / (count + 1 if count > 1 else 1), self._placement, memory)
-        parts = [
-            self._put(work_task((f"subtrees-{token}", part), work, _merge_subtrees, *shared, part))
-            for part in range(count if count > 1 else 0)
+        def put(node: Task) -> TaskRef:
+            graph[node.key] = node
+            return node.ref()
+
+        def kept(results: list[TaskRef]) -> Task:
+            """They are saved before what follows starts, or a lone thread would leave the saving to the end."""
+            saved = checkpoint.keep(graph, [result.key for result in results]) if checkpoint and results else None
+            return Task(None, first, List(*results), saved)
+
+        def parts_for(seconds: float) -> int:
+            return max(min(pieces, int(seconds / _LEAST_SECONDS)), math.ceil(seconds / _MOST_SECONDS), 1)
+
+        make = DataNode(None, self.make or functools.partial(tasks.preset_aligner, options.preset, None))
+        job = put(Task(f"sequences-{token}", tasks.prepare, family, options, make, given, self.tree_source))
+        parts = 0 if self.tree else parts_for(self._pair_seconds())
+        work = self._pair_work(max(parts, 1))
+        compared = [
+            put(work_task((f"similarities-{token}", n), work, tasks.compare, job, n, parts)) for n in range(parts)
         ]
-        return guide, self._put(work_task(f"trunk-{token}", work, _merge_trunk, *shared[:3], List(*parts)))
+        neighbours, similarities = [], kept(compared)
+        if size.count > 3 * linkage.SAMPLE and parts > 1:
+            arranged = put(Task(f"neighbours-{token}", tasks.arrange, job, similarities))
+            neighbours = [
+                put(
+                    work_task(
+                        (f"similarities-{token}", parts + n), work, tasks.compare_neighbours, job, arranged, n, parts
+                    )
+                )
+                for n in range(parts)
+            ]
+        matrix = 24 * min(size.count, clustalw.MOST_SEQUENCES) ** 2 if options.preset == "clustalw" else 0
+        work = Work("guide-tree", size.count, options.placement, 8 * size.residues + 2000 * size.count + matrix)
+        tree = put(work_task(f"guide-tree-{token}", work, tasks.guides, job, similarities, kept(neighbours)))
+        guides = Task(None, operator.itemgetter(0), kept([tree]))
+
+        parts, key = parts_for(self._profile_cells() / _PROFILE_CELLS_PER_SECOND), f"alignment-{token}"
+        trunks = min(parts, self._variants())
+        cuts, in_tree_order = parts // trunks, options.order == "tree"
+        cuts = cuts if cuts > 1 and not (matrix and size.count <= clustalw.MOST_SEQUENCES) else 0
+        memory = profile_memory(size) + matrix
+        work = Work("profiles", self._profile_cells() / (trunks * (cuts + 1)), options.placement, memory, unit="cells")
+        if trunks == 1 and not cuts:
+            put(work_task(key, work, tasks.merge_all, job, guides, in_tree_order))
+        else:
+            tops = []
+            for trunk in range(trunks):
+                subtrees = [
+                    put(
+                        work_task(
+                            (f"subtrees-{token}", trunk, n),
+                            work,
+                            tasks.merge_subtrees,
+                            job,
+                            guides,
+                            trunk,
+                            trunks,
+                            n,
+                            cuts,
+                        )
+                    )
+                    for n in range(cuts)
+                ]
+                arguments = (job, guides, kept(subtrees), trunk, trunks)
+                tops.append(put(work_task((f"trunk-{token}", trunk), work, tasks.merge_trunk, *arguments)))
+            residues = size.residues * self._variants()
+            work = Work("consensus", residues, options.placement, 16 * residues + (1 << 26))
+            put(work_task(key, work, tasks.finish, job, guides, kept(tops), in_tree_order))
+        return Stages(graph, key, tree.key)
+
+    def _pair_work(self, parts: int) -> Work:
+        size, exact = self.source.size, self.options.preset == "clustalw"
+        edge = min(size.count, linkage.LARGEST_EDGE)
+        memory = 40 * edge**2 + 80_000 * edge + 1500 * size.length + 8 * size.residues
+        memory += min(64 * size.length**2, MOST_KEPT_BYTES) + 8 * size.count**2 // parts if exact else 0
+        on_gpu = size.length <= LONGEST_ON_GPU and (CLUSTALW_ON_GPU or not exact)
+        return Work(
+            f"similarities#{self.options.preset}",
+            self._pair_cells() / parts,
+            self.options.placement,
+            memory,
+            on_gpu,
+            unit="cells",
+        )
 
 
-def _in_order(family: Family, order: NDArray[np.int64]) -> Sequences:
-    return family.coded().take(order)
+def first(value: object, *_: object) -> object:
+    return value
 
 
-def _merge(guide: Guide, sequences: Sequences, scoring: Scoring, steps: range, done: list[Subtree]) -> Subtree:
-    """Run some steps of the program, but for the subtrees among them that are `done`, which are in order."""
-    program, kept = guide.program.copy(), np.zeros(len(guide.program), bool)
-    kept[steps.start : steps.stop] = True
-    for subtree in done:
-        program[subtree.steps.start], kept[subtree.steps.start + 1 : subtree.steps.stop] = GIVEN, False
-    program, settings = program[kept], guide.settings[kept[guide.program == MERGE]]
-    merged = merge_profiles(program, sequences, guide.weights, [subtree.profile for subtree in done], settings, scoring)
-    pushes = program[program != MERGE]
-    widths = sequences.lengths[np.maximum(pushes, 0)]
-    widths[pushes == GIVEN] = [len(subtree.profile.columns) for subtree in done]
-    places = place(program, merged.paths, merged.ends, widths)
-    if done:
-        pieces = split(places, widths)
-        for push, subtree in zip(np.flatnonzero(pushes == GIVEN), done, strict=True):
-            pieces[push] = pieces[push][subtree.places]
-        places = np.concatenate(pieces)
-    return Subtree(steps, merged.profile, places)
+def profile_memory(size: Size) -> int:
+    longest = 2 * size.length
+    return 14 * min(4 * longest**2, MOST_CELLS) + 5000 * longest + 24 * size.residues
 
 
-def _merge_subtrees(
-    _: "Device | None", guide: Guide, sequences: Sequences, scoring: Scoring, parts: int, part: int
-) -> list[Subtree]:
-    return [_merge(guide, sequences, scoring, steps, []) for steps in guide.subtrees(parts)[part]]
-
-
-def _merge_trunk(
-    _: "Device | None", guide: Guide, sequences: Sequences, scoring: Scoring, parts: list[list[Subtree]]
-) -> NDArray[np.int32]:
-    done = sorted((subtree for part in parts for subtree in part), key=lambda subtree: subtree.steps.start)
-    places = _merge(guide, sequences, scoring, range(len(guide.program)), done).places
-    return by_number(places, guide.order, sequences)
-
-
-def by_number(places: NDArray[np.int32], order: NDArray[np.int64], sequences: Sequences) -> NDArray[np.int32]:
-    """Values for the residues of the sequences in `order`, moved to where those residues lie."""
-    pieces = split(places, sequences.lengths[order])
-    return np.concatenate([pieces[index] for index in np.argsort(order).tolist()])
-
-
-def _combine(
-    _: "Device | None", guide: Guide, sequences: Sequences, places: list[NDArray[np.int32]]
-) -> NDArray[np.int32]:
-    paths, ends = agree(guide.program, sequences.offsets, guide.weights, np.stack(places))
-    return by_number(place(guide.program, paths, ends, sequences.lengths[guide.order]), guide.order, sequences)
-
-
-def _finish(
-    family: Family, order: NDArray[np.int64], places: NDArray[np.int32], tree: Tree, guide: Guide | None
-) -> MultipleAlignment:
-    rows = np.arange(len(family)) if guide is None else order[guide.order]
-    return MultipleAlignment(family, by_number(places, order, family.letters), rows, tree)
+def pieces_for(share: float = 1) -> int:
+    """For a family that is this `share` of all that is computed at once."""
+    return 1 if parallelism() == 1 else max(round(share * parallelism() * _PARTS_PER_THREAD), 1)

@@ -2,8 +2,8 @@
 
 from importlib import import_module
 
-from gpubio.msa.api import align
-from gpubio.msa.presets import PRESETS
+from gpubio.msa.api import add_to_alignment, align
+from gpubio.msa.options import PRESETS
 
 
 def warm() -> None:
@@ -12,3 +12,4 @@ def warm() -> None:
     sample = {"a": "MKVLWAAGHE", "b": "MKVLAAGHE", "c": "MRVLWAAGHD", "d": "MRILWGHD"}
     for preset in PRESETS:
         align(sample, preset=preset, device="cpu").compute(scheduler="synchronous")
+    add_to_alignment({"a": "ACGTTGCA"}, {"b": "ACGTGCA"}, device="cpu").compute(scheduler="synchronous").to_numpy()

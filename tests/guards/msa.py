@@ -3,7 +3,7 @@ from unittest import mock
 import numpy as np
 
 import gpubio
-from gpubio.msa.presets import PRESETS
+from gpubio.msa.options import PRESETS
 from gpubio_kernels.msa.cpu import pairs, progressive
 from gpubio_kernels.msa.cpu.layout import PairScoring
 from tests.guards.edges import EVERY, around, paired

@@ -52,6 +52,21 @@ def test_one_family(cli, family):
     assert cli("align", "in.fa", "-o", "in.fa").status == cli("align", "in.fa", "out.afa").status == 2
 
 
+def test_an_unknown_suffix_is_refused_unless_the_format_is_named(cli, family):
+    outcome = cli("align", "in.fa", "-o", "out.gff3")
+    assert (outcome.status, ".afa" in outcome.err, Path("out.gff3").exists()) == (2, True, False)
+    assert cli("align", "in.fa", "-o", "out.gff3", "--format", "fasta").status == 0
+
+
+@pytest.mark.parametrize("word", ["align", "both"])
+def test_bioperls_calls(cli, clustalw, family, word):
+    assert re.search(r"[\d.]+", cli("clustalw", "--").out)[0] == "2.1"
+    assert "Alignment Score" in clustalw(
+        word, "-infile=in.fa", "-output=gcg", "-ktuple=2", "-matrix=BLOSUM", "-outfile=out"
+    )
+    check(rows_of("out", "msf"), family)
+
+
 def test_a_batch_goes_on_past_a_bad_family_and_a_rerun_does_only_what_is_new(cli):
     families = {f"f{seed}": ungapped(evolve(6, 40, seed=seed)) for seed in range(4)}
     inputs = [fasta(Path(f"{name}.fa"), sequences) for name, sequences in families.items()]
@@ -88,7 +103,7 @@ def test_a_batch_on_a_cluster(workers):
     specs = {name: {"cls": Worker, "options": {"nthreads": 1, **local}} for name in ("first", "second")}
     with SpecCluster(specs, {"cls": Scheduler, "options": {"port": 0, **local}}) as cluster, Client(cluster) as client:
         batch = gpubio.align_batch(inputs, "out", device="cpu", workers=workers)
-        used = client.run(lambda dask_worker: dask_worker.name if "trunk-" in str(dask_worker.state.log) else None)
+        used = client.run(lambda dask_worker: dask_worker.name if "alignment-" in str(dask_worker.state.log) else None)
     assert not workers or set(used.values()) == {"second", None}
     assert [read(path) for path in batch.written] == [dict(gpubio.align(path).items()) for path in inputs]
 
@@ -158,22 +173,6 @@ def test_profiles_keep_their_columns(clustalw, adding):
 
 
 @pytest.mark.parametrize("letters", [PROTEIN, "ACGT"])
-def test_alignments_are_as_good_as_clustalws(clustalw, theirs, letters):
-    # Where a tie falls moves one family's SP by 0.05 either way, so this takes the mean of several.
-    scores = []
-    for seed in range(10):
-        truth = evolve(20, 150, letters, change=0.25 if letters == PROTEIN else 0.15, indels=0.02, seed=seed)
-        fasta(Path("in.fa"), ungapped(truth))
-        theirs("-infile=in.fa", "-outfile=theirs.aln")
-        clustalw("-infile=in.fa", "-usetree=in.dnd", "-outfile=their_tree.aln")
-        clustalw("-infile=in.fa")
-        theirs("-infile=in.fa", "-usetree=in.dnd", "-outfile=our_tree.aln")
-        scores.append([score(rows_of(f"{name}.aln"), truth)[0] for name in ("theirs", "in", "their_tree", "our_tree")])
-    real, *others = np.mean(scores, axis=0)
-    assert min(others) > real - 0.02
-
-
-@pytest.mark.parametrize("letters", [PROTEIN, "ACGT"])
 def test_conservation_numbers_ranges_and_checksums_equal_clustalws(clustalw, theirs, letters):
     # ClustalW counts gaps before a range as residues, so there are none.
     fasta(Path("in.fa"), {name: letters[:4] * 2 + row for name, row in evolve(3, 400, letters, change=0.3).items()})
@@ -233,16 +232,6 @@ def test_the_same_files_appear_as_from_clustalw(clustalw, theirs, family, flags)
         for path in written[-1]:
             path.unlink()
     assert written[0] == written[1] != set()
-
-
-def test_two_proteins_are_mostly_aligned_exactly_as_by_clustalw(clustalw, theirs):
-    same = 0
-    for seed in range(20):
-        fasta(Path("in.fa"), ungapped(evolve(2, 120, change=0.5, indels=0.04, seed=seed)))
-        theirs("-infile=in.fa", "-outfile=theirs.aln")
-        clustalw("-infile=in.fa")
-        same += rows_of("in.aln") == rows_of("theirs.aln")
-    assert same >= 15  # the rest are ties, and near ties that the rounding of a matrix decides
 
 
 def test_kimuras_distance_for_dna_equals_the_distance_workloads(clustalw):

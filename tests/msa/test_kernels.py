@@ -8,7 +8,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpubio.msa.measures import LocalIdentity
 from gpubio_kernels import vector as v
 from gpubio_kernels.jit import kernel
 from gpubio_kernels.msa import reference
@@ -50,20 +49,6 @@ def test_any_pairs_and_gap_costs(rows, columns, opening, extension, dtype):
     assert pairs.local_scores(laid_out(rows), laid_out(columns), scoring).tolist() == scores
     common = [[reference.common_length(a, b) for b in columns] for a in rows]
     assert pairs.common_lengths(laid_out(rows), laid_out(columns)).tolist() == common
-
-
-def test_identities_are_counted_along_the_best_local_alignment():
-    sequences, scoring = coded([1, 8, 15, 16, 31, 32, 33], 21), random_scoring(np.int32)
-    found = LocalIdentity.of(scoring, sequences).tile(None, sequences, sequences)
-    expected = [
-        [reference.local_alignment(a, b, *scoring)[1] / min(len(a), len(b)) for b in each(sequences)]
-        for a in each(sequences)
-    ]
-    np.testing.assert_array_equal(found, np.float32(expected))
-
-
-def test_identities_are_refused_where_they_would_overflow():
-    assert LocalIdentity.of(random_scoring(np.int32), coded([40_000], 21)) is None
 
 
 @pytest.mark.parametrize("codes", [1, 5, 21])
@@ -125,7 +110,7 @@ class Problem:
     def gap(self, side, boundary, first, last):
         host, guest = self.rows[side][:, boundary], self.rows[1 - side]
         ends, extension = guest[layout.OPEN, first] + guest[layout.CLOSE, last], guest[layout.EXTEND, first : last + 1]
-        return float(host[layout.HOST] * ends + host[layout.HOST_ADD] + host[layout.HOST_EXTEND] * extension.sum())
+        return float(host[layout.HOST] * ends + host[layout.HOST_EXTEND] * extension.sum())
 
     def matches(self, decode):
         width = (self.m // 8 + 1) * 8
@@ -145,7 +130,6 @@ SHAPES = [(1, 1), (1, 9), (9, 1), (5, 7), (6, 8), (7, 9), (4, 15), (5, 16), (9, 
 def test_the_best_path_has_the_best_score(n, m):
     for seed in range(3):
         problem = Problem(n, m, seed)
-        problem.rows[:, layout.HOST_ADD, :32] = np.random.default_rng(seed).integers(3, size=(2, 32))
         found = reference.path_score(problem.matches(False), problem.scores, problem.gap)
         assert found == reference.best_score(problem.scores, problem.gap)
 

@@ -1,31 +1,38 @@
 """Does what a ClustalW command line asks, and writes the files where ClustalW would."""
 
 import logging
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpubio.alphabet import DNA, PROTEIN
+from gpubio.display import card
 from gpubio.errors import InputError, UsageError
-from gpubio.graph.work import Placement
+from gpubio.graph.lazy import Lazy
+from gpubio.graph.nodes import DataNode
+from gpubio.graph.tasks import work_task
+from gpubio.graph.tokens import digest
+from gpubio.graph.work import DeviceChoice, Placement, Work
 from gpubio.io.files.output import check_outputs, open_output
-from gpubio.io.sequences.alignment_writers import GAP, Text, write_text
-from gpubio.io.trees.matrix_text import phylip_names
+from gpubio.io.files.source import PathLike
+from gpubio.io.sequences.alignment_writers import GAP, AlignedText, write_text
 from gpubio.msa.clustalw import reports
-from gpubio.msa.clustalw.distances import SATURATED, Rows, plan_tree
-from gpubio.msa.clustalw.flags import Flags
-from gpubio.msa.clustalw.method import DNA_SERIES, PROTEIN_SERIES, ClustalW
-from gpubio.msa.clustalw.profiles import plan_profiles
-from gpubio.msa.family import Family, family_of, read_aligned, read_family
-from gpubio.msa.guide import with_leaves
-from gpubio.msa.matrices import read_matrix
-from gpubio.msa.plan import Plan
-from gpubio.msa.result import text_of
-from gpubio.phylo.joining import Recipe
+from gpubio.msa.clustalw.flags import Flags, parse_flags
+from gpubio.msa.clustalw.profiles import SequencesToProfile, merge_two
+from gpubio.msa.clustalw.scoring import DNA_SERIES, PROTEIN_SERIES, Scoring, alignment_score, read_user_matrix
+from gpubio.msa.family import Family, family_of
+from gpubio.msa.guide import check_leaves
+from gpubio.msa.inputs import given_tree, held, read_aligned, read_family
+from gpubio.msa.options import AlignOptions
+from gpubio.msa.plan import AlignmentPlan, pieces_for
+from gpubio.msa.results import MultipleAlignment, aligned_text
+from gpubio.msa.tasks import MakeAligner, preset_aligner
+from gpubio.msa.writing import resumable
 from gpubio.phylo.trees import Tree
 
 log = logging.getLogger(__name__)
@@ -45,6 +52,11 @@ _INPUTS = (
 )
 _OPTIONS = {
     "QUICKTREE": "quick",
+    "KTUPLE": "word",
+    "PAIRGAP": "word_gap",
+    "TOPDIAGS": "diagonals",
+    "WINDOW": "window",
+    "MAXDIV": "divergence",
     "CLUSTERING": "clustering",
     "PWGAPOPEN": "pair_open",
     "PWGAPEXT": "pair_extend",
@@ -56,9 +68,31 @@ _OPTIONS = {
 }
 
 
-def run(flags: Flags, placement: Placement, say: Callable[[str], None]) -> None:
-    """`say` is told of each file that is written."""
-    job = _Job(flags, placement, say)
+@dataclass
+class ClustalwRun:
+    """What a call of `clustalw` made: its `files`, each with what it holds, and the `alignment` if one was computed."""
+
+    files: dict[Path, str] = field(default_factory=dict)
+    alignment: MultipleAlignment | None = None
+    _gap_open: float = field(default=0, repr=False)
+
+    @property
+    def score(self) -> int | None:
+        """ClustalW's "Alignment Score"."""
+        return None if self.alignment is None else alignment_score(self.alignment.to_numpy(), self._gap_open)
+
+    def _repr_html_(self) -> str:
+        files = {"file": list(map(str, self.files)), "holds": list(self.files.values())}
+        return card("ClustalW run", {"sequences aligned": self.alignment and len(self.alignment)}, files)
+
+
+def clustalw(*arguments: PathLike, device: DeviceChoice = "auto", workers: Sequence[str] | None = None) -> ClustalwRun:
+    """Do now what ClustalW 2.1 does with these arguments, such as ``"-INFILE=globins.fa"``, and write its files.
+
+    ``align(sequences, preset="clustalw")`` is the lazy form of its default job.
+    """
+    flags = parse_flags(map(os.fspath, arguments))
+    job = _Job(flags, Placement(device, workers))
     if flags.keys() & {"PROFILE1", "PROFILE2", "PROFILE", "SEQUENCES"}:
         if "INFILE" in flags or not flags.keys() >= {"PROFILE1", "PROFILE2"}:
             raise UsageError("aligning to a profile needs -PROFILE1 and -PROFILE2, and no -INFILE.")
@@ -69,11 +103,13 @@ def run(flags: Flags, placement: Placement, say: Callable[[str], None]) -> None:
         job.align()
     else:
         job.use_alignment()
+    return job.run
 
 
 class _Job:
-    def __init__(self, flags: Flags, placement: Placement, say: Callable[[str], None]) -> None:
-        self._flags, self._placement, self._say = flags, placement, say
+    def __init__(self, flags: Flags, placement: Placement) -> None:
+        self._flags, self._placement, self.run = flags, placement, ClustalwRun()
+        self._alphabet = {"protein": "protein", "dna": "DNA"}.get(flags.get("TYPE", ""))
         self._form: str = flags.get("OUTPUT", "clustal").replace("gcg", "msf")
         self._tree_form = flags.get("OUTPUTTREE", "phylip")
         self._source = flags.get("INFILE") or flags.get("PROFILE2" if "SEQUENCES" in flags else "PROFILE1", "")
@@ -85,24 +121,23 @@ class _Job:
         only_tree = "NEWTREE" in flags and not flags.keys() & {"ALIGN", "OUTFILE"}
         tree_path = self._guide_path("", self._source)
         self._check([tree_path, None if only_tree else self._alignment_path()])
-        family = read_family(self._source, flags.get("TYPE"))
-        method, given = self._method(family), self._given_tree("", family)
-        plan = Plan(family, [method], self._placement, given)
+        family = read_family(self._source, self._alphabet)
+        scoring = self._scoring(family)
+        plan = self._plan(family, partial(preset_aligner, "clustalw", scoring), scoring)
         if only_tree:
-            self._write_guide(tree_path, plan.guide_tree().compute())
-            return
-        aligned = plan.alignment(flags.get("OUTORDER") != "input").compute()
-        self._write_guide(tree_path, aligned.guide_tree)
-        self._write_alignment(aligned._text())
-        self._write_trees(family, aligned._places)
+            stages = plan.stages(pieces_for())
+            self._write_guide(tree_path, Lazy[Any](stages.graph, stages.guides).compute().tree)
+        else:
+            self._run_plan(plan, family, tree_path)
 
     def use_alignment(self) -> None:
         self._check([self._alignment_path() if "CONVERT" in self._flags else None])
-        records, filled = read_aligned(self._source, equal=bool(self._tree_paths()))
-        family, places = family_of(self._source, records, self._flags.get("TYPE")), np.nonzero(filled)[1]
+        part, filled = read_aligned(self._source, equal=bool(self._tree_paths()))
+        family, columns = family_of([part], self._alphabet), np.nonzero(filled)[1].astype(np.int32)
+        aligned = MultipleAlignment(family, columns, np.arange(len(family)), None, filled.shape[1])
         if "CONVERT" in self._flags:
-            self._write_alignment(text_of(family, places, range(len(family)), filled.shape[1]))
-        self._write_trees(family, places)
+            self._write_alignment(aligned)
+        self._write_trees(aligned)
 
     def profiles(self) -> None:
         flags, adding = self._flags, "SEQUENCES" in self._flags
@@ -110,41 +145,68 @@ class _Job:
         guides = {"": sources[1]} if adding else {"1": sources[0], "2": sources[1]}
         paths = [self._guide_path(number, source) for number, source in guides.items()]
         self._check([*paths, self._alignment_path()])
-        (first, first_filled), (second, second_filled) = read_aligned(sources[0]), read_aligned(sources[1], not adding)
-        family = family_of(" and ".join(sources), first + second, flags.get("TYPE"))
-        method, profiles = self._method(family), [first_filled] if adding else [first_filled, second_filled]
+        parts, profiles = zip(read_aligned(sources[0]), read_aligned(sources[1], not adding), strict=True)
+        family = family_of(parts, self._alphabet)
+        scoring = self._scoring(family)
         if adding:
-            plan = Plan(family, [method], self._placement, self._given_tree("", family))
-            trees = [with_leaves(plan.guide_tree().compute(), family.names, family.source)]
-        else:
-            parts = [family_of(*part, family.alphabet) for part in zip(sources, (first, second), strict=True)]
-            trees = [
-                self._given_tree(number, part) or Rows.of(part, filled).tree(Recipe(method.clustering))[0]
-                for number, part, filled in zip(guides, parts, profiles, strict=True)
-            ]
-        places = plan_profiles(family, profiles, trees, method, self._placement).compute()
+            make = partial(SequencesToProfile, profiles[0], scoring)
+            self._run_plan(self._plan(family, make, digest(profiles[0], scoring)), family, paths[0])
+            return
+        given = [Tree.read(path) if (path := flags.get(f"USETREE{number}")) else None for number in guides]
+        for number, tree, names in zip(
+            guides, given, np.split(np.array(family.names), [len(profiles[0])]), strict=True
+        ):
+            if tree:
+                check_leaves(tree, names.tolist(), flags[f"USETREE{number}"])
+        cells, newicks = (
+            4.0 * profiles[0].shape[1] * profiles[1].shape[1],
+            [tree and tree.to_newick() for tree in given],
+        )
+        work = Work(
+            "profiles", cells, self._placement, 40 * len(family) ** 2 + 40 * sum(each.size for each in profiles)
+        )
+        key = f"profiles-{digest(family.digest(), *profiles, newicks, scoring, self._placement)}"
+        task = work_task(key, work, merge_two, *(DataNode(None, value) for value in (family, profiles, given)), scoring)
+        columns, trees = Lazy[Any]({key: task}, key).compute()
         for path, tree in zip(paths, trees, strict=True):
-            self._write_guide(path, tree)
-        self._write_alignment(text_of(family, places, range(len(family)), int(places.max()) + 1))
-        self._write_trees(family, places)
+            self._write_guide(path if len(tree.names) > 1 else None, tree)
+        self._finish(MultipleAlignment(family, columns, np.arange(len(family)), None), family)
 
-    def _method(self, family: Family) -> ClustalW:
+    def _plan(self, family: Family, make: MakeAligner, variant: Any) -> AlignmentPlan:
+        options = AlignOptions(
+            "clustalw", None, "input" if self._flags.get("OUTORDER") == "input" else "tree", False, self._placement
+        )
+        path = self._flags.get("USETREE", "")
+        return AlignmentPlan(held(family), options, given_tree(Tree.read(path)) if path else None, path, make, variant)
+
+    def _run_plan(self, plan: AlignmentPlan, family: Family, tree_path: str | None) -> None:
+        with resumable(plan, self._alignment_path()) as (graph, result):
+            aligned: Any = Lazy[MultipleAlignment](graph, result.key).compute()
+            self._write_guide(tree_path, aligned.guide_tree)
+            self._finish(aligned, family)
+
+    def _finish(self, aligned: MultipleAlignment, family: Family) -> None:
+        self.run.alignment, self.run._gap_open = (
+            aligned,
+            self._flags.get("GAPOPEN", 10 if family.alphabet == "protein" else 15),
+        )
+        self._write_alignment(aligned)
+        if self._tree_paths():
+            self._write_trees(aligned[list(family.names)])
+
+    def _scoring(self, family: Family) -> Scoring:
         flags, protein = self._flags, family.alphabet == "protein"
         options: dict[str, Any] = {option: flags[flag] for flag, option in _OPTIONS.items() if flag in flags}
         for prefix, option in (("", "matrix"), ("PW", "pair_matrix")):
             if name := flags.get(f"{prefix}{'' if protein else 'DNA'}MATRIX"):
                 known = name.lower() in (PROTEIN_SERIES if protein else DNA_SERIES)
-                letters = (PROTEIN if protein else DNA).canonical
-                options[option] = name.lower() if known else tuple(map(tuple, read_matrix(name, letters).tolist()))
-        if "MAXDIV" in flags:
-            options["divergence"] = flags["MAXDIV"] / 100
+                options[option] = (
+                    name.lower() if known else read_user_matrix(name, (PROTEIN if protein else DNA).canonical)
+                )
         if flags.keys() & {"NOHGAP", "HGAPRESIDUES"}:
             options["hydrophilic"] = "" if "NOHGAP" in flags else flags["HGAPRESIDUES"].upper()
-        return ClustalW(protein, residue_gaps="NOPGAP" not in flags, weighted="NOWEIGHTS" not in flags, **options)
-
-    def _given_tree(self, number: str, family: Family) -> Tree | None:
-        path = self._flags.get(f"USETREE{number}")
-        return with_leaves(Tree.read(path), family.names, path) if path else None
+        options |= {"residue_gaps": "NOPGAP" not in flags, "weighted": "NOWEIGHTS" not in flags}
+        return Scoring(protein, percent=flags.get("SCORE") != "absolute", **options)
 
     def _guide_path(self, number: str, source: str) -> str | None:
         if self._flags.keys() >= {f"NEWTREE{number}", f"USETREE{number}"}:
@@ -169,53 +231,52 @@ class _Job:
     def _write(self, path: str, label: str, text: Iterable[str]) -> None:
         with open_output(path) as stream:
             stream.writelines(piece.encode() for piece in text)
-        self._created(label, path)
-
-    def _created(self, label: str, path: str) -> None:
-        if self._flags.get("OUTFILE") not in ("-", "/dev/stdout"):
-            self._say(f"{label} file created:   [{path}]")
+        self.run.files[Path(path)] = label
 
     def _write_guide(self, path: str | None, tree: Tree) -> None:
         if path:
             self._write(path, "Guide tree", [reports.newick(tree)])
 
-    def _write_alignment(self, text: Text) -> None:
-        first, last = self._flags.get("RANGE", (1, None))
-        if first > text.letters.shape[1]:
-            raise InputError(f"-RANGE starts at column {first:,}, but the alignment has {text.letters.shape[1]:,}.")
-        before, letters = (text.letters[:, : first - 1] != GAP).sum(axis=1).tolist(), text.letters[:, first - 1 : last]
-        names = text.names
-        if self._flags.get("SEQNO_RANGE") == "on":
-            counts = (letters != GAP).sum(axis=1).tolist()
-            names = [f"{name}/{n + 1}-{n + count}" for name, n, count in zip(names, before, counts, strict=True)]
-        names = phylip_names(names, strict=True) if self._form == "phylip" else names
-        numbered = before if self._flags.get("SEQNOS") == "on" else None
-        write_text(
-            replace(text, names=names, letters=letters, residues_before=numbered), self._alignment_path(), self._form
-        )
-        self._created(f"{self._form.upper()}-Alignment", self._alignment_path())
+    def _write_alignment(self, aligned: MultipleAlignment) -> None:
+        text, before = aligned_text(aligned), [0] * len(aligned)
+        if self._flags.keys() & {"RANGE", "SEQNO_RANGE"}:
+            (first, last), letters = self._flags.get("RANGE", (1, None)), aligned.to_numpy().view(np.uint8)
+            if first > aligned.columns:
+                raise InputError(f"-RANGE starts at column {first:,}, but the alignment has {aligned.columns:,}.")
+            before, letters = (letters[:, : first - 1] != GAP).sum(axis=1).tolist(), letters[:, first - 1 : last]
+            names, counts = text.names, (letters != GAP).sum(axis=1).tolist()
+            if self._flags.get("SEQNO_RANGE") == "on":
+                names = [f"{name}/{n + 1}-{n + count}" for name, n, count in zip(names, before, counts, strict=True)]
+            text = AlignedText.of(names, text.descriptions, letters, text.alphabet)
+        if self._form == "phylip":
+            from gpubio.io.trees.phylip_names import phylip_names
 
-    def _write_trees(self, family: Family, places: NDArray[Any]) -> None:
+            text = replace(text, names=phylip_names(text.names, strict=True))
+        numbered = before if self._flags.get("SEQNOS") == "on" else None
+        write_text(replace(text, residues_before=numbered), self._alignment_path(), self._form)
+        self.run.files[Path(self._alignment_path())] = f"{self._form.upper()}-Alignment"
+
+    def _write_trees(self, aligned: MultipleAlignment) -> None:
         if not (paths := self._tree_paths()):
             return
-        flags, filled = self._flags, np.zeros((len(family), int(places.max()) + 1), bool)
-        filled[np.repeat(np.arange(len(family)), family.letters.lengths), places] = True
-        rows = Rows.of(family, filled, "KIMURA" in flags, "TOSSGAPS" in flags)
+        from gpubio.msa.clustalw.distances import SATURATED, Rows, plan_tree
+
+        flags, letters = self._flags, aligned.to_numpy().view(np.uint8)
+        rows = Rows.of(self._source, aligned.names, letters, aligned.alphabet, "KIMURA" in flags, "TOSSGAPS" in flags)
         distances = rows.distances()
         if saturated := int((distances == SATURATED).sum()) // 2:
             log.warning(f"{saturated:,} pairs are too far apart for Kimura's correction, and are given {SATURATED:g}.")
         seed, on_nodes, trees = flags.get("SEED", 111), flags.get("BOOTLABELS") == "node", {}
         for job, replicates in (("TREE", 0), ("BOOTSTRAP", flags.get("BOOTSTRAP", 0))):
             if job in flags:
-                recipe = Recipe(flags.get("CLUSTERING", "nj"), replicates, seed)
-                trees[job], _ = plan_tree(rows, recipe, self._placement).compute()
+                trees[job] = plan_tree(rows, flags.get("CLUSTERING", "nj"), replicates, seed, self._placement).compute()
         for (job, form), path in paths.items():
             label = "Bootstrap output" if job == "BOOTSTRAP" else "Phylogenetic tree"
             if job == "PIM":  # as in ClustalW, every letter counts, whatever the other flags say
-                differing, _ = Rows.of(replace(family, alphabet="protein"), filled).compare()
-                self._write(path, "Percent identity", reports.identity_matrix(family.names, differing))
+                differing, _ = Rows.of(self._source, aligned.names, letters, "protein").compare()
+                self._write(path, "Percent identity", reports.identity_matrix(aligned.names, differing))
             elif form == "dist":
-                self._write(path, "Distance matrix", reports.distance_matrix(family.names, distances))
+                self._write(path, "Distance matrix", reports.distance_matrix(aligned.names, distances))
             elif form == "nj":
                 self._write(path, label, reports.joining_log(trees[job], rows, seed))
             else:

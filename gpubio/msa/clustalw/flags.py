@@ -48,7 +48,7 @@ def _range(value: str) -> tuple[int, int]:
 
 _SWITCHES = (
     "ALIGN PROFILE SEQUENCES CONVERT TREE PIM QUICKTREE KIMURA TOSSGAPS NEGATIVE NOWEIGHTS NOPGAP NOHGAP QUIET "
-    "ENDGAPS NOVGAP"  # these two are always in force, as in ClustalW 2.1
+    "ENDGAPS NOVGAP"  # these two have no effect
 )
 _TEXTS = (
     "INFILE PROFILE1 PROFILE2 OUTFILE NEWTREE USETREE NEWTREE1 NEWTREE2 USETREE1 USETREE2 "
@@ -70,12 +70,15 @@ _READERS: dict[str, Reader | None] = {
     "RANGE": _range,
     "BOOTSTRAP": lambda value: _number(int, 1_000_000, 1)(value or "1000"),
     "SEED": _number(int, 2**32),
+    "KTUPLE": _number(int, 4, 1),
+    **dict.fromkeys(("TOPDIAGS", "WINDOW", "PAIRGAP"), _number(int, 500, 1)),
+    "SCORE": _one_of("PERCENT", "ABSOLUTE"),
     "GAPDIST": _number(int, 100),
     "MAXDIV": _number(int, 100),
     "TRANSWEIGHT": _number(float, 1),
 }
 _UNSUPPORTED = (
-    "INTERACTIVE CASE MAXSEQLEN STATS KTUPLE TOPDIAGS WINDOW PAIRGAP SCORE NOSECSTR1 NOSECSTR2 "
+    "INTERACTIVE CASE MAXSEQLEN STATS NOSECSTR1 NOSECSTR2 "
     "SECSTROUT HELIXGAP STRANDGAP LOOPGAP TERMINALGAP HELIXENDIN HELIXENDOUT STRANDENDIN "
     "STRANDENDOUT"
 )
@@ -87,10 +90,17 @@ def _completions(start: str, names: Iterable[str]) -> list[str]:
 
 
 def parse_flags(arguments: Iterable[str]) -> Flags:
-    """A flag may have any letter case, and be cut to a start that no other has. A bare word is the input."""
+    """A flag may have any letter case, and be cut to a start that no other has.
+
+    A bare word is the input, unless a flag names that: BioPerl puts ``align`` or ``both`` before its flags.
+    """
     flags: Flags = {}
+    bare = []
     for argument in arguments:
-        word, equals, value = argument[1:].partition("=") if argument.startswith("-") else ("INFILE", "=", argument)
+        if not argument.startswith("-"):
+            bare.append(argument)
+            continue
+        word, equals, value = argument[1:].partition("=")
         found = _completions(word, [*_READERS, *_UNSUPPORTED.split()])
         if len(found) > 1:
             raise UsageError(f"-{word} could be any of -{', -'.join(found)}.")
@@ -106,4 +116,9 @@ def parse_flags(arguments: Iterable[str]) -> Flags:
             raise UsageError(f"-{name} needs {error}" + (f", not {value!r}." if value else ".")) from None
         if flags.setdefault(name, read) != read:
             raise UsageError(f"-{name} is given twice, with different values.")
+    if "INFILE" in flags:
+        bare = [word for word in bare if word.lower() not in ("align", "both")]
+    for word in bare:
+        if flags.setdefault("INFILE", word) != word:
+            raise UsageError(f"there are two inputs, {flags['INFILE']} and {word}. ClustalW takes one.")
     return flags

@@ -4,14 +4,18 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpubio.io.sequences.alignment_writers import nexus_word
 from gpubio.io.trees.newick import nest, quote
-from gpubio.msa.clustalw.distances import Rows
+from gpubio.msa.clustalw.guide import ordered_children
 from gpubio.phylo.trees import Tree
+
+if TYPE_CHECKING:
+    from gpubio.msa.clustalw.distances import Rows
 
 
 def newick(tree: Tree, on_nodes: bool = False, line_end: str = "\n") -> str:
@@ -21,7 +25,7 @@ def newick(tree: Tree, on_nodes: bool = False, line_end: str = "\n") -> str:
     for count, length in zip(_counts(tree)[leaves:], lengths[leaves:], strict=True):
         tail = count + length if on_nodes else length + (count and f"[{count}]")
         texts.append(tail and line_end + tail)
-    return nest(tree.children(), texts, line_end) + "\n"
+    return nest(ordered_children(tree), texts, line_end) + "\n"
 
 
 def _counts(tree: Tree) -> list[str]:
@@ -49,7 +53,7 @@ def identity_matrix(names: Sequence[str], differing: NDArray[np.float64]) -> Ite
         yield f"{number:6}: {name:{width}}" + "".join(f"{value:8.0f}" for value in row) + "\n"
 
 
-def joining_log(tree: Tree, rows: Rows, seed: int) -> Iterator[str]:
+def joining_log(tree: Tree, rows: "Rows", seed: int) -> Iterator[str]:
     """Each distance, each join, and for a bootstrap each group's count. A node has the number of its first leaf."""
     leaves, children = len(tree.names), tree.children()
     distances, (differing, compared) = rows.distances(), rows.compare()

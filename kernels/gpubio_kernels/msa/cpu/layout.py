@@ -1,4 +1,4 @@
-"""The arrays that the alignment kernels share. Importing this module does not import Numba."""
+"""The arrays that the alignment kernels share."""
 
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpubio_kernels.text.strings import Strings, offsets_of
+
 # Sums of floats depend on their grouping, so profiles are aligned eight columns at a time on every CPU.
 LANES = 8
 
 # A profile has SLOTS floats for each column, all sums of sequence weights: one for each letter, then one for unknown
 # letters; and the weight of the residues that follow one in the column before, that start a sequence, and that end one.
-# In ClustalW's method, RUN is instead the weight of the residues that lie in a hydrophilic run.
 SLOTS, RUN, FIRST, LAST = 24, 21, 22, 23
 EXTRA = 21  # of the scoring features, the one after the letters
 
@@ -24,10 +25,10 @@ STRENGTH = 27  # what the column's scores are multiplied by
 RARITY = 28  # the weight of the EXTRA feature
 GAIN = 29  # what a correct match of the column is worth
 # A gap at boundary i of one side that faces columns j to k of the other costs
-#     HOST[i] * (OPEN[j] + CLOSE[k]) + HOST_ADD[i] + HOST_EXTEND[i] * (EXTEND[j] + ... + EXTEND[k]).
-OPEN, CLOSE, EXTEND, HOST, HOST_ADD, HOST_EXTEND = range(30, 36)
-SUMMED = 36  # the running sum of EXTEND
-TABLE = 37  # from here, a row for each feature: its score against the column
+#     HOST[i] * (OPEN[j] + CLOSE[k]) + HOST_EXTEND[i] * (EXTEND[j] + ... + EXTEND[k]).
+OPEN, CLOSE, EXTEND, HOST, HOST_EXTEND = range(30, 35)
+SUMMED = 35  # the running sum of EXTEND
+TABLE = 36  # from here, a row for each feature: its score against the column
 SIDE_ROWS = TABLE + EXTRA + 1
 MARGIN = 48  # floats in each row beyond its columns
 
@@ -49,9 +50,16 @@ class Sequences(NamedTuple):
         return np.diff(self.offsets)
 
     def take(self, chosen: NDArray[np.int64]) -> "Sequences":
-        starts, ends = self.offsets[chosen], self.offsets[chosen + 1]
-        pieces = [self.codes[start:end] for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
-        return Sequences(np.concatenate([self.codes[:0], *pieces]), np.concatenate([[0], np.cumsum(ends - starts)]))
+        return Sequences(self.values_of(self.codes, chosen), offsets_of(self.lengths[chosen]))
+
+    def values_of(self, values: NDArray[Any], chosen: NDArray[np.int64]) -> NDArray[Any]:
+        """From a value for each residue, a new array of those of the chosen sequences."""
+        picked = Strings.between(values, self.offsets * values.itemsize)[chosen].text()
+        return np.require(picked, requirements="OW").view(values.dtype)
+
+    def put_back(self, values: NDArray[Any], order: NDArray[np.int64]) -> NDArray[Any]:
+        """The reverse, for all the sequences in some `order`."""
+        return Sequences(self.codes, offsets_of(self.lengths[order])).values_of(values, np.argsort(order))
 
 
 def split(values: NDArray[Any], sizes: NDArray[np.int64]) -> list[NDArray[Any]]:
@@ -99,23 +107,13 @@ class Costs(NamedTuple):
     crowding: float  # runs of rare columns, for each other column, from which a merge takes the first scheme instead
 
 
-class Penalties(NamedTuple):
-    """The constants of ClustalW's method that are the same for every merge."""
-
-    reach: float  # of the dearer zone around a gap
-    by_residue: float  # 1 if the residues beside a gap change its cost, or else 0
-    unknown: float  # the score of an unknown letter
-
-
 class Scoring(NamedTuple):
     """How profiles are scored against each other."""
 
-    matrices: NDArray[np.float32]  # (schemes, letters, letters): odds, or scores for ClustalW's method
-    traits: NDArray[np.float32]  # (2, letters). Hydrophobicity and background; or gap factors and hydrophilic or not
-    costs: NDArray[np.float32]  # for each scheme a Costs, or for ClustalW's method a Penalties
-    clustal: bool
+    matrices: NDArray[np.float32]  # (schemes, letters, letters): odds
+    traits: NDArray[np.float32]  # (2, letters): hydrophobicity and background
+    costs: NDArray[np.float32]  # for each scheme a Costs
 
 
-# Each merge has these settings, as floats.
-SETTINGS = 4
-DECODE, SCHEME, GAP_OPEN, GAP_EXTEND = range(SETTINGS)  # DECODE is 1 for posterior decoding, 0 for the best path
+# Each merge has a scheme: posterior decoding, or for close relatives the best path.
+DISTANT, CLOSE_RELATIVES = range(2)

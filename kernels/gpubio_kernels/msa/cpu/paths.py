@@ -17,7 +17,6 @@ from gpubio_kernels.msa.cpu.layout import (
     EXTEND,
     GAIN,
     HOST,
-    HOST_ADD,
     HOST_EXTEND,
     LANES,
     LEFT,
@@ -72,17 +71,17 @@ def best_path(
         scores = score_row(down, across, stride, letters, i, start, end, work + _SCORES * stride)
         row = down + i
         opening, closing, extension = -row[OPEN * stride], -row[CLOSE * stride], -row[EXTEND * stride]
-        host, host_add, host_extend = -row[HOST * stride], -row[HOST_ADD * stride], row[HOST_EXTEND * stride]
+        host, host_extend = -row[HOST * stride], row[HOST_EXTEND * stride]
         above[-1], carry = 0 if i == 0 else _NEVER, v.splat(np.float32(_NEVER), LANES)
         for j in range(start, end, LANES):
             match = v.load(above + (j - 1), LANES) + v.load(scores + j, LANES)
             hosts, skipped = at(across, stride, HOST, j), at(work, stride, _SKIP, j)
-            opened = v.multiply_add(hosts, opening, at(work, stride, _MATCH, j)) - at(across, stride, HOST_ADD, j)
+            opened = v.multiply_add(hosts, opening, at(work, stride, _MATCH, j))
             skip = v.multiply_add(at(across, stride, HOST_EXTEND, j), extension, v.maximum(skipped, opened))
             closed = v.multiply_add(hosts, closing, skip)
             before = v.maximum(closed, match)
             summed = at(across, stride, SUMMED, j) * host_extend
-            leaving = v.multiply_add(at(across, stride, OPEN, j + 1), host, before) + (summed + host_add)
+            leaving = v.multiply_add(at(across, stride, OPEN, j + 1), host, before) + summed
             run = v.maximum(leaving, from_earlier(leaving, _NEVER, 1))
             run = v.maximum(run, from_earlier(run, _NEVER, 2))
             run = v.maximum(run, from_earlier(run, _NEVER, 4))

@@ -9,13 +9,10 @@ from numpy.typing import NDArray
 from gpubio_kernels import vector as v
 from gpubio_kernels.jit import inline, kernel, routine
 from gpubio_kernels.msa.cpu.bands import INTEGERS_PER_COLUMN, find_band
-from gpubio_kernels.msa.cpu.clustal import average_scores, keep_tenths, mark_runs, penalise
 from gpubio_kernels.msa.cpu.layout import (
     BOTH,
-    DECODE,
+    DISTANT,
     FIRST,
-    GAP_EXTEND,
-    GAP_OPEN,
     GIVEN,
     LANES,
     LAST,
@@ -24,8 +21,6 @@ from gpubio_kernels.msa.cpu.layout import (
     MERGE,
     RIGHT,
     RUN,
-    SCHEME,
-    SETTINGS,
     SIDE_ROWS,
     SLOTS,
     Scoring,
@@ -67,23 +62,29 @@ def merge_profiles(
     sequences: Sequences,
     weights: NDArray[np.float64],
     given: Sequence[Profile],
-    settings: NDArray[np.float32],
+    schemes: NDArray[np.int64],
     scoring: Scoring,
+    spaces: list[NDArray[Any]] | None = None,
 ) -> Merged:
-    """Run a program that leaves one profile. `settings` has a row for each of its merges."""
+    """Run a program that leaves one profile. `schemes` has an entry for each of its merges.
+
+    A list given as `spaces`, at first empty, keeps the scratch space for the next call.
+    """
     widths = np.cumsum([0, *(len(profile.columns) for profile in given)])
-    columns = np.concatenate([np.empty((0, SLOTS), np.float32), *(profile.columns for profile in given)])
+    parts = [profile.columns for profile in given]
+    columns = parts[0] if len(parts) == 1 else np.concatenate([np.empty((0, SLOTS), np.float32), *parts])
     givens = (columns, widths, np.array([profile.weight for profile in given], np.float64))
     state, needs = np.zeros(4, np.int64), np.zeros(4, np.int64)
-    tops, totals, ends = np.zeros(len(program) + 1, np.int64), np.zeros(len(program)), np.zeros(len(settings) + 1, int)
-    spaces: list[NDArray[Any]] = [np.empty(0, dtype) for dtype in (np.float32, np.uint8, np.float32, np.float32)]
+    tops, totals, ends = np.zeros(len(program) + 1, np.int64), np.zeros(len(program)), np.zeros(len(schemes) + 1, int)
+    spaces = [] if spaces is None else spaces
+    spaces[:] = spaces or [np.empty(0, dtype) for dtype in (np.float32, np.uint8, np.float32, np.float32)]
     while state[_STEP] < len(program):
         for index, need in enumerate(needs.tolist()):
             if need > len(old := spaces[index]):
                 spaces[index] = v.aligned_empty(max(need * 3 // 2, _LEAST_SPACE), old.dtype)
                 if index in (_STACK, _PATHS):
                     spaces[index][: len(old)] = old
-        _run(program, *sequences, weights, *givens, settings, *scoring, state, needs, tops, totals, ends, *spaces)
+        _run(program, *sequences, weights, *givens, schemes, *scoring, state, needs, tops, totals, ends, *spaces)
     profile = Profile(spaces[_STACK][: tops[1] * SLOTS].reshape(-1, SLOTS).copy(), float(totals[0]))
     return Merged(profile, spaces[_PATHS][: ends[-1]].copy(), ends)
 
@@ -95,7 +96,7 @@ def _copy(source: Pointer, target: Pointer, columns: int) -> None:
 
 
 @routine
-def _join(left: Pointer, right: Pointer, path: Pointer, length: int, clustal: bool, merged: Pointer) -> None:
+def _join(left: Pointer, right: Pointer, path: Pointer, length: int, merged: Pointer) -> None:
     previous = BOTH
     for k in range(length):
         move, column, run = path[k], v.splat(np.float32(0), SLOTS), np.float32(0)
@@ -105,7 +106,7 @@ def _join(left: Pointer, right: Pointer, path: Pointer, length: int, clustal: bo
             column, run = column + v.load(right, SLOTS), run + right[RUN] if previous & RIGHT else run
             right += SLOTS
         v.store(merged + k * SLOTS, column)
-        merged[k * SLOTS + RUN], previous = run, BOTH if clustal else move
+        merged[k * SLOTS + RUN], previous = run, move
 
 
 @kernel
@@ -117,11 +118,10 @@ def _run(
     given: NDArray[np.float32],
     given_starts: NDArray[np.int64],
     given_weights: NDArray[np.float64],
-    settings: NDArray[np.float32],
+    schemes: NDArray[np.int64],
     matrices: NDArray[np.float32],
     traits: NDArray[np.float32],
     constants: NDArray[np.float32],
-    clustal: bool,
     state: NDArray[np.int64],
     needs: NDArray[np.int64],
     tops: NDArray[np.int64],
@@ -154,30 +154,28 @@ def _run(
                     v.store(top + k * SLOTS, v.splat(np.float32(0), SLOTS))
                     top[k * SLOTS + codes[offsets[step] + k]] = top[k * SLOTS + RUN] = weight
                 top[RUN], top[FIRST], top[(length - 1) * SLOTS + LAST], totals[depth] = 0, weight, weight, weight
-                if clustal:
-                    mark_runs(top, v.pointer(codes) + offsets[step], length, trait + letters, letters, weight)
             tops[depth + 1], state[_DEPTH], state[_STEP] = tops[depth] + length, depth + 1, state[_STEP] + 1
             continue
 
-        in_order = clustal or totals[depth - 1] < totals[depth - 2]  # a program has the larger group first
+        in_order = totals[depth - 1] < totals[depth - 2]  # a program has the larger group first
         lighter, heavier = (depth - 1, depth - 2) if in_order else (depth - 2, depth - 1)
         all_n, all_m = tops[lighter + 1] - tops[lighter], tops[heavier + 1] - tops[heavier]
         needs[_STACK], needs[_PATHS] = (tops[depth] + all_n + all_m) * SLOTS, ends[merge] + 3 * (all_n + all_m)
         if needs[_STACK] > len(stack_space) or needs[_PATHS] > len(paths):
             break
-        setting, path = v.pointer(settings) + merge * SETTINGS, v.pointer(paths) + ends[merge]
-        scheme, decode = int(setting[SCHEME]), setting[DECODE] > 0
-        if scheme and not clustal:
+        scheme, path = schemes[merge], v.pointer(paths) + ends[merge]
+        if scheme != DISTANT:
             # A chain of close relatives can span a deep family, whose many rare columns lead the best path astray.
-            rare = constants[0, THINNING], constants[0, FRAGMENTS]
+            rare = constants[DISTANT, THINNING], constants[DISTANT, FRAGMENTS]
             if crowding(stack + tops[heavier] * SLOTS, all_m, totals[heavier], *rare) > constants[scheme, CROWDING]:
-                scheme, decode = 0, True
+                scheme = DISTANT
+        decode = scheme == DISTANT
         matrix, costs = (
             v.pointer(matrices) + scheme * letters * letters,
             v.pointer(constants) + scheme * constants.shape[1],
         )
         thin_path, kept = path + (all_n + all_m), path + 2 * (all_n + all_m)
-        least, fragments = (np.float32(0), np.float32(0)) if clustal else (costs[THINNING], costs[FRAGMENTS])
+        least, fragments = costs[THINNING], costs[FRAGMENTS]
         n = thin(stack + tops[lighter] * SLOTS, all_n, totals[lighter], least, fragments, top, kept)
         m = thin(stack + tops[heavier] * SLOTS, all_m, totals[heavier], least, fragments, top + n * SLOTS, kept + all_n)
 
@@ -196,16 +194,9 @@ def _run(
         if needs[_CELLS] > len(cell_space):
             break
 
-        for side, length in ((down, n), (across, m)):
-            if clustal:
-                penalise(side, stride, length, costs, setting[GAP_OPEN], setting[GAP_EXTEND])
-            else:
-                weigh(side, stride, length, costs)
-        if clustal:
-            keep_tenths(down, stride, n, letters)
-            average_scores(across, stride, m, letters, matrix, costs)
-        else:
-            tabulate(across, stride, m, letters, matrix, trait + letters, costs, heavy, light)
+        weigh(down, stride, n, costs)
+        weigh(across, stride, m, costs)
+        tabulate(across, stride, m, letters, matrix, trait + letters, costs, heavy, light)
         cells, length = v.pointer(cell_space), 0
         trace = v.recast(cells + floats, np.uint8)
         if decode:
@@ -220,7 +211,7 @@ def _run(
             for k in range(length):
                 path[k] = path[k] if path[k] == BOTH else path[k] ^ BOTH
 
-        _join(stack + tops[depth - 2] * SLOTS, stack + tops[depth - 1] * SLOTS, path, length, clustal, top)
+        _join(stack + tops[depth - 2] * SLOTS, stack + tops[depth - 1] * SLOTS, path, length, top)
         _copy(top, stack + tops[depth - 2] * SLOTS, length)
         tops[depth - 1], ends[merge + 1] = tops[depth - 2] + length, ends[merge] + length
         totals[depth - 2] += totals[depth - 1]

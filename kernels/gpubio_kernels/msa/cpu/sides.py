@@ -16,7 +16,6 @@ from gpubio_kernels.msa.cpu.layout import (
     FIRST,
     GAIN,
     HOST,
-    HOST_ADD,
     HOST_EXTEND,
     INSIDE,
     LANES,
@@ -139,7 +138,6 @@ def weigh(side: Pointer, stride: int, length: int, costs: Pointer) -> None:
         put(side, stride, CLOSE, j, guest)
         put(side, stride, OPEN, j + 1, guest)
         put(side, stride, HOST, j, _solidity(run, edge, gap, end, costs + _HOST_EDGE) * buried)
-        put(side, stride, HOST_ADD, j, v.splat(np.float32(0), LANES))
         put(side, stride, HOST_EXTEND, j, run + (edge + gap) * costs[_EXTEND_GAP] + end * costs[_EXTEND_END])
 
         # A sequence that does not reach a column is weaker evidence against it than one with a gap there.

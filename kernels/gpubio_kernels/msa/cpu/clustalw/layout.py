@@ -1,4 +1,4 @@
-"""The codes and costs of ClustalW's kernels. Importing this module does not import Numba."""
+"""The codes and costs of ClustalW's kernels."""
 
 from typing import NamedTuple
 
@@ -36,4 +36,4 @@ class ProfileCosts(NamedTuple):
     extend: int
     reach: int  # of the dearer zone around a gap
     factors: NDArray[np.int32]  # what a gap beside each letter costs, in percent; empty if that makes no difference
-    hydrophilic: NDArray[np.bool_]  # for each letter
+    hydrophilic: NDArray[np.uint8]  # 1 for each letter that is

@@ -1,0 +1,257 @@
+"""Adds sequences to an alignment whose columns stay as they are. Each is aligned alone, so chunks are independent."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+import gpubio
+from gpubio import limits
+from gpubio.errors import InputError
+from gpubio.graph.lazy import Lazy
+from gpubio.graph.nodes import DataNode, Graph, Key, List, Task, TaskRef
+from gpubio.graph.resume import resuming
+from gpubio.graph.tasks import file_task, work_task
+from gpubio.graph.tokens import digest
+from gpubio.graph.work import Placement, Work
+from gpubio.graph.writing import ordered_output
+from gpubio.io.files.source import PathLike
+from gpubio.io.sequences import sequence_store
+from gpubio.io.sequences.alignment_writers import BY_ROWS, GAP, AlignedText, format_part
+from gpubio.io.sequences.chunks import Chunk
+from gpubio.io.sequences.sets import ChunkedSequences
+from gpubio.msa import methods, strands
+from gpubio.msa.family import Family, Part, family_of, with_rest
+from gpubio.msa.inputs import Filled, Size, in_order, plan_aligned
+from gpubio.msa.lazy import LazyAlignment, Outline
+from gpubio.msa.measures import LONG, Subsequence, Words
+from gpubio.msa.plan import first, pieces_for, profile_memory
+from gpubio.msa.results import MultipleAlignment, from_rows
+from gpubio.msa.writing import forget, write_in_parts
+from gpubio_kernels.msa.cpu import layout
+from gpubio_kernels.msa.cpu.layout import GIVEN, LEFT, MERGE, RIGHT, Sequences
+from gpubio_kernels.msa.cpu.progressive import Profile, merge_profiles
+from gpubio_kernels.msa.cpu.strands import are_reversed, no_words
+
+if TYPE_CHECKING:
+    from gpubio_kernels.gpu.device import Device
+
+_COMPARED = 32  # rows of the alignment that tell how close a sequence is to it
+_LEAST_RESIDUES, _MOST_RESIDUES = 1 << 16, 1 << 20  # of a chunk
+_NO_LETTERS = Sequences(np.empty(0, np.uint8), np.zeros(1, np.int64))
+
+
+class Block(NamedTuple):
+    """Rows of the result. Its family has their names only."""
+
+    family: Family
+    rows: NDArray[np.uint8]
+    suspects: tuple[str, ...] = ()  # those that look reverse-complemented, and were left so
+
+    def __sizeof__(self) -> int:
+        return self.rows.nbytes + 200 * len(self.rows)
+
+
+@dataclass(frozen=True)
+class Reference:
+    """All that adding needs of the alignment."""
+
+    alphabet: str
+    width: int
+    used: NDArray[np.int64]  # the columns that hold a residue, which are the profile's
+    profile: Profile
+    sample: Sequences
+    words: NDArray[np.uint8] | None  # that DNA has
+
+    def __sizeof__(self) -> int:
+        return self.profile.columns.nbytes + len(self.sample.codes) + (0 if self.words is None else len(self.words))
+
+
+def _own_rows(aligned: tuple[Part, Filled], alphabet: str | None, source: str, are_nucleic: bool) -> Block:
+    family, filled = family_of([aligned[0]], alphabet), aligned[1]
+    if are_nucleic and family.alphabet == "protein" and not alphabet:
+        raise InputError(f"{source}: these are DNA or RNA, but the alignment in {family.source} is of protein.")
+    rows = np.full(filled.shape, GAP, np.uint8)
+    rows[filled] = family.letters.codes
+    return Block(family, rows)
+
+
+def _reference(own: Block) -> Reference:
+    """Rows have Henikoff and Henikoff's weights: each column is shared among its letters, and they among their rows."""
+    coded, filled = own.family.coded(), own.rows != GAP
+    used = np.flatnonzero(filled.any(axis=0))
+    rows, columns = np.nonzero(filled[:, used])
+    slots, size = columns * layout.SLOTS, len(used) * layout.SLOTS
+    counts = np.bincount(slots + coded.codes, minlength=size)
+    kinds = (counts.reshape(-1, layout.SLOTS) > 0).sum(axis=1)
+    weights = np.bincount(rows, 1 / (counts[slots + coded.codes] * kinds[columns])) / coded.lengths
+    each = (weights / weights.sum())[rows]
+    follows = np.flatnonzero((np.diff(columns) == 1) & (np.diff(rows) == 0)) + 1
+    sums = np.bincount(slots + coded.codes, each, size)
+    for slot, residues in (
+        (layout.RUN, follows),
+        (layout.FIRST, coded.offsets[:-1]),
+        (layout.LAST, coded.offsets[1:] - 1),
+    ):
+        sums += np.bincount(slots[residues] + slot, each[residues], size)
+    words = None
+    if own.family.alphabet != "protein":
+        are_reversed(coded, np.arange(len(filled)), words := no_words(len(coded.codes)), learn=True)
+    profile = Profile(sums.reshape(-1, layout.SLOTS).astype(np.float32), 1.0)
+    sample = coded.take(np.arange(0, len(filled), math.ceil(len(filled) / _COMPARED)))
+    return Reference(own.family.alphabet, filled.shape[1], used, profile, sample, words)
+
+
+def _cut(window: Chunk, part: int, parts: int) -> Chunk:
+    return window.take(slice(part * len(window) // parts, (part + 1) * len(window) // parts))
+
+
+def _add(_: "Device | None", reference: Reference, chunk: Chunk, source: str, adjust: bool) -> Block:
+    family, suspects = replace(family_of([Part(source, chunk)], reference.alphabet), alphabet=reference.alphabet), ()
+    if reference.words is not None:
+        backward = are_reversed(family.coded(), np.arange(len(family)), reference.words, learn=False)
+        family, suspects = (
+            (strands.turned_round(family, backward), ()) if adjust else (family, strands.names_of(family, backward))
+        )
+    coded, method, length = family.coded(), methods.default(reference.alphabet), int(reference.sample.lengths.mean())
+    measure = Words(20 if method.protein else 4, length) if length > LONG else Subsequence()
+    are_close = measure.tile(None, coded, reference.sample).max(axis=1) >= method.close
+    schemes = np.where(are_close, layout.CLOSE_RELATIVES, layout.DISTANT)
+    rows, weights, spaces = (
+        np.full((len(family), reference.width), GAP, np.uint8),
+        np.full(len(family), 0.5),
+        list[Any](),
+    )
+    for n, (row, letters) in enumerate(zip(rows, layout.split(family.letters.codes, coded.lengths), strict=True)):
+        program = np.array([GIVEN, n, MERGE])
+        path = merge_profiles(
+            program, coded, weights, [reference.profile], schemes[n : n + 1], method.scoring, spaces
+        ).paths
+        row[reference.used[path[path != RIGHT] != LEFT]] = letters[path[path != LEFT] != RIGHT]
+    return Block(replace(family, letters=_NO_LETTERS), rows, suspects)
+
+
+def _without_rows(block: Block) -> Block:
+    return Block(replace(block.family, descriptions=(), letters=_NO_LETTERS), block.rows[:0].copy(), block.suspects)
+
+
+def _check(blocks: Sequence[Block], source: str) -> None:
+    uses = Counter(name for block in blocks for name in block.family.names)
+    if repeated := [f'"{name}"' for name, count in uses.items() if count > 1]:
+        cause = "names must be distinct, from the alignment's too, but these are repeated"
+        raise InputError(f"{source}: {cause}: {with_rest(repeated, len(repeated))}.")
+    strands.warn_of(source, [name for block in blocks for name in block.suspects])
+
+
+def _joined(blocks: Sequence[Block], source: str) -> MultipleAlignment:
+    _check(blocks, source)
+    limits.check_memory(7 * sum(block.rows.size for block in blocks), f"{source}: the alignment", "write() needs less.")
+    names, descriptions, turned = (
+        tuple(chain.from_iterable(getattr(block.family, part) for block in blocks))
+        for part in ("names", "descriptions", "reversed")
+    )
+    sources = (*blocks[0].family.sources, source)
+    family = Family(sources, names, descriptions, _NO_LETTERS, blocks[0].family.alphabet, turned)
+    return from_rows(family, np.concatenate([block.rows for block in blocks]))
+
+
+def _names(chunk: Chunk, source: str) -> tuple[str, ...]:
+    return family_of([Part(source, chunk)], "protein").names
+
+
+def _outline(own: Block, names: Sequence[tuple[str, ...]]) -> Outline:
+    return tuple(chain(own.family.names, *names)), own.family.alphabet
+
+
+def _formatted(block: Block, form: str) -> list[Any]:
+    family = block.family
+    return format_part(AlignedText.of(family.names, family.descriptions, block.rows, family.alphabet), form, 0, 1)
+
+
+class AddingPlan:
+    def __init__(
+        self, alignment: Any, sequences: ChunkedSequences, alphabet: str | None, adjust: bool, placement: Placement
+    ) -> None:
+        self._graph, self._aligned, self._size = plan_aligned(alignment)
+        self._sequences, self._alphabet, self._adjust, self._placement = sequences, alphabet, adjust, placement
+        self._token = digest(gpubio.__version__, self._aligned.key, sequences.identity, alphabet, adjust, placement)
+
+    def _stages(self, pieces: int) -> tuple[Graph, list[TaskRef], list[TaskRef]]:
+        """A graph; its blocks of rows, the alignment's own first; and the chunks of sequences."""
+        graph, sequences, token = dict(self._graph), self._sequences, digest(self._token, pieces)
+
+        def put(node: Task | DataNode) -> TaskRef:
+            graph[node.key] = node
+            return node.ref()
+
+        source, are_nucleic = sequences.name, sequences.summary["alphabet"] == "nucleotide"
+        own = put(Task(f"own-rows-{token}", _own_rows, self._aligned, self._alphabet, source, are_nucleic))
+        reference, blocks, chunks = put(Task(f"profile-{token}", _reference, own)), [own], list[TaskRef]()
+        each = min(max(sequences.summary["residues"] // pieces, _LEAST_RESIDUES), _MOST_RESIDUES)
+        for number in np.unique(sequences.index[:, sequence_store.WINDOW]).tolist():
+            rows = np.flatnonzero(sequences.index[:, sequence_store.WINDOW] == number)
+            stored, key = range(rows[0], rows[-1] + 1), (f"window-{token}", number)
+            if isinstance(sequences.content, str):
+                read: Any = file_task(
+                    None, sequences.content, sequence_store.read_chunks, *sequences.store_arguments(stored)
+                )
+            else:
+                read = Task(None, Chunk.join, List(*(DataNode(None, sequences.content[n]) for n in stored)))
+            window = put(Task(key, in_order, read))
+            count, residues = (
+                sequences.index[rows][:, [sequence_store.SEQUENCES, sequence_store.RESIDUES]].sum(axis=0).tolist()
+            )
+            parts = min(math.ceil(max(residues, count * self._size.length) / each), count)
+            memory = profile_memory(Size(residues // parts, count // parts)) + 200 * self._size.length
+            work = Work(
+                "profiles", residues / parts * min(self._size.length, LONG), self._placement, memory, unit="cells"
+            )
+            for part in range(parts):
+                chunks.append(put(Task((f"chunk-{token}", len(chunks)), _cut, window, part, parts)))
+                blocks.append(
+                    put(
+                        work_task(
+                            (f"add-{token}", len(chunks)), work, _add, reference, chunks[-1], source, self._adjust
+                        )
+                    )
+                )
+        return graph, blocks, chunks
+
+    def _whole(self, graph: Graph, blocks: Sequence[Any]) -> Key:
+        key = f"alignment-{digest(self._token, len(blocks))}"
+        graph[key] = Task(key, _joined, List(*blocks), self._sequences.name)
+        return key
+
+    def lazy(self, inputs: list[PathLike]) -> LazyAlignment:
+        graph, blocks, chunks = self._stages(pieces_for())
+        names = List(*(Task(None, _names, chunk, self._sequences.name) for chunk in chunks))
+        outline = Task(f"names-{self._token}", _outline, blocks[0], names)
+        planned: Lazy[Outline] = Lazy(graph | {outline.key: outline}, outline.key)
+        return LazyAlignment(graph, self._whole(graph, blocks), planned, self._result_size(), inputs, self._write)
+
+    def _result_size(self) -> Size:
+        count = self._size.count + len(self._sequences)
+        return Size(count * self._size.length, count)
+
+    def _write(self, path: PathLike, form: str, tree_path: PathLike | None, force: bool) -> None:
+        """Blocks wait on disk. A format that is written row by row then never has more than a few in memory."""
+        if force:
+            forget(path)
+        with resuming(path, self._token) as saved:
+            graph, blocks, _ = self._stages(saved.setting("pieces", pieces_for()))
+            summaries = saved.spill(graph, [block.key for block in blocks], _without_rows)
+            loads = [saved.load(block.key) for block in blocks]
+            if form not in BY_ROWS or tree_path is not None:
+                write_in_parts(graph, TaskRef(self._whole(graph, loads)), self._result_size(), path, form, tree_path)
+                return
+            with ordered_output(path) as output:
+                written = output.append(graph, [Task(None, _formatted, load, form) for load in loads])
+                checked = Task(None, _check, List(*summaries), self._sequences.name)
+                key = ("checked", written.key)
+                graph[key] = Task(key, first, written, checked)
+                Lazy(graph, key).compute()
