@@ -15,7 +15,7 @@ class TreeSettings(flow.Settings):
     preset: Literal["default", "accurate", "clustalw"] = "default"
     """How to align: default, accurate or clustalw."""
     model: str = "auto"
-    """The distance, as in gpubio dnadist. auto is f84 for DNA, and poisson for protein."""
+    """The distance. auto is f84 for DNA, and poisson for protein, which also has jtt, wag and lg."""
     gamma: float | None = None
     """The shape of a gamma distribution of rates among sites."""
     ttratio: float | None = None
@@ -30,6 +30,8 @@ class TreeSettings(flow.Settings):
     """For resampling."""
     midpoint: bool = True
     """Root a neighbour-joining tree halfway along its longest path."""
+    outgroup: str | list[str] | None = None
+    """Root it on the branch that leads to this leaf, or to these, and not at its midpoint."""
     replace_undefined: NonNegativeFloat | None = None
     """A distance for pairs that have none. Without it, such a pair fails the run."""
 
@@ -43,9 +45,10 @@ class TreeSettings(flow.Settings):
         return gpubio.DistanceModel(self.model, gamma=self.gamma, ttratio=self.ttratio, deletion=self.deletion)
 
     def recipe(self) -> dict[str, Any]:
-        """The arguments of `gpubio.tree`."""
+        """The arguments of `gpubio.write_trees`."""
         options = self.model_dump(include={"method", "bootstrap", "seed", "replace_undefined"})
-        return options | {"model": self.distance_model(), "midpoint": self.midpoint and self.method == "nj"}
+        midpoint = self.midpoint and self.method == "nj" and not self.outgroup
+        return options | {"model": self.distance_model(), "midpoint": midpoint, "outgroup": self.outgroup or None}
 
 
 def align(step: flow.Step, paths: list[Path], preset: str, alphabet: str | None = None) -> None:
@@ -63,5 +66,4 @@ def _records(paths: list[Path]) -> Iterator[SeqRecord]:
 
 
 def build_tree(step: flow.Step, aligned: Path, recipe: dict[str, Any], alphabet: str | None = None) -> None:
-    tree = gpubio.tree(gpubio.alignment(aligned, alphabet), **recipe, **step.placement)
-    tree.compute().write(step.folder / "tree.nwk")
+    gpubio.write_trees(gpubio.alignment(aligned, alphabet), step.folder / "tree.nwk", **recipe, **step.placement)

@@ -173,7 +173,7 @@ def _packing(rows: Iterable[Record], alphabet: str | None, origin: Origin) -> St
 
 
 def _stored(path: PathLike, alphabet: str | None) -> Chunks | Stream:
-    from gpubio.io.sequences.sets import read_sequences
+    from gpubio.io.sequences.sets import chunked
 
     if (stamp := read_stamp(path))["kind"] != "sequences":
         return _of_alphabet(open_store(path), alphabet)
@@ -181,7 +181,7 @@ def _stored(path: PathLike, alphabet: str | None) -> Chunks | Stream:
         raise InputError(
             f"{path}: this store of sequences has lost the gaps of {gapped}. Ingest the file with --kind alignment."
         )
-    return _packing(read_sequences(path)._records(), alphabet, Origin(shown(path), [{"name": shown(path)}]))
+    return _packing(chunked(path).records(), alphabet, Origin(shown(path), [{"name": shown(path)}]))
 
 
 def _of_alphabet(found: Chunks, alphabet: str | None) -> Chunks:

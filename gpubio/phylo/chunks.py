@@ -1,6 +1,7 @@
 """An alignment's one chunked form: packed rows, held in memory if they are few, and otherwise in a store."""
 
 import hashlib
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from gpubio.graph.tokens import digest
 from gpubio.io.files.output import reporting_write_errors
 from gpubio.io.files.paths import PathLike, shown
+from gpubio.io.files.scratch import remove
 from gpubio.io.sequences import alignment_store
 from gpubio.io.sequences.alignment_store import ALIGNMENT
 from gpubio.io.sequences.genome import Genome
@@ -26,6 +28,7 @@ from gpubio.runtime.threads import cores, parallelism
 T = TypeVar("T")
 _HELD_BYTES = 1 << 24  # of packed rows; more go to a temporary store
 _PACKING_THREADS = 3  # as many as one reader keeps busy
+_removals: "weakref.WeakKeyDictionary[Chunks, weakref.finalize[Any, Any]]" = weakref.WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,17 @@ class Chunks:
         if isinstance(self.content, str):
             return alignment_store.read_chunk(self.content, index, len(self.names), self.sites, self.alphabet)
         return self.content[index]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy may outlive a temporary store, so it holds the rows."""
+        content = self.content if self.has_census else tuple(map(self.load, range(len(self))))
+        return Chunks, (self.names, self.sites, self.alphabet, content, self.digest, self.origin, self.has_census)
+
+    def folder_for_tasks(self) -> str | None:
+        """A graph may outlive this object, so from now on a temporary store stays until the process ends."""
+        if isinstance(self.content, str) and (removal := _removals.pop(self, None)):
+            removal.detach()
+        return self.content if isinstance(self.content, str) else None
 
     def stream(self) -> "Stream":
         return Stream(self.sites, self.alphabet, range(len(self)), self.load, lambda: self.names, self.origin)
@@ -114,7 +128,12 @@ def collect(stream: Stream, store: PathLike | None = None) -> Chunks:
             held += [] if folder else [packed]
             digests.append(hashed)
     names = stream.names()
-    return Chunks(names, sites, alphabet, folder or tuple(held), digest(sites, alphabet, names, digests), stream.origin)
+    chunks = Chunks(
+        names, sites, alphabet, folder or tuple(held), digest(sites, alphabet, names, digests), stream.origin
+    )
+    if folder:
+        _removals[chunks] = weakref.finalize(chunks, remove, Path(folder))
+    return chunks
 
 
 def _to_store(stream: Stream, store: PathLike) -> Chunks:

@@ -71,10 +71,3 @@ def _first_pair(faulty: NDArray[np.bool_], names: Sequence[str]) -> str:
     place = int(faulty.argmax())
     row = (1 + math.isqrt(1 + 8 * place)) // 2
     return f'"{names[place - row * (row - 1) // 2]}" and "{names[row]}"'
-
-
-Recipe = TreeOptions
-
-
-def build_tree(_: Any, pieces: Iterable[Piece], names: Sequence[str], recipe: TreeOptions) -> Joined:
-    return join_pieces(pieces, names, recipe)

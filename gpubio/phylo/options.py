@@ -8,7 +8,7 @@ from typing import Any, Literal
 from gpubio.display import card
 from gpubio.errors import UsageError
 
-EMPIRICAL_MODELS = ("jtt", "wag", "lg")
+EMPIRICAL_MODELS = ("jtt", "jtt-1992", "wag", "lg")
 COUNTS = ("snp", "snp-all", "overlap")
 # Each model, and the options that it takes besides weights and deletion.
 _RATES = ("gamma", "invariant", "rates", "categories")
@@ -48,9 +48,9 @@ class DistanceModel:
     name
         dnadist's ``"f84"``, ``"kimura"``, ``"jukes-cantor"``, ``"logdet"`` or ``"similarity"``; the textbook
         ``"p"``, ``"k80"`` or ``"tn93"``; or a count: of differing sites, ``"snp"``, or of compared ones, ``"overlap"``.
-        ``"snp-all"`` counts differing letters of any kind, gaps too. For protein: maximum likelihood under ``"jtt"``,
-        ``"wag"`` or ``"lg"``; ``"poisson"``, protdist's ``"kimura"``, ``"jukes-cantor"`` with 20 states, shares and
-        counts. ``"auto"`` is ``"f84"`` for DNA and ``"poisson"`` for protein.
+        ``"snp-all"`` counts differing letters of any kind, gaps too. For protein: maximum likelihood under protdist's
+        ``"jtt"``, ``"jtt-1992"``, ``"wag"`` or ``"lg"``; ``"poisson"``, protdist's ``"kimura"``, ``"jukes-cantor"``
+        with 20 states, shares and counts. ``"auto"`` is ``"f84"`` for DNA and ``"poisson"`` for protein.
     ttratio
         The expected ratio of transitions to transversions, 2 if not given.
     frequencies

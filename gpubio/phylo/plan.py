@@ -41,7 +41,7 @@ class ChunkedRows:
     def __init__(self, chunks: Chunks) -> None:
         self.chunks, self.names, self.sites, self.alphabet = chunks, chunks.names, chunks.sites, chunks.alphabet
         self.identity, self.origin = chunks.digest, chunks.origin
-        self.folder = chunks.content if isinstance(chunks.content, str) else None
+        self.folder = chunks.folder_for_tasks()
 
     def variation(self) -> float:
         """About how many sites tell a row from the next."""

@@ -79,7 +79,7 @@ def plan_tree(
     pieces, scratch = _plan_pieces(data, graph, saved)
     # Joining runs on a CPU, which every worker has, whatever the device for distances.
     memory += (1 << 25) + 2 * taxa**2 * (taxa <= _HELD_TAXA)
-    work = Work(f"join-{options.method}", taxa**2 / 2, Placement("auto", placement.workers), memory)
+    work = Work(f"join-{options.method}", taxa**2 / 2, Placement("auto", placement.workers), memory, unit="pairs")
     joined = work_task(f"join-{token}", work, _join, pieces, DataNode(None, names), options)
     replicates = (
         _plan_replicates(data, options, graph, memory) if isinstance(data, Tiling) and options.bootstrap else []

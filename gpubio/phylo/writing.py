@@ -139,7 +139,10 @@ class _SavedMatrix:
         self.chunk, self.folder = (len(grid.span(0, 0)), len(grid.span(1, 0))), saved.data / tiling.token
         self.folder.mkdir(exist_ok=True)
         for i, j in grid:
-            tile, place = tiling.task("tile", i, j, whole_tile), (self._token, i, j, self.chunk, grid.triangle)
+            tile, place = (
+                tiling.task("tile", i, j, whole_tile),
+                (self._token, i, j, self.chunk, grid.triangle, output.format == "zarr"),
+            )
             self.graph |= graph_of([tile, saved.file_task(self._key(i, j), _save_tile, *place, tile.ref())])
         self._kept = saved.keep(self.graph, [self._key(i, j) for i, j in grid], self._is_intact)
 
@@ -191,11 +194,13 @@ class _SavedMatrix:
 
 
 def _save_tile(
-    data: Path, name: str, i: int, j: int, shape: tuple[int, int], symmetric: bool, tile: NDArray[Any]
+    data: Path, name: str, i: int, j: int, shape: tuple[int, int], symmetric: bool, lasting: bool, tile: NDArray[Any]
 ) -> tuple[int, int]:
     distance_store.write_chunk(data / name, i, j, shape, (tile[top : top + 64] for top in range(0, len(tile), 64)))
     if symmetric and i != j:
         distance_store.write_chunk(data / name, j, i, shape, transposed_bands(tile))
+    for place in {(i, j), (j, i) if symmetric else (i, j)} if lasting else ():
+        distance_store.start_flushing(data / name, *place)
     return count_undefined(tile, symmetric and i == j)
 
 

@@ -15,14 +15,16 @@ from gpubio.plot import canvas
 from gpubio.plot.trees import Layout
 
 _NAMED = 70
-_NUMBERED = 14  # up to this many rows and columns, each cell has its value written in
+_NUMBERED = 14  # up to this many rows and columns, the colours span all values
+_SMALLEST_FONT = 4.5  # points, for the values in the cells
 _DENDROGRAM = 1.2  # inches
 
 
 def heatmap(distances: Any, *, limit: int = 2000, title: str | None = None) -> Figure:
     """Draw a distance matrix. One of sequences against themselves is ordered by UPGMA, whose tree is drawn beside it.
 
-    Undefined and infinite distances are grey, and are clustered as the largest finite one. Up to 70 rows are named.
+    Undefined and infinite distances are grey, and are clustered as the largest finite one. Up to 70 rows are named,
+    and cells have their values written in if those fit.
 
     Parameters
     ----------
@@ -73,15 +75,29 @@ def heatmap(distances: Any, *, limit: int = 2000, title: str | None = None) -> F
     axes.yaxis.tick_right()
     canvas.name_ticks(axes.yaxis, rows.tolist() if len(rows) <= _NAMED else [])
     canvas.name_ticks(axes.xaxis, columns.tolist() if len(columns) <= _NAMED else [], rotation=90)
-    for (row, column), value in np.ndenumerate(values) if max(values.shape) <= _NUMBERED else ():
+    cell = 72 * min(height / len(rows), width / len(columns))  # points
+    for (row, column), (text, size) in _numbers(values, cell).items():
+        value = values[row, column]
         colour = "white" if np.isfinite(value) and shades((value - low) / (high - low))[1] < 0.6 else "black"
-        text = f"{value:.2g}" if abs(value) < 10 else f"{value:.0f}"
-        axes.text(column, row, text, ha="center", va="center", fontsize=canvas.FONT - 1.5, color=colour)
+        axes.text(column, row, text, ha="center", va="center", fontsize=size, color=colour)
 
     caption = canvas.part_of(len(rows), whole[0], "sequence")
     if not np.array_equal(rows, columns):
         caption += f" against {canvas.part_of(len(columns), whole[1], 'sequence')}"
     return canvas.finished(figure, title, caption + ("; grey is undefined" if known.count() < known.size else ""))
+
+
+def _numbers(values: NDArray[np.float32], cell: float) -> dict[tuple[int, ...], tuple[str, float]]:
+    """Each cell's text and the size of its font, if all fit cells that are `cell` points wide."""
+    if cell < 1.6 * _SMALLEST_FONT:
+        return {}
+    small = max(values.shape) <= _NUMBERED
+    texts = {at: f"{x:.2g}" if abs(x) < 10 else f"{x:.0f}" for at, x in np.ndenumerate(values)}
+    texts = texts if small else {at: text[1:] if text.startswith("0.") else text for at, text in texts.items()}
+    size = min(canvas.FONT - 1.5, cell / (0.62 * max(map(len, texts.values())) + 0.2))
+    return (
+        {at: (text, max(size, _SMALLEST_FONT)) for at, text in texts.items()} if small or size >= _SMALLEST_FONT else {}
+    )
 
 
 def _labelled(distances: Any) -> tuple[Any, str | None]:

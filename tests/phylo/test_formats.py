@@ -3,6 +3,7 @@
 import io
 import pickle
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 import gpubio
 from gpubio.io.trees.phylip_names import phylip_names
 from gpubio.phylo import chunks
+from gpubio.phylo.results import chunks_of
 from tests.phylo.samples import fasta, matrix, related
 
 SEQUENCES = related(7, 131)
@@ -157,9 +159,13 @@ def test_large_alignments_go_through_a_temporary_store(monkeypatch):
     expected = gpubio.distance(sequences).compute()
     monkeypatch.setattr(chunks, "_HELD_BYTES", 0)
     stored = gpubio.alignment(sequences)
-    assert len(pickle.dumps(stored)) < 10_000
+    folder, copy = Path(chunks_of(stored).content), pickle.dumps(stored)
     assert letters_of(stored) == sequences
-    assert gpubio.distance(stored).equals(expected)
+    assert folder.exists()
+    del stored
+    assert not folder.exists()
+    assert letters_of(pickle.loads(copy)) == sequences
+    assert gpubio.distance(sequences).equals(expected)  # a graph keeps its store
 
 
 def test_standard_input(cli, monkeypatch):

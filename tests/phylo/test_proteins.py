@@ -1,5 +1,7 @@
 """Distances and trees from protein alignments, against a plain reference and PHYLIP's protdist."""
 
+import subprocess
+
 import numpy as np
 import pytest
 from Bio import AlignIO
@@ -7,6 +9,7 @@ from Bio import AlignIO
 import gpubio
 from gpubio.errors import InputError, UsageError
 from gpubio.phylo.bootstrap import resample
+from gpubio.phylo.replacement import rates_of
 from gpubio_kernels.phylo.cpu.residues import Residues, count_matches
 from gpubio_kernels.phylo.reference import protein_distance
 from tests.phylo.samples import branches, case_name, fasta, phylip_text, related, run_phylip
@@ -135,3 +138,66 @@ def test_what_is_for_the_other_alphabet_is_refused():
         gpubio.distance(protein, against=dna)
     with pytest.raises(InputError, match='"gene" is DNA or RNA'):
         gpubio.distance(protein | {"gene": dna["s0"]})
+
+
+def likeliest(first, second, name, gamma, weights):
+    """By golden sections on the likelihood itself, with the exponential of the rates from its eigenvectors."""
+    speeds, vectors = np.linalg.eig(rates_of(name)[0])
+    sites = [
+        (AMINO_ACIDS.index(x), AMINO_ACIDS.index(y), w)
+        for x, y, w in zip(first, second, weights, strict=True)
+        if {x, y} <= set(AMINO_ACIDS)
+    ]
+    a, b, weight = np.array(sites).T
+
+    def likelihood(t):
+        decay = (1 - speeds * t / gamma) ** -gamma if gamma else np.exp(speeds * t)
+        return weight @ np.log(((vectors * decay) @ np.linalg.inv(vectors))[a, b])
+
+    low, high = 1e-6, 20
+    while high - low > 1e-8:
+        left, right = low + 0.382 * (high - low), low + 0.618 * (high - low)
+        low, high = (left, high) if likelihood(left) < likelihood(right) else (low, right)
+    return low
+
+
+@pytest.mark.parametrize(
+    ("name", "gamma", "weights"), [("jtt", None, [1] * 300), ("wag", 1.5, [1] * 300), ("lg", None, WEIGHTS)]
+)
+def test_empirical_models_maximise_the_likelihood(name, gamma, weights):
+    rows = list((sequences := proteins(140, 300, change=0.1, odd="---XBZU*")).values())
+    found = values(sequences, model=gpubio.DistanceModel(name, gamma=gamma, weights=weights))
+    np.testing.assert_array_equal(found, found.T)
+    for i, j in [(0, 1), (3, 139), (130, 64), (70, 63), (127, 128)]:
+        assert found[i, j] == pytest.approx(likeliest(rows[i], rows[j], name, gamma, weights), rel=1e-6)
+
+
+def test_empirical_distances_of_identical_saturated_and_disjoint_pairs():
+    found = values({"a": "EEEE--", "b": "EEEELL", "c": "FFFFFF", "d": "----LL"}, model="lg")
+    np.testing.assert_array_equal(found[0], [0, 0, np.inf, np.nan])
+
+
+@pytest.mark.parametrize(("gamma", "typed"), [(None, []), (4, ["G", "Y", 0.5])])
+def test_jtt_equals_protdist(peer, tmp_path, gamma, typed):
+    sequences = proteins(10, 300, change=0.2, odd="-X")
+    run_phylip(peer("phylip"), "protdist", tmp_path, phylip_text(sequences), typed)
+    ours, theirs = values(sequences, model=gpubio.DistanceModel("jtt", gamma=gamma)), tmp_path / "outfile"
+    np.testing.assert_allclose(ours, gpubio.read_distances(theirs).distance, rtol=0, atol=1e-5)
+
+
+def test_empirical_distances_maximise_phangorns_likelihood(peer, tmp_path):
+    """Its own dist.ml stops short of that maximum, by up to 2e-4 of the distance."""
+    sequences = proteins(3, 300, change=0.3, odd="-X")
+    script = """suppressMessages(library(phangorn))
+    x <- read.phyDat("in.fa", "fasta", type = "AA")
+    for (model in c("JTT", "WAG", "LG")) for (j in 1:2) {
+      fit <- function(t) pml(read.tree(text = sprintf("(s0:%.12f,s%d:0);", t, j)), x[c(1, j + 1)], model = model)$logLik
+      cat(sprintf("%.9f ", optimize(fit, c(0.01, 3), maximum = TRUE, tol = 1e-9)$maximum))
+    }
+    """
+    fasta(tmp_path / "in.fa", sequences)
+    done = subprocess.run([peer("Rscript"), "-"], input=script, cwd=tmp_path, text=True, capture_output=True)
+    if "there is no package called" in done.stderr:
+        peer("phangorn, an R package,")
+    ours = [values(sequences, model=name)[0, 1:] for name in ("jtt-1992", "wag", "lg")]
+    np.testing.assert_allclose(np.ravel(ours), np.array(done.stdout.split(), float), rtol=1e-6)

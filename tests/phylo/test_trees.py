@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 import gpubio
 from gpubio.phylo.bootstrap import resample
 from gpubio_kernels.phylo import reference
+from gpubio_kernels.phylo.cpu import triangle
 from tests.phylo.samples import branches, fasta, matrix, related
 
 
@@ -235,3 +236,56 @@ def test_several_matrices_are_not_sent_to_the_reader_of_alignments(tmp_path):
     (path := tmp_path / "two.phy").write_text("2\na 0 1\nb 1 0\n" * 2)
     with pytest.raises(gpubio.InputError, match=r"several data sets, but one is needed here\.$"):
         gpubio.tree(path)
+
+
+@pytest.mark.parametrize("method", ["nj", "upgma"])
+@pytest.mark.parametrize("kind", ["points", "ties"])
+def test_float32_is_joined_as_exactly_as_float64_in_any_room(monkeypatch, method, kind):
+    values = random_matrix(200, kind, 0).astype(np.float32)
+    expected = gpubio.tree(values.astype(float), method=method).compute()
+    monkeypatch.setattr(triangle, "_AMPLE", 0)
+    found = gpubio.tree(values, method=method).compute()
+    np.testing.assert_array_equal(found.parents, expected.parents)
+    np.testing.assert_allclose(found.lengths, expected.lengths, rtol=0, atol=1e-13)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_clade_can_be_the_outgroup(seed, caplog):
+    tree = random_tree(5 + seed, seed)
+    names, before = frozenset(tree.names), path_lengths(tree)[: len(tree.names), : len(tree.names)]
+    for outgroup in {side for branch in branches(tree) for side in (branch, names - branch)}:
+        found = branches(rooted := tree.rooted_at(outgroup))
+        assert found[outgroup] == pytest.approx(found[names - outgroup])
+        np.testing.assert_allclose(path_lengths(rooted)[: len(names), : len(names)], before)
+    assert not caplog.text
+
+
+def test_an_outgroup_that_is_absent_or_no_clade(cli, tmp_path, caplog):
+    tree = gpubio.Tree.from_newick("((a:1,b:1)90:2,(c:1,d:1)80:4,(e:1,f:1)70:1);")
+    assert tree.rooted_at(["c", "d"]).to_newick() == "((c:1,d:1)80:2,((a:1,b:1)90:2,(e:1,f:1)70:1)80:2);"
+    assert frozenset("abcd") in branches(tree.rooted_at(["a", "c"]))
+    assert "the outgroup is not a clade: the root is on a branch that has 2 more leaves" in caplog.text
+    command = (
+        "tree",
+        fasta(tmp_path / "in.fa", {"human": "AAAA", "chimp": "AAAC", "gibbon": "GGAA"}),
+        "--model",
+        "snp",
+    )
+    assert cli(*command, "--outgroup", "gibbon").out == "(gibbon:1,(human:0,chimp:1):1);\n"
+    assert (
+        'the outgroup "gibon" is not among the 3 names. The nearest is "gibbon"'
+        in cli(*command, "--outgroup", "gibon").err
+    )
+    assert "not both" in cli(*command, "--outgroup", "gibbon", "--midpoint").err
+    with pytest.raises(gpubio.InputError, match="every leaf"):
+        tree.rooted_at(tree.names)
+
+
+def test_pruning_keeps_the_distances_between_leaves():
+    tree = random_tree(20, 3)
+    between, kept = path_lengths(tree), [1, 4, 5, 11, 19]
+    pruned = tree.pruned(tree.names[leaf] for leaf in kept)
+    np.testing.assert_allclose(path_lengths(pruned)[:5, :5], between[np.ix_(kept, kept)])
+    assert min(map(len, pruned.children()[5:])) == 2
+    assert pruned.distance(*pruned.names[1:3]) == pytest.approx(between[4, 5])
+    assert (tree.names[1] in pruned, tree.names[2] in pruned, tree.pruned("7").to_newick()) == (True, False, "7;")

@@ -5,6 +5,7 @@ which spares Zarr's copies of every tile, and makes a missing chunk an error.
 """
 
 import json
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,12 @@ def write_chunk(
     for folder in reversed(path.parents[:3]):  # but never the store itself, which may have been removed
         folder.mkdir(exist_ok=True)
     write_whole(path, parts())
+
+
+def start_flushing(store: PathLike, row: int, column: int) -> None:
+    """Start a chunk on its way to the disk, so that little is left to wait for when the store is published."""
+    with chunk_path(store, row, column).open("rb") as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def read_chunk(
