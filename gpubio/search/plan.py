@@ -92,7 +92,7 @@ def plan_search(job: Job, details: Details, threads: int, token: str) -> Plan:
             if prepared not in graph:
                 profiles = _read_profiles(graph, job, group, TaskRef(targets) if kept_share else None, inputs, token)
                 key = digest(library.identity, group, kept_share and token)
-                work = Work("prepare profiles", size, placement, memory=2000 * size)
+                work = Work("prepare profiles", size, placement, memory=2000 * size, unit="nodes")
                 graph[prepared] = work_task(prepared, work, tasks.prepare, *profiles, key, inputs)
 
             cost, pairs = int(costs[span.start : span.stop].sum()), len(group) * counts[span.start : span.stop].sum()
@@ -103,7 +103,7 @@ def plan_search(job: Job, details: Details, threads: int, token: str) -> Plan:
             cells, memory = size * cost / parts, 600 * size + 4 * cost
             for part in range(parts):
                 filtered, defined = (f"filter-{token}", g, s, part), (f"domains-{token}", g, s, part)
-                work = Work("filter", cells, placement, memory + (32 << 20), gpu=True)
+                work = Work("filter", cells, placement, memory + (32 << 20), gpu=True, unit="cells")
                 share = TaskRef(targets), (part, parts), f"{token}-{s}", job.mode == "hmmscan" and g == 0
                 graph[filtered] = work_task(
                     filtered, work, tasks.filter_chunk, TaskRef(prepared), *share, inputs, details
