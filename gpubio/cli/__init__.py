@@ -90,7 +90,7 @@ def run(arguments: list[str], as_shim: bool = False) -> int:
         logger.addHandler(handler)
         logger.setLevel(logging.INFO)
     try:
-        status = _status_of(arguments)
+        status = _status_of(arguments, as_shim)
     finally:
         for logger in loggers:
             logger.removeHandler(handler)
@@ -100,9 +100,9 @@ def run(arguments: list[str], as_shim: bool = False) -> int:
     return status
 
 
-def _status_of(arguments: list[str]) -> int:
+def _status_of(arguments: list[str], as_shim: bool) -> int:
     try:
-        return int(root.main(arguments, prog_name="gpubio", standalone_mode=False) or 0)
+        return int(root.main(arguments, prog_name="gpubio", standalone_mode=False, obj=as_shim) or 0)
     except click.ClickException as error:
         error.show()
         return error.exit_code

@@ -14,10 +14,19 @@ if TYPE_CHECKING:
     from gpubio.runtime.execution import Execution
 
 _OUTPUTS = ("report", "tblout", "domtblout", "pfamtblout", "stockholm", "hits", "domains")
-_SEQUENCE_FORMATS = [
-    *("fasta", "embl", "genbank", "ddbj", "uniprot"),
-    *("stockholm", "pfam", "a2m", "afa", "clustal", "clustallike", "phylip", "phylips"),
-]
+_UNALIGNED_FORMATS = ("fasta", "embl", "genbank", "ddbj", "uniprot", "ncbi")
+_SEQUENCE_FORMATS = (
+    *_UNALIGNED_FORMATS,
+    "stockholm",
+    "pfam",
+    "a2m",
+    "afa",
+    "clustal",
+    "clustallike",
+    "phylip",
+    "phylips",
+)
+_FORMAT = "gpubio.sequence_format"  # its key in the context's `meta`
 _OUR_FLAGS = {
     "--hits",
     "--domains",
@@ -29,6 +38,13 @@ _OUR_FLAGS = {
     "--quiet",
     "--help",
 }
+
+
+class Refusal(click.ClickException):
+    """What HMMER refuses and gpubio need not. Under a shim it is refused too, in the words that scripts look for."""
+
+    def show(self, file: Any = None) -> None:
+        click.echo(self.message, file, err=True)
 
 
 class EaselCommand(click.Command):
@@ -112,6 +128,7 @@ SEARCH_FLAGS = [
         type=click.Choice(_SEQUENCE_FORMATS, case_sensitive=False),
         metavar="NAME",
         expose_value=False,
+        callback=lambda ctx, _, name: ctx.meta.update({_FORMAT: name}),
         help="The sequences' format, such as fasta. It is never needed: their content tells.",
     ),
     execution_options,
@@ -187,11 +204,24 @@ def _search(
     function: Callable[..., Any], profiles: str, sequences: tuple[str, ...], execution: "Execution", **given: Any
 ) -> None:
     options, outputs = split_flags(given)
-    if [profiles, *sequences].count("-") > 1:
+    as_shim = click.get_current_context().obj
+    if [profiles, *sequences].count("-") > 1 and not as_shim:
         raise click.UsageError("only one of the inputs can be standard input.")
     separately = len(sequences) > 1 or any("{}" in outputs.get(name, "") for name in _OUTPUTS)
+    inputs = profiles, sequences if separately else sequences[0]
     placement = {"device": execution.placement.device, "workers": execution.placement.workers}
-    with execution.active(function.__name__):
-        function(
-            profiles, sequences if separately else sequences[0], **options, separately=separately, **placement
-        ).write(**outputs)
+    with execution.active(mode := function.__name__):
+        read = _read_as_hmmer(mode, *inputs) if as_shim else inputs
+        function(*read, **options, separately=separately, **placement).write(**outputs)
+
+
+def _read_as_hmmer(mode: str, profiles: str, sequences: str | tuple[str, ...]) -> tuple[Any, Any]:
+    if profiles == "-" and mode == "hmmscan":
+        raise Refusal("hmmscan cannot read its profiles from standard input. gpubio hmmscan can.")
+    if profiles == sequences == "-":
+        raise Refusal("Either <hmmfile> or <seqdb> can be standard input, but not both.")
+    library = gpubio.read_profiles(profiles)
+    if mode == "hmmsearch" and sequences == "-" and len(library) > 1:
+        raise Refusal("hmmsearch cannot search standard input with several profiles. gpubio hmmsearch can.")
+    is_unaligned = click.get_current_context().meta[_FORMAT] in (None, *_UNALIGNED_FORMATS)
+    return library, gpubio.read_sequences(sequences, strict=is_unaligned)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gpubio.io.profiles.profile import Annotation
 from gpubio.search.inputs import Numbers
 from gpubio.search.labels import Labels
-from gpubio.search.targets import members
+from gpubio.search.targets import distinct, members
 from gpubio_kernels.search.hits import DOMAIN, HIT
 from gpubio_kernels.text.strings import Strings, offsets_of
 
@@ -80,9 +80,9 @@ class HitChunk:
         if self.scans:
             rows = np.arange(*np.searchsorted(self.positions, queries))
         else:
-            rows = np.searchsorted(self.positions, np.unique(part.hits["sequence"]))
+            rows = np.searchsorted(self.positions, distinct(part.hits["sequence"]))
         counted = np.arange(*np.searchsorted(self.counted, queries))
-        profiles = np.unique(part.hits["profile"]).tolist() if part.annotations else ()
+        profiles = distinct(part.hits["profile"]).tolist() if part.annotations else ()
         return replace(
             part,
             alignments=part.alignments.copy(),

@@ -11,6 +11,7 @@ from gpubio.io.profiles.profile import Annotation
 from gpubio.search.hits import HitChunk, Rank
 from gpubio.search.inputs import Inputs, Numbers
 from gpubio.search.labels import Labels
+from gpubio.search.targets import distinct
 from gpubio.search.thresholds import evalues, meets
 from gpubio_kernels.text.strings import Strings, offsets_of
 
@@ -84,7 +85,7 @@ def rank(
     """The queries are those with hits, and the `listed` ones. With `totals`, the chunk has part of one query's hits."""
     if inputs.scans:
         chunk = chunk.take(chunk.order(inputs.profiles.names[chunk.hits["profile"]]))
-    numbers, rows = np.union1d(chunk.query, np.array(listed, np.int64)), chunk.hits
+    numbers, rows = distinct(np.append(chunk.query, np.array(listed, np.int64))), chunk.hits
     profiles, sequences = inputs.profiles[rows["profile"]], chunk.labels_of(rows["sequence"])
     hits = {name: rows[name] for name in rows.dtype.names or ()}
     hits |= {"query": np.searchsorted(numbers, chunk.query), "database": inputs.database_of(rows["sequence"])}
@@ -130,7 +131,7 @@ def added_up(parts: Sequence[QueryTotals]) -> QueryTotals:
 
 def _queries(chunk: HitChunk, numbers: Numbers, hits: Columns, targets: Labels, totals: QueryTotals | None) -> Columns:
     queries = {"number": numbers, "passed": np.zeros((len(numbers), 4), np.int64)}
-    counted = np.isin(chunk.counted, numbers)
+    counted = np.isin(chunk.counted, numbers, assume_unique=True)
     queries["passed"][np.searchsorted(numbers, chunk.counted[counted])] = chunk.passed[counted]
     if totals:
         values = zip(("reported", *_WIDTHS), (totals.reported, *totals.widths), strict=True)

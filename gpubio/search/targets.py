@@ -15,6 +15,11 @@ from gpubio_kernels.search.arrays import Sequences
 from gpubio_kernels.text.strings import Strings, offsets_of
 
 
+def distinct(numbers: Any) -> Numbers:
+    """In rising order. Without the counts, ``np.unique`` imports ``np.ma``, which takes longer than a small search."""
+    return np.unique(numbers, return_counts=True)[0]
+
+
 def members(firsts: Numbers, chosen: Any) -> Numbers:
     """Item i owns the rows from ``firsts[i]`` to ``firsts[i + 1]``. These are the rows of the `chosen` items."""
     starts, counts = firsts[:-1][chosen], firsts[1:][chosen] - firsts[:-1][chosen]
@@ -82,5 +87,5 @@ def digitise(chunk: Chunk, inputs: Inputs, details: Details) -> Targets:
     copies = np.argsort(originals, kind="stable")
     tallies = (databases * (len(chunk) + 1) + counts) * tallied
     every = Targets(residues, tallies, offsets_of(counts), chunk.positions[copies], chunk.each_header[copies])
-    distinct = np.flatnonzero(counts)
-    return every.take(distinct[np.lexsort((residues.lengths[distinct], tallies[distinct]))])
+    firsts = np.flatnonzero(counts)
+    return every.take(firsts[np.lexsort((residues.lengths[firsts], tallies[firsts]))])

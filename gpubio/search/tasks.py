@@ -18,7 +18,7 @@ from gpubio.search.hits import HitChunk, merge
 from gpubio.search.inputs import Inputs, Numbers
 from gpubio.search.options import Details
 from gpubio.search.tables import tables_of
-from gpubio.search.targets import Targets, members
+from gpubio.search.targets import Targets, distinct, members
 from gpubio.search.thresholds import meets, sort_key
 from gpubio_kernels.search import devices, scores
 from gpubio_kernels.search.arrays import Pairs, ProfileSet
@@ -75,7 +75,7 @@ def screen(path: str, run: PressedRun, targets: Targets, inputs: Inputs) -> Numb
         except ValueError as error:
             raise InputError(f"{path}: cannot be read: {error}. Press the library again.") from error
         pairs, _ = promising_pairs(tables, sequences, scores.thresholds(tables, inputs.options.filters()).msv)
-        chosen.append(some.start + np.unique(pairs.profile))
+        chosen.append(some.start + distinct(pairs.profile))
     return np.concatenate(chosen)
 
 
@@ -117,7 +117,8 @@ def filter_chunk(
 ) -> Survivors:
     targets, counts = targets.part(*part), [HitChunk(inputs.scans)]
     if lists_queries:  # the first sets the widths of a table's header
-        listed = np.flatnonzero(np.isin(targets.positions, inputs.first_sequence) | details.every_query)
+        is_first = inputs.first_sequence[inputs.database_of(targets.positions)] == targets.positions
+        listed = np.flatnonzero(is_first | details.every_query)
         counts.append(HitChunk(True, positions=targets.positions[listed], sequences=targets.labels(listed)))
     pairs = [np.empty((2, 0), np.int32)]
     for run in targets.by_tally() if group else ():
@@ -181,7 +182,7 @@ def _for_every_copy(found: Hits, group: Group, targets: Targets, inputs: Inputs,
     earlier = profile if inputs.scans else sequence - inputs.first_sequence[inputs.database_of(sequence)]
     kept = (hits["domains"] > 0) & meets("", hits, inputs.options.Z or earlier + 1, profile, inputs)
 
-    domains, named = found.domains[members(offsets_of(found.hits["domains"]), rows[kept])], np.unique(copies[kept])
+    domains, named = found.domains[members(offsets_of(found.hits["domains"]), rows[kept])], distinct(copies[kept])
     chunk = HitChunk(
         inputs.scans,
         hits[kept],
@@ -197,7 +198,7 @@ def _for_every_copy(found: Hits, group: Group, targets: Targets, inputs: Inputs,
     if details.alignments:
         starts = 2 * domains["first_column"]
         alignments = Strings(found.columns.view(np.uint8), starts, starts + 2 * domains["columns"]).copy()
-        shown = np.unique(found.hits["profile"][rows[kept]]).tolist()
+        shown = distinct(found.hits["profile"][rows[kept]]).tolist()
         annotations = {group.numbers.item(index): group.annotations[index] for index in shown}
         chunk = replace(chunk, alignments=alignments, annotations=annotations)
     return chunk

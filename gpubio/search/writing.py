@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gpubio.graph.lazy import Lazy
-from gpubio.graph.nodes import DataNode, Graph, List, Task, TaskRef
+from gpubio.graph.nodes import DataNode, Graph, Key, List, Task, TaskRef
 from gpubio.graph.resume import resuming
+from gpubio.graph.tasks import work_task
 from gpubio.graph.tokens import digest
+from gpubio.graph.work import Placement, Work
 from gpubio.graph.writing import ordered_output
 from gpubio.io.files import delimited
 from gpubio.io.files.output import is_stream, open_output
@@ -19,7 +21,7 @@ from gpubio.search.formats.common import Printing
 from gpubio.search.hits import HitChunk, merge
 from gpubio.search.inputs import Inputs
 from gpubio.search.outputs import FORMATS, TABLES, File, Outputs
-from gpubio.search.pages import Outline, Page, Sizes, outline, paginate, scores_first
+from gpubio.search.pages import PAGE_BYTES, Outline, Page, Sizes, outline, paginate, scores_first
 from gpubio.search.plan import Job, merged, plan_search
 from gpubio.search.ranking import QueryTotals, Ranking, Selection, added_up, rank, totals_of
 
@@ -36,7 +38,7 @@ class FinishedSearch:
     outlines: list[Outline]
     # Given chunks' numbers, a function and its arguments: a task that lists ``function(chunk, *arguments)``.
     for_each: Callable[..., Task]
-    is_here: bool  # in this process's memory, so that a cluster would be of no use
+    placement: Placement | None  # None if they are in this process's memory, so that a cluster would be of no use
     token: str = field(default_factory=lambda: os.urandom(16).hex())
 
     @classmethod
@@ -44,7 +46,7 @@ class FinishedSearch:
         def for_each(numbers: list[int], function: Callable[..., Any], *arguments: Any) -> Task:
             return List(*(Task(None, function, chunk, *arguments) for _ in numbers))
 
-        return cls(inputs, selections, [outline(chunk)], for_each, True)
+        return cls(inputs, selections, [outline(chunk)], for_each, None)
 
     def ranking(self, graph: Graph, page: Page, aligned: bool, lists_queries: bool) -> Task:
         """A task's argument. What it shares with other pages goes into `graph`."""
@@ -64,9 +66,17 @@ class FinishedSearch:
         parts = self.for_each(chunks, HitChunk.between, page.start, page.stop, aligned)
         return Task(None, _rank_parts, parts, inputs.ref(), self.selections, listed, totals)
 
+    def printing(self, key: Key | None, function: Callable[..., Any], *arguments: Any) -> Task:
+        """The task that makes a page's bytes."""
+        if self.placement is None:
+            return Task(key, function, *arguments)
+        return work_task(
+            key, Work("print", 1, self.placement, 16 * PAGE_BYTES, unit="pages"), _call, function, *arguments
+        )
+
     def compute(self, graph: Graph, *results: Any) -> list[Any]:
         graph[key] = Task(key := f"output-{os.urandom(16).hex()}", list, List(*results))
-        options = {"scheduler": threads.get} if self.is_here and threads.cluster_threads() else {}
+        options = {"scheduler": threads.get} if self.placement is None and threads.cluster_threads() else {}
         return Lazy[list[Any]](graph, key).compute(**options)
 
 
@@ -92,7 +102,7 @@ def search_to_files(job: Job, selections: tuple[Selection, ...], outputs: Output
             return saved.load_parts([keys[number] for number in numbers], function, *arguments)
 
         try:
-            write(FinishedSearch(inputs, selections, outlines, for_each, False), outputs)
+            write(FinishedSearch(inputs, selections, outlines, for_each, job.placement), outputs)
             return
         except BrokenPipeError as error:  # its reader has had enough, so there is nothing to resume
             unread = error
@@ -151,7 +161,9 @@ def _parts(
         for page in pages[database]:
             aligned = outputs.prints_alignments(file.format) and page.domains
             printing = Printing(page, style, file.separator, outputs.alignment_file(database))
-            yield Task(None, format.page, search.ranking(graph, page, aligned, format.sizes.query > 0), printing)
+            yield search.printing(
+                None, format.page, search.ranking(graph, page, aligned, format.sizes.query > 0), printing
+            )
         yield format.closing(search.inputs, database, style).encode(errors="surrogateescape")
 
 
@@ -169,10 +181,16 @@ def _write_parquet(search: FinishedSearch, outputs: Outputs, file: File, pages: 
                 for at, page in enumerate(own[start : start + step], start)
             ]
             for key, page in zip(keys, own[start:], strict=False):
-                graph[key] = Task(key, _arrow_table, file.format, search.ranking(graph, page, aligned, False))
+                graph[key] = search.printing(
+                    key, _arrow_table, file.format, search.ranking(graph, page, aligned, False)
+                )
             for table in search.compute(graph, *map(TaskRef, keys)):
                 writer = writer or opened.enter_context(ParquetWriter(stream, table.schema))
                 writer.write_table(table)
+
+
+def _call(_device: Any, function: Callable[..., Any], *arguments: Any) -> Any:
+    return function(*arguments)
 
 
 def _arrow_table(table: str, ranking: Ranking) -> Any:

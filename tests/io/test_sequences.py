@@ -1,5 +1,6 @@
 """Reading FASTA, and cutting it into chunks."""
 
+import struct
 import tracemalloc
 from unittest import mock
 
@@ -97,3 +98,34 @@ def test_a_list_of_files_and_stores_is_one_input_whose_faults_name_their_file(tm
     assert repr(sequences).endswith("a.faa and 2 more: 6 sequences, 26 residues>")
     with pytest.raises(gpubio.InputError, match=r"bad\.faa, line 4"):
         gpubio.read_sequences([tmp_path / "a.faa", tmp_path / "bad.faa"])
+
+
+def write_blast_database(path, proteins, version):
+    """An index; ASN.1 headers with a title and a local name; and the residues in NCBI's codes, between zeros."""
+
+    def nested(tags, content):
+        return b"".join(bytes([tag, 0x80]) for tag in tags) + content + b"\0\0" * len(tags)
+
+    def header(name, title):
+        own = nested(b"\xa1\x30\xa0\xa1", b"\x1a%c%s" % (len(name), name))
+        return nested(
+            b"\x30\x30", nested(b"\xa0", b"\x1a%c%s" % (len(title), title)) + own + nested(b"\xa2", b"\2\1\0")
+        )
+
+    headers = [header(*names.encode().split(b" ", 1)) for names in proteins]
+    bodies = [bytes(map("-ABCDEFGHIKLMNPQRSTVWXYZ".index, text)) + b"\0" for text in proteins.values()]
+    offsets = np.concatenate([np.cumsum([0, *map(len, headers)]), np.cumsum([1, *map(len, bodies)])]).astype(">u4")
+    sizes = struct.pack("<Q", sum(map(len, proteins.values()))) + struct.pack(">I", max(map(len, proteins.values())))
+    start = struct.pack(">III4sI4sI", version, 1, 4, b"test", 4, b"date", len(proteins))
+    files = {".pin": start + sizes + offsets.tobytes(), ".phr": b"".join(headers), ".psq": b"\0" + b"".join(bodies)}
+    for suffix, content in files.items():
+        path.with_suffix(suffix).write_bytes(content)
+    return path
+
+
+def test_a_blast_database_is_read_by_its_name(tmp_path):
+    proteins = {"one a first protein": "MKVLAAGW", "two another": "WXY"}
+    read = gpubio.read_sequences(write_blast_database(tmp_path / "old", proteins, 4))
+    assert {record.description: record.seq for record in read} == proteins
+    with pytest.raises(gpubio.InputError, match="new: this BLAST database is damaged, or is not of version 4"):
+        gpubio.read_sequences(write_blast_database(tmp_path / "new", proteins, 5))

@@ -13,6 +13,7 @@ from pyhmmer import plan7
 
 import gpubio
 from gpubio import limits
+from gpubio.cli import run
 from gpubio.io.profiles.hmmfile import binary
 from gpubio.search import examples
 from tests.search import samples
@@ -195,6 +196,26 @@ def test_an_output_that_cannot_be_what_its_name_says_is_refused(
     monkeypatch.chdir(tmp_path)
     outcome = cli("hmmsearch", *flags.split(), profile_file, sequence_file)
     assert (outcome.status, outcome.out, list(tmp_path.iterdir())) == (2, "", [])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ("hmmscan - gapped.faa", "hmmscan cannot read"),
+        ("hmmsearch - -", "Either <hmmfile> or <seqdb>"),
+        ("hmmsearch {} -", "hmmsearch cannot search standard input"),
+        ("hmmsearch {} gapped.faa", 'gpubio: error: gapped.faa, line 3: "a" has a gap'),
+        ("hmmsearch --tformat afa {} gapped.faa", ""),
+        ("hmmsearch {} dotted.faa", ""),
+    ],
+)
+def test_a_shim_refuses_what_hmmer_does(capfd, profile_file, tmp_path, monkeypatch, arguments, said):
+    monkeypatch.chdir(tmp_path)
+    for name, gap in (("gapped", "-"), ("dotted", "_")):
+        samples.write_fasta(tmp_path / f"{name}.faa", {"a": f"{WHOLE[:50]}\n{gap}{WHOLE[50:]}"})
+    status = run(arguments.format(profile_file).split(), as_shim=True)
+    out, err = capfd.readouterr()
+    assert (status, err[: len(said) or None], ">> a" in out) == (bool(said), said, not said)
 
 
 def test_swapped_arguments(cli, profile_file, sequence_file):

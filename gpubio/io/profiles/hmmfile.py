@@ -92,11 +92,12 @@ def _text_record(source: str, line: int, record: bytes) -> ProfileRecord:
     if not (nodes := _NODES.search(record)):
         raise InputError.at(source, line, "this profile has no HMM line.")
     found = _FIELD.findall(record, 0, nodes.start())
-    fields, word = ({key.decode(): decode(part(value)) for key, value in found} for part in (bytes.strip, _first_word))
+    fields = {key.decode(): value.strip() for key, value in found}
+    word = {key: fields[key].split()[0].decode() for key in ("NAME", "ACC", "LENG", "ALPH") if key in fields}
     try:
         alphabet = _ALPHABETS.get(word["ALPH"].lower(), "")
         cutoffs = {key: _cutoff(fields[key.upper()], alphabet) for key in _CUTOFFS if key.upper() in fields}
-        length, description = int(word["LENG"]), fields.get("DESC", "")
+        length, description = int(word["LENG"]), fields.get("DESC", b"").decode()
         header = ProfileHeader(word["NAME"], word.get("ACC", ""), description, length, alphabet, cutoffs, line)
     except KeyError as error:
         raise InputError.at(source, line, f"this profile has no {error.args[0]} line.") from error
@@ -114,11 +115,7 @@ def _text_record(source: str, line: int, record: bytes) -> ProfileRecord:
     return header, record
 
 
-def _first_word(text: bytes) -> bytes:
-    return text.split()[0]
-
-
-def _cutoff(text: str, alphabet: str) -> list[float]:
-    words = text.replace(";", " ").split()
+def _cutoff(text: bytes, alphabet: str) -> list[float]:
+    words = text.replace(b";", b" ").split()
     sequence, domain = words[:2] if alphabet == "protein" else words[:1] * 2
     return [float(sequence), float(domain)]

@@ -94,8 +94,9 @@ def hmmpress(path: PathLike, *, force: bool = False) -> list[Path]:
     if is_url(path) or not (text := Path(expanded(path))).is_file():
         raise InputError(f"{path}: only a file can be pressed, and there is none of this name.")
     outputs, before = [Path(f"{text}{suffix}") for suffix in SUFFIXES], _identity(text)
-    if not force and (older := next(filter(Path.exists, outputs), None)):
-        raise GpubioError(f"{path} is pressed already: {older} exists. Use -f, or force=True, to press it again.")
+    if not force and any(map(Path.exists, outputs)):
+        found = "its SSI index, or another pressed file, already exists"
+        raise GpubioError(f"{path} is pressed already: {found}. Use -f, or force=True, to press it again.")
     check_outputs(outputs, [text])
     with reporting_write_errors(outputs[0]), Source(text) as source, partial(outputs[0], folder=True) as folder:
         records = _unique(hmmfile.read_records(source), source.name)

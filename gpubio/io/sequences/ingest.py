@@ -32,8 +32,8 @@ _SAMPLE = 1 << 18
 class Ingest:
     """One pass over the records of an input called `name`. Its `summary` is complete after the last batch."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, strict: bool = False) -> None:
+        self.name, self._strict = name, strict
         self._gapped: tuple[int, str] = (0, "")
         self._sample, self._stride = b"", 1  # letters from all over the input
         self._protein_evidence: str | None = None
@@ -104,6 +104,9 @@ class Ingest:
         if not record.header.strip():
             where = ' after its ">"' if record.line and record.label is None else ""
             raise InputError.at(self.name, record.line, f"this record has no name{where}.")
+        if self._strict and record.label is None and b"-" in letters:
+            cause = f'"{record.name()}" has a gap, "-". If the file is an alignment, say so with --tformat afa.'
+            raise InputError.at(self.name, record.line_of(record.body.index(b"-")), cause)
         if letters.translate(None, RESIDUES):
             gapped = checked(record, RESIDUES + GAPS, self.name)
             letters = gapped.translate(None, GAPS)

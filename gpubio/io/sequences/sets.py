@@ -15,6 +15,7 @@ from gpubio.errors import InputError
 from gpubio.io.files.paths import PathLike, shown
 from gpubio.io.files.source import Source
 from gpubio.io.sequences import sequence_store
+from gpubio.io.sequences.blast import is_blast_database, read_blast_database
 from gpubio.io.sequences.chunks import START_COST, Chunk
 from gpubio.io.sequences.ingest import Ingest, windows
 from gpubio.io.sequences.letters import GIVEN, Record, letters_of, split_header
@@ -71,7 +72,7 @@ class ChunkedSequences:
             yield from window.records()
 
     def windows(self) -> Iterator[Chunk]:
-        for window in np.unique(self.index[:, WINDOW]):
+        for window in sorted(set(self.index[:, WINDOW].tolist())):
             rows = np.flatnonzero(self.index[:, WINDOW] == window)
             yield self.read(range(rows[0], rows[-1] + 1))
 
@@ -112,33 +113,41 @@ class SequenceSet:
 SequenceInput = PathLike | Sequence[PathLike] | SequenceSet | Mapping[str, Any] | Iterable["SeqRecord"]
 
 
-def read_sequences(source: SequenceInput, *, store: PathLike | None = None) -> SequenceSet:
+def read_sequences(source: SequenceInput, *, store: PathLike | None = None, strict: bool = False) -> SequenceSet:
     """Read unaligned sequences once, for any number of analyses.
 
     Parameters
     ----------
     source
         A file in FASTA, GenBank, EMBL, UniProt, PIR or any format of alignments, plain or compressed; ``"-"`` for
-        standard input; a store; a list of such paths; Biopython records; or a mapping from names to sequences. Gap
-        characters are dropped with a warning; spaces and position numbers silently.
+        standard input; a store; a BLAST database; a list of such paths; Biopython records; or a mapping from
+        names to sequences. Gap characters are dropped with a warning; spaces and position numbers silently.
     store
         Where to keep the sequences as a Zarr store. Without it, an input of over 48 MB goes to a temporary one.
+    strict
+        Refuse a ``-`` in FASTA, as HMMER does.
 
     Examples
     --------
     >>> gpubio.read_sequences({"oxytocin": "CYIQNCPLG", "vasopressin": "CYFQNCPRG"})
     <SequenceSet the given sequences: 2 sequences, 18 residues>
     """
-    return source if isinstance(source, SequenceSet) and store is None else SequenceSet(chunked(source, store))
+    return (
+        source
+        if isinstance(source, SequenceSet) and store is None
+        else SequenceSet(chunked(source, store, strict=strict))
+    )
 
 
-def chunked(source: SequenceInput, store: PathLike | None = None, *, in_memory: bool = False) -> ChunkedSequences:
+def chunked(
+    source: SequenceInput, store: PathLike | None = None, *, strict: bool = False, in_memory: bool = False
+) -> ChunkedSequences:
     """As `read_sequences`. With `in_memory`, no temporary store is made."""
     sources: list[Any] = list(source) if _is_list_of_paths(source) else [source]  # type: ignore[arg-type]
     if store is None and len(sources) == 1 and (ready := _already_chunked(sources[0])) is not None:
         return ready
     parts, provenance = list[tuple[str, Summary]](), list[dict[str, str]]()
-    batches = chain.from_iterable(_batches(each, parts, provenance) for each in sources)
+    batches = chain.from_iterable(_batches(each, parts, provenance, strict) for each in sources)
     paths = tuple(os.fspath(each) for each in sources if isinstance(each, str | os.PathLike))
     remaining = windows(batches, shown(paths[0]) if paths else GIVEN)
     first, is_large = next(remaining, ([], False))
@@ -173,7 +182,9 @@ def _already_chunked(source: Any) -> ChunkedSequences | None:
     return None
 
 
-def _batches(source: Any, parts: list[tuple[str, Summary]], provenance: list[dict[str, str]]) -> Iterator[Chunk]:
+def _batches(
+    source: Any, parts: list[tuple[str, Summary]], provenance: list[dict[str, str]], strict: bool
+) -> Iterator[Chunk]:
     """One input's sequences in their order. At their end, the input is added to the two lists."""
     if (ready := _already_chunked(source)) is not None:
         yield from (window.take(np.argsort(window.positions)) for window in ready.windows())
@@ -183,9 +194,11 @@ def _batches(source: Any, parts: list[tuple[str, Summary]], provenance: list[dic
         yield from (ingest := Ingest(GIVEN)).batches(_records_of(source))
     elif is_store(source):
         yield from (ingest := Ingest(shown(source))).batches(_rows_of_alignment(source))
+    elif is_blast_database(source):
+        yield from (ingest := Ingest(shown(source))).batches(read_blast_database(source))
     else:
         with Source(source) as file:
-            yield from (ingest := Ingest(file.name)).batches(file)
+            yield from (ingest := Ingest(file.name, strict)).batches(file)
             provenance.append(file.provenance())
     parts.append((ingest.name, ingest.summary()))
 
