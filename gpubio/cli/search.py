@@ -174,6 +174,8 @@ def hmmpress(profiles: str, force: bool) -> None:
     It writes HMMER's four files beside PROFILES. Both hmmsearch and hmmscan use them, for as long as PROFILES holds the
     same profiles.
     """
+    if profiles == "-":
+        raise Refusal("\nError: Can't use - for <hmmfile>: the pressed files go beside a file.")
     paths = gpubio.hmmpress(profiles, force=force)
     click.echo(f"Working...    done.\nPressed and indexed {len(gpubio.read_profiles(paths[0]))} HMMs.")
     titles = "Models pressed into binary file", "SSI index for binary model file"

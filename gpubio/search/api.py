@@ -3,19 +3,22 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from gpubio.errors import UsageError
 from gpubio.graph.lazy import Lazy
-from gpubio.graph.nodes import Task, TaskRef
+from gpubio.graph.nodes import Graph, Task, TaskRef
+from gpubio.graph.postponed import Postponed
 from gpubio.graph.tokens import digest
 from gpubio.graph.work import DeviceChoice, Placement
-from gpubio.io.profiles.library import ProfileInput, ProfileRecords, profile_records
-from gpubio.io.sequences.sets import ChunkedSequences, SequenceInput, chunked
+from gpubio.io.profiles.library import ProfileInput, profile_records
+from gpubio.io.sequences.sets import SequenceInput
 from gpubio.runtime.threads import parallelism
-from gpubio.search.inputs import LazyInput, as_lazy, describe
+from gpubio.search.inputs import read_targets
+from gpubio.search.job import Job, LazyInput, take_input
 from gpubio.search.options import Cutoffs, Details, Mode, Options
-from gpubio.search.plan import Job, merged, plan_search
+from gpubio.search.plan import merged, plan_search
 from gpubio.search.results import Search, SearchResults
 
 
@@ -54,8 +57,8 @@ def hmmsearch(
     Parameters
     ----------
     profiles, sequences
-        A path, a list of paths, or anything else that `read_profiles` and `read_sequences` take; these are read now.
-        Or a Dask collection that computes to such, which is read when the search runs.
+        A path, a list of paths, or anything else that `read_profiles` and `read_sequences` take; or a Dask
+        collection that computes to such. Those, and files of over 32 MB, are read when the search runs; the rest now.
     E, T, domE, domT
         Report hits, and their domains, up to this E-value (10 by default) or from this score on.
     incE, incT, incdomE, incdomT
@@ -132,16 +135,18 @@ def _search(mode: Mode, profiles: Any, sequences: Any, device: Any, workers: Any
     options, placement = Options(**given), Placement(device, workers)
     if options.seed == 0:
         options = replace(options, seed=1 + int.from_bytes(os.urandom(4)) % (2**31 - 1))
-    library = as_lazy(profiles) or profile_records(profiles)
-    targets = as_lazy(sequences) or chunked(sequences)
-    if options.separately and isinstance(targets, LazyInput):
+    job = Job(mode, options, take_input(profiles, profile_records), take_input(sequences, read_targets), placement)
+    if options.separately and isinstance(job.sequences, LazyInput):
         raise UsageError("separately=True takes a list of files, and not sequences that are still to be computed.")
-    inputs = None
-    if isinstance(library, ProfileRecords) and isinstance(targets, ChunkedSequences):
-        inputs = describe(mode, options, library, targets)
-    job, threads = Job(mode, options, library, targets, inputs, placement), parallelism()
-    token = digest(job.identity, placement, threads, job.paths, inputs and (inputs.profile_file, inputs.databases))
-    graph, described, chunks = plan_search(job, Details(options.alignments, True, True), threads, token)
+    threads = parallelism()
+    if not job.is_read:
+        token = os.urandom(16).hex()
+        return Search(Postponed(partial(_plan, job, threads, token)), f"search-{token}", job)
+    token = digest(job.identity, placement, threads, job.paths, job.inputs and job.inputs.databases)
+    return Search(_plan(job, threads, token), f"search-{token}", job)
+
+
+def _plan(job: Job, threads: int, token: str) -> Graph:
+    graph, inputs, chunks = plan_search(job, Details(job.options.alignments, True, True), threads, token)
     (hits,), key = merged(graph, chunks, 1, token), f"search-{token}"
-    graph[key] = Task(key, SearchResults, TaskRef(hits), described, job.paths)
-    return Search(graph, key, job)
+    return graph | {key: Task(key, SearchResults, TaskRef(hits), inputs, job.when_read.paths)}

@@ -1,4 +1,4 @@
-"""Takes a search's two inputs, checks them against each other, and says what every task must know of them."""
+"""Checks a search's two inputs against each other, and says what every task must know of them."""
 
 import logging
 from dataclasses import dataclass
@@ -8,12 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpubio.errors import InputError
-from gpubio.graph.lazy import Lazy, plan_of
-from gpubio.graph.nodes import Graph, TaskRef
 from gpubio.io.profiles.library import ProfileRecords
 from gpubio.io.sequences.letters import split_header
 from gpubio.io.sequences.sequence_store import LONGEST
-from gpubio.io.sequences.sets import ChunkedSequences
+from gpubio.io.sequences.sets import ChunkedSequences, SequenceInput, chunked
 from gpubio.limits import SEARCH_TARGET
 from gpubio.search.labels import Labels
 from gpubio.search.options import Mode, Options
@@ -21,28 +19,6 @@ from gpubio_kernels.text.strings import offsets_of
 
 log = logging.getLogger(__name__)
 Numbers = NDArray[np.int64]
-
-
-class LazyInput(NamedTuple):
-    """An input that another graph computes, so that its size is not known yet."""
-
-    graph: Graph
-    value: TaskRef
-
-    @property
-    def identity(self) -> str:
-        return repr(self.value.key)
-
-
-def as_lazy(source: Any) -> LazyInput | None:
-    if isinstance(source, Lazy):
-        return LazyInput(*plan_of(source))
-    if not hasattr(source, "__dask_graph__"):
-        return None
-    from dask.delayed import Delayed, delayed
-
-    whole = source if isinstance(source, Delayed) else delayed(source)
-    return LazyInput(dict(whole.__dask_graph__()), TaskRef(whole.key))
 
 
 class Database(NamedTuple):
@@ -129,13 +105,19 @@ def _check_sequences(library: ProfileRecords, sequences: ChunkedSequences) -> No
             )
         if not summary["sequences"]:
             log.warning("%s: there are no sequences in it.", name)
+    if alphabet != "protein":
+        log.info("as in HMMER, only the given strand is searched")
+
+
+def read_targets(source: SequenceInput, in_memory: bool = False) -> ChunkedSequences:
+    """As `chunked`, but a sequence that is too long to search is an error."""
+    sequences = chunked(source, in_memory=in_memory)
     for row in np.flatnonzero(sequences.index[:, LONGEST] > SEARCH_TARGET.most)[:1].tolist():
         chunk = sequences.read(range(row, row + 1))
-        longest = chunk.lengths.argmax(keepdims=True)
+        longest = chunk.lengths.argmax(0, keepdims=True)
         ends = np.cumsum([summary["sequences"] for _, summary in sequences.parts])
         name = sequences.parts[int(np.searchsorted(ends, chunk.positions[longest[0]], "right"))][0]
         length = int(chunk.lengths[longest[0]])
         subject = f'{name}: "{split_header(chunk.headers_of(longest)[0])[0]}", of {length:,} residues,'
         SEARCH_TARGET.check(length, subject, "Cut it into overlapping pieces.")
-    if alphabet != "protein":
-        log.info("as in HMMER, only the given strand is searched")
+    return sequences

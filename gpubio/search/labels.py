@@ -26,7 +26,10 @@ class Labels:
 
     @classmethod
     def of_profiles(cls, headers: Sequence[ProfileHeader]) -> "Labels":
-        names, accessions, descriptions = (Strings.of([header[at].encode() for header in headers]) for at in range(3))
+        names, accessions, descriptions = (
+            Strings.of([getattr(header, field).encode() for header in headers])
+            for field in ("name", "accession", "description")
+        )
         return cls(names, accessions, descriptions, np.array([header.length for header in headers], np.int64))
 
     @classmethod

@@ -1,23 +1,26 @@
 """Cuts a search into tasks: groups of profiles against spans of sequence chunks."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gpubio.graph.nodes import DataNode, Graph, Key, List, Task, TaskRef
 from gpubio.graph.tasks import file_task, work_task
 from gpubio.graph.tokens import digest
-from gpubio.graph.work import Placement, Work
+from gpubio.graph.work import Work
 from gpubio.io.profiles.library import ProfileRecords, profile_records
 from gpubio.io.profiles.pressed import Pressed
+from gpubio.io.profiles.profile import ProfileHeader
 from gpubio.io.sequences import sequence_store
 from gpubio.io.sequences.chunks import Chunk, even_runs
-from gpubio.io.sequences.sets import ChunkedSequences, chunked
+from gpubio.io.sequences.sets import ChunkedSequences
 from gpubio.search import hits, tasks
-from gpubio.search.inputs import Inputs, LazyInput, Numbers, describe
-from gpubio.search.options import Details, Mode, Options
+from gpubio.search.inputs import Numbers, describe, read_targets
+from gpubio.search.job import Job, LazyInput
+from gpubio.search.options import Details
 from gpubio.search.targets import digitise
 
 # A task of the usual size takes a fast core about a third of a second. Small jobs are cut finer, to use every core,
@@ -25,37 +28,13 @@ from gpubio.search.targets import digitise
 USUAL_CELLS, FEWEST_CELLS, MOST_TASKS, TASKS_PER_THREAD = 2e10, 5e8, 15_000, 8
 # The filters' table for a usual group fits the second-level cache.
 USUAL_NODES, FEWEST_NODES, MOST_NODES = 8192, 4096, 65_536
-FEW_RESIDUES, MOST_RESIDUES, MOST_PAIRS = 4 << 20, 4 << 20, 16 << 20
+USUAL_RESIDUES, MOST_RESIDUES, MOST_PAIRS = 4 << 20, 16 << 20, 16 << 20
 # What a cell costs beyond SSV's work if it reaches Forward, and how many pairs of a task may pass that by chance.
 FORWARD_COST, MOST_CHANCE_HITS = 100, 4096
 # A store that is larger than this is read again for each group, so that it is never all in memory.
 MOST_SHARED_RESIDUES = 48 << 20
 FAN_IN = 16
 _LAZY_NODES, _LAZY_RESIDUES, _LAZY_SEQUENCES = 8192, 4 << 20, 10_000  # what an input of unknown size is cut as
-
-
-@dataclass(frozen=True)
-class Job:
-    """A search, with its inputs read and checked unless they are lazy."""
-
-    mode: Mode
-    options: Options
-    library: ProfileRecords | LazyInput
-    sequences: ChunkedSequences | LazyInput
-    inputs: Inputs | None  # if neither is lazy
-    placement: Placement
-
-    @property
-    def identity(self) -> str:
-        """Equal for jobs that find the same hits, wherever they run."""
-        databases = self.inputs and self.inputs.first_sequence
-        return digest(self.mode, self.options, self.library.identity, self.sequences.identity, databases)
-
-    @property
-    def paths(self) -> list[str]:
-        """The files that it reads."""
-        sides = (self.library, self.sequences)
-        return [path for side in sides if not isinstance(side, LazyInput) for path in side.paths]
 
 
 class Plan(NamedTuple):
@@ -66,52 +45,40 @@ class Plan(NamedTuple):
 
 def plan_search(job: Job, details: Details, threads: int, token: str) -> Plan:
     """The graph for so many `threads`. `token` tells its keys from those of any other."""
-    library, sequences, placement, graph = job.library, job.sequences, job.placement, Graph()
-    inputs = _add_inputs(graph, job, token)
-    nodes = np.array([_LAZY_NODES] if isinstance(library, LazyInput) else [each.length for each in library.headers])
-    costs, counts = np.array([[_LAZY_RESIDUES], [_LAZY_SEQUENCES]])
-    if not isinstance(sequences, LazyInput):
-        costs, counts = sequences.costs(), sequences.index[:, sequence_store.SEQUENCES]
-    filters, kept_share = job.options.filters(), _share_after_screening(job)
-    groups, spans, cells_each = _cut(nodes * (kept_share or 1), costs, 1 + FORWARD_COST * filters.viterbi, threads)
-    spans = [range(len(costs))] if kept_share else spans
-    shared = not isinstance(getattr(sequences, "content", None), str) or costs.sum() <= MOST_SHARED_RESIDUES
-    chunks: list[Key] = []
+    job, graph, chunks = job.when_read, Graph(), list[Key]()
+    inputs, filters, placement = _add_inputs(graph, job, token), job.options.filters(), job.placement
+    nodes, costs, counts = _sizes(job)
+    if share := _share_after_screening(job):
+        nodes = nodes * share
+    groups, spans, cells_each = _cut(nodes, costs, 1 + FORWARD_COST * filters.viterbi, threads)
+    spans = [range(len(costs))] if share else spans
+    shared = not isinstance(getattr(job.sequences, "content", None), str) or costs.sum() <= MOST_SHARED_RESIDUES
 
     for g, group in enumerate(groups):
-        size, prepared = (
-            int(nodes[group.start : group.stop].sum() * (kept_share or 1)),
-            (f"prepare-profiles-{token}", g),
-        )
+        size, prepared = int(nodes[group.start : group.stop].sum()), TaskRef((f"prepare-profiles-{token}", g))
         # The longest sequences come first: a task with many of their domains should not be the last to finish.
         for s, span in enumerate(reversed(spans)):
-            targets = (f"digitise-{token}", s) if shared else (f"digitise-{token}", g, s)
-            if targets not in graph:
-                read = _read_sequences((f"read-sequences-{token}", *targets[1:]), sequences, span, token)
-                graph |= {read.key: read, targets: Task(targets, digitise, read.ref(), inputs, details)}
-            if prepared not in graph:
-                profiles = _read_profiles(graph, job, group, TaskRef(targets) if kept_share else None, inputs, token)
-                key = digest(library.identity, group, kept_share and token)
+            index = (s,) if shared else (g, s)
+            if (targets := TaskRef((f"digitise-{token}", *index))).key not in graph:
+                read = _read_sequences((f"read-sequences-{token}", *index), job, span, token)
+                graph |= {read.key: read, targets.key: Task(targets.key, digitise, read.ref(), inputs, details)}
+            if prepared.key not in graph:
+                profiles = _read_profiles(graph, job, group, targets if share else None, inputs, token)
                 work = Work("prepare profiles", size, placement, memory=2000 * size, unit="nodes")
-                graph[prepared] = work_task(prepared, work, tasks.prepare, *profiles, key, inputs)
+                graph[prepared.key] = work_task(prepared.key, work, tasks.prepare, *profiles, inputs)
 
             cost, pairs = int(costs[span.start : span.stop].sum()), len(group) * counts[span.start : span.stop].sum()
-            by_hits = min(
-                math.ceil(pairs * filters.forward / MOST_CHANCE_HITS), MOST_TASKS // len(groups) // len(spans)
-            )
-            parts = max(1, round(size * cost / cells_each), math.ceil(pairs / MOST_PAIRS), by_hits)
+            by_hits = min(pairs * filters.forward / MOST_CHANCE_HITS, MOST_TASKS // len(groups) // len(spans))
+            parts = max(1, round(size * cost / cells_each), math.ceil(max(pairs / MOST_PAIRS, by_hits)))
             cells, memory = size * cost / parts, 600 * size + 4 * cost
             for part in range(parts):
                 filtered, defined = (f"filter-{token}", g, s, part), (f"domains-{token}", g, s, part)
                 work = Work("filter", cells, placement, memory + (32 << 20), gpu=True, unit="cells")
-                share = TaskRef(targets), (part, parts), f"{token}-{s}", job.mode == "hmmscan" and g == 0
-                graph[filtered] = work_task(
-                    filtered, work, tasks.filter_chunk, TaskRef(prepared), *share, inputs, details
-                )
+                own = targets, (part, parts), f"{token}-{s}", job.mode == "hmmscan" and g == 0
+                graph[filtered] = work_task(filtered, work, tasks.filter_chunk, prepared, *own, inputs, details)
                 work = Work("domains", cells, placement, memory + (160 << 20), gpu=not job.options.exact)
-                graph[defined] = work_task(
-                    defined, work, tasks.define_domains, TaskRef(prepared), TaskRef(filtered), inputs, details
-                )
+                survivors = TaskRef(filtered)
+                graph[defined] = work_task(defined, work, tasks.define_domains, prepared, survivors, inputs, details)
                 chunks.append(defined)
     return Plan(graph, inputs, chunks)
 
@@ -127,19 +94,30 @@ def merged(graph: Graph, chunks: list[Key], most: int, token: str) -> list[Key]:
     return chunks
 
 
-def _cut(nodes: Any, costs: Numbers, slowness: float, threads: int) -> tuple[list[range], list[range], float]:
+def _sizes(job: Job) -> tuple[NDArray[Any], Numbers, Numbers]:
+    """Each profile's nodes; and each chunk's cost, and how many sequences it has."""
+    if isinstance(job.library, ProfileRecords):
+        nodes = np.array([header.length for header in job.library.headers])
+    else:
+        nodes = np.array(getattr(job.library, "lengths", None) or [_LAZY_NODES])
+    if isinstance(job.sequences, ChunkedSequences):
+        return nodes, job.sequences.costs(), job.sequences.index[:, sequence_store.SEQUENCES]
+    return nodes, np.array([_LAZY_RESIDUES]), np.array([_LAZY_SEQUENCES])
+
+
+def _cut(nodes: NDArray[Any], costs: Numbers, slowness: float, threads: int) -> tuple[list[range], list[range], float]:
     """The groups of profiles, the spans of chunks, and the cells that a task should have."""
-    cells = float(nodes.sum()) * float(costs.sum())
-    usual, fewest = USUAL_CELLS / slowness, FEWEST_CELLS / slowness
+    all_nodes, residues = float(nodes.sum()), max(float(costs.sum()), 1)
+    cells, usual, fewest = all_nodes * residues, USUAL_CELLS / slowness, FEWEST_CELLS / slowness
     cells_each = max(min(usual, cells / (TASKS_PER_THREAD * threads)), fewest, cells / MOST_TASKS)
-    # With few sequences, preparing the profiles is most of the work, and that too must be shared out.
-    shares = 2 * threads if costs.sum() < FEW_RESIDUES else 1
-    nodes_each = max(min(USUAL_NODES, nodes.sum() / shares), FEWEST_NODES, min(cells_each / MOST_RESIDUES, MOST_NODES))
-    groups = even_runs(
-        nodes, max(nodes_each, min(FEWEST_CELLS / max(costs.sum(), 1), nodes.sum() / shares, MOST_NODES))
-    )
-    residues_each = min(cells_each * len(groups) / nodes.sum(), MOST_RESIDUES)
-    return groups, even_runs(costs, residues_each) or [range(0)], cells_each
+    # A group is larger than usual if its tasks would be too small for lack of sequences, or too many.
+    nodes_each = np.clip(max(FEWEST_CELLS / residues, cells_each / MOST_RESIDUES), USUAL_NODES, MOST_NODES)
+    if residues < USUAL_RESIDUES:  # preparing the profiles is much of the work, and that too must be shared out
+        nodes_each = max(min(nodes_each, all_nodes / (2 * threads)), FEWEST_NODES)
+    groups = even_runs(nodes, nodes_each)
+    most_residues = np.clip(residues * len(groups) / MOST_TASKS, USUAL_RESIDUES, MOST_RESIDUES)
+    spans = even_runs(costs, min(cells_each * len(groups) / all_nodes, most_residues))
+    return groups, spans or [range(0)], cells_each
 
 
 def _share_after_screening(job: Job) -> float | None:
@@ -157,19 +135,19 @@ def _add_inputs(graph: Graph, job: Job, token: str) -> TaskRef:
         graph[key] = DataNode(key, job.inputs)
         return TaskRef(key)
     sides: list[Any] = []
-    for name, side, read in (("profiles", job.library, profile_records), ("sequences", job.sequences, chunked)):
+    for name, side, read in (("profiles", job.library, profile_records), ("sequences", job.sequences, read_targets)):
         if isinstance(side, LazyInput):
             graph |= side.graph
             graph[f"{name}-{token}"] = Task(f"{name}-{token}", read, side.value, in_memory=True)
             sides.append(TaskRef(f"{name}-{token}"))
-        else:
-            sides.append(DataNode(None, side))
+        elif isinstance(side, ProfileRecords | ChunkedSequences):
+            sides.append(DataNode(None, replace(side, content=[])))
     graph[key] = Task(key, describe, job.mode, job.options, *sides)
     return TaskRef(key)
 
 
-def _read_sequences(key: Key, sequences: ChunkedSequences | LazyInput, span: range, token: str) -> Task | DataNode:
-    if isinstance(sequences, LazyInput):
+def _read_sequences(key: Key, job: Job, span: range, token: str) -> Task | DataNode:
+    if not isinstance(sequences := job.sequences, ChunkedSequences):
         return Task(key, _all_sequences, TaskRef(f"sequences-{token}"))
     if isinstance(sequences.content, list):
         return Task(key, Chunk.join, DataNode(None, sequences.content[span.start : span.stop]))
@@ -180,12 +158,13 @@ def _read_sequences(key: Key, sequences: ChunkedSequences | LazyInput, span: ran
 
 def _read_profiles(
     graph: Graph, job: Job, group: range, screened_by: TaskRef | None, inputs: TaskRef, token: str
-) -> tuple[Any, Any, int, TaskRef | None]:
+) -> tuple[Any, Any, int, TaskRef | None, str]:
     """The first arguments of `tasks.prepare`."""
     library, key = job.library, (f"read-profiles-{token}", group.start)
-    if isinstance(library, LazyInput):
+    if not isinstance(library, ProfileRecords):
         whole = TaskRef(f"profiles-{token}")
-        return Task(None, _all_records, whole), Task(None, getattr, whole, "headers"), 0, None
+        own = slice(group.start, group.stop if getattr(library, "lengths", None) else None)
+        return Task(None, _records, whole, own), Task(None, _headers, whole, own), group.start, None, digest(key)
     headers, chosen = DataNode(None, library.headers[group.start : group.stop]), None
     if isinstance(library.content, list):
         graph[key] = DataNode(key, library.read(group))
@@ -197,12 +176,16 @@ def _read_profiles(
         graph[key] = file_task(key, pressed.profiles, tasks.read_screened, run, chosen)
     else:
         graph[key] = file_task(key, *library.reading(group))
-    return TaskRef(key), headers, group.start, chosen
+    return TaskRef(key), headers, group.start, chosen, digest(key if chosen else library.identity, group)
 
 
 def _all_sequences(sequences: ChunkedSequences) -> Chunk:
     return sequences.read(range(len(sequences.index)))
 
 
-def _all_records(library: ProfileRecords) -> list[bytes]:
-    return library.read(range(len(library)))
+def _records(library: ProfileRecords, own: slice) -> list[bytes]:
+    return library.read(range(len(library))[own])
+
+
+def _headers(library: ProfileRecords, own: slice) -> list[ProfileHeader]:
+    return library.headers[own]

@@ -118,7 +118,7 @@ def rank(
 def totals_of(chunk: HitChunk, query: int, inputs: Inputs, selections: Sequence[Selection]) -> QueryTotals:
     """Those of the hits that one chunk has of one of hmmsearch's queries."""
     ranking = rank(own := chunk.between((query,), (query + 1,), aligned=False), inputs, selections, [query])
-    excluded = next(map(own.rank_of, np.flatnonzero(ranking.hits["first_excluded"])), None)
+    excluded = next(map(own.rank_of, np.flatnonzero(ranking.hits["first_excluded"]).tolist()), None)
     widths = tuple(ranking.queries[name].item() for name in _WIDTHS)
     return QueryTotals(ranking.queries["reported"].item(), ranking.queries["shown"].item(), widths, excluded)
 

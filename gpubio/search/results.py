@@ -8,18 +8,17 @@ from typing import TYPE_CHECKING, Any, Self
 
 from gpubio.display import card
 from gpubio.errors import UsageError
-from gpubio.graph.lazy import Lazy, then
-from gpubio.graph.nodes import Graph, Key
+from gpubio.graph.lazy import Lazy
+from gpubio.graph.nodes import Key
+from gpubio.graph.postponed import then_later
 from gpubio.io.files.paths import PathLike
-from gpubio.io.sequences.letters import GIVEN
-from gpubio.io.sequences.sets import ChunkedSequences
 from gpubio.search import writing
 from gpubio.search.formats import frames
 from gpubio.search.hits import HitChunk
 from gpubio.search.inputs import Inputs
+from gpubio.search.job import Job
 from gpubio.search.options import ReportStyle
 from gpubio.search.outputs import Outputs
-from gpubio.search.plan import Job
 from gpubio.search.ranking import Ranking, Selection, rank
 
 if TYPE_CHECKING:
@@ -176,7 +175,7 @@ class LazyTable(Lazy["pd.DataFrame"]):
 
     __iter__ = None
 
-    def __init__(self, graph: Graph, key: Key, columns: tuple[str, ...]) -> None:
+    def __init__(self, graph: Mapping[Key, Any], key: Key, columns: tuple[str, ...]) -> None:
         super().__init__(graph, key)
         self.columns = columns
 
@@ -190,15 +189,15 @@ class LazyTable(Lazy["pd.DataFrame"]):
         """Only the listed columns."""
         if isinstance(columns, str) or not set(columns) <= set(self.columns):
             raise KeyError(f"{columns!r} is not a list of columns. The table has: {', '.join(self.columns)}.")
-        return LazyTable(*then(self, "columns", operator.getitem, list(columns)), tuple(columns))
+        return LazyTable(*then_later(self, "columns", operator.getitem, list(columns)), tuple(columns))
 
     def query(self, condition: str) -> "LazyTable":
         """Only the rows that meet a condition on their columns, as pandas writes it: ``"score > 50"``."""
-        return LazyTable(*then(self, "rows", operator.methodcaller("query", condition)), self.columns)
+        return LazyTable(*then_later(self, "rows", operator.methodcaller("query", condition)), self.columns)
 
     def head(self, n: int = 5) -> "pd.DataFrame":
         """Compute the table, and give its first rows."""
-        return LazyTable(*then(self, "head", operator.methodcaller("head", n)), self.columns).compute()
+        return LazyTable(*then_later(self, "head", operator.methodcaller("head", n)), self.columns).compute()
 
     def to_pandas(self) -> "pd.DataFrame":
         """Compute the table."""
@@ -211,13 +210,13 @@ class Search(Lazy[SearchResults], _Hits):
     Computing `hits` and `domains` one after the other searches twice; compute the search itself to get both.
     """
 
-    def __init__(self, graph: Graph, key: Key, job: Job) -> None:
+    def __init__(self, graph: Mapping[Key, Any], key: Key, job: Job) -> None:
         super().__init__(graph, key)
         self._job, self._selections, self._is_persisted = job, tuple[Selection, ...](), False
 
     def __repr__(self) -> str:
         if (inputs := self._job.inputs) is None:
-            return f"<Search, not computed: {self._job.mode} of lazy inputs>"
+            return f"<Search, not computed: {self._job.mode} of inputs that are not read yet>"
         profiles, sequences = len(inputs.profiles), inputs.first_sequence[-1]
         return f"<Search, not computed: {inputs.mode} of {profiles:,} profiles and {sequences:,} sequences>"
 
@@ -227,13 +226,15 @@ class Search(Lazy[SearchResults], _Hits):
     @property
     def hits(self) -> LazyTable:
         """A row for each reported pair of profile and sequence."""
-        return LazyTable(*then(self, "hit-table", getattr, "hits"), frames.column_names("hits", self._job.options))
+        return LazyTable(
+            *then_later(self, "hit-table", getattr, "hits"), frames.column_names("hits", self._job.options)
+        )
 
     @property
     def domains(self) -> LazyTable:
         """A row for each reported domain."""
         columns = frames.column_names("domains", self._job.options)
-        return LazyTable(*then(self, "domain-table", getattr, "domains"), columns)
+        return LazyTable(*then_later(self, "domain-table", getattr, "domains"), columns)
 
     def head(self, n: int = 5) -> "pd.DataFrame":
         """Search, and give the first rows of `hits`."""
@@ -245,18 +246,19 @@ class Search(Lazy[SearchResults], _Hits):
         return twin
 
     def _select(self, selection: Selection) -> Self:
-        twin = type(self)(*then(self, "select", SearchResults._select, selection), self._job)
+        twin = type(self)(*then_later(self, "select", SearchResults._select, selection), self._job)
         twin._selections, twin._is_persisted = (*self._selections, selection), self._is_persisted
         return twin
 
     def _write(self, paths: Mapping[str, PathLike | None], style: ReportStyle) -> None:
-        job, sources = self._job, [GIVEN]
         if self._is_persisted:
             return self.compute()._write(paths, style)
-        if isinstance(job.sequences, ChunkedSequences) and job.options.separately:
-            sources = [name for name, _ in job.sequences.parts]
-        (outputs := Outputs.of(paths, style, job.options, sources).possible(job.mode, True)).check(job.paths)
-        writing.search_to_files(job, self._selections, outputs)
+        job = self._job
+        outputs = Outputs.of(paths, style, job.options, job.sources).possible(job.mode, True)
+        outputs.check(job.paths)
+        if not job.is_read:  # reading may find more files, such as pressed ones
+            outputs.check(job.when_read.paths)
+        writing.search_to_files(job.when_read, self._selections, outputs)
 
 
 def _facts(mode: str, inputs: Inputs | None) -> dict[str, object]:

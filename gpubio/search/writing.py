@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gpubio.graph.lazy import Lazy
-from gpubio.graph.nodes import DataNode, Graph, Key, List, Task, TaskRef
+from gpubio.graph.nodes import DataNode, Graph, List, Task, TaskRef
 from gpubio.graph.resume import resuming
 from gpubio.graph.tasks import work_task
 from gpubio.graph.tokens import digest
@@ -20,9 +20,10 @@ from gpubio.search.formats import frames
 from gpubio.search.formats.common import Printing
 from gpubio.search.hits import HitChunk, merge
 from gpubio.search.inputs import Inputs
+from gpubio.search.job import Job
 from gpubio.search.outputs import FORMATS, TABLES, File, Outputs
 from gpubio.search.pages import PAGE_BYTES, Outline, Page, Sizes, outline, paginate, scores_first
-from gpubio.search.plan import Job, merged, plan_search
+from gpubio.search.plan import merged, plan_search
 from gpubio.search.ranking import QueryTotals, Ranking, Selection, added_up, rank, totals_of
 
 MOST_SPILLED_CHUNKS = 256  # a page may need a part of each
@@ -50,7 +51,8 @@ class FinishedSearch:
 
     def ranking(self, graph: Graph, page: Page, aligned: bool, lists_queries: bool) -> Task:
         """A task's argument. What it shares with other pages goes into `graph`."""
-        graph[key] = inputs = DataNode(key := f"inputs-{self.token}", self.inputs)
+        inputs = DataNode(f"inputs-{self.token}", self.inputs)
+        graph[inputs.key] = inputs
         own, totals = page.queries, None
         chunks = [
             at
@@ -66,7 +68,7 @@ class FinishedSearch:
         parts = self.for_each(chunks, HitChunk.between, page.start, page.stop, aligned)
         return Task(None, _rank_parts, parts, inputs.ref(), self.selections, listed, totals)
 
-    def printing(self, key: Key | None, function: Callable[..., Any], *arguments: Any) -> Task:
+    def printing(self, key: Any, function: Callable[..., Any], *arguments: Any) -> Task:
         """The task that makes a page's bytes."""
         if self.placement is None:
             return Task(key, function, *arguments)
@@ -75,8 +77,9 @@ class FinishedSearch:
         )
 
     def compute(self, graph: Graph, *results: Any) -> list[Any]:
-        graph[key] = Task(key := f"output-{os.urandom(16).hex()}", list, List(*results))
-        options = {"scheduler": threads.get} if self.placement is None and threads.cluster_threads() else {}
+        key = f"output-{os.urandom(16).hex()}"
+        graph[key] = Task(key, list, List(*results))
+        options = {"scheduler": "threads"} if self.placement is None and threads.cluster_threads() else {}
         return Lazy[list[Any]](graph, key).compute(**options)
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import shutil
 import subprocess
 import sys
 
@@ -13,9 +14,10 @@ from Bio import AlignIO, SearchIO, SeqIO
 from dask.callbacks import Callback
 
 import gpubio
+from gpubio.io.files.source import Source
 from gpubio.io.profiles import library as profiles
 from gpubio.io.sequences import chunks, ingest
-from gpubio.search import examples, plan
+from gpubio.search import examples, job, plan
 from gpubio.search.options import Options
 from tests.search import samples
 from tests.search.test_domains import assert_same
@@ -172,7 +174,7 @@ def test_lazy_inputs_are_computed_once_and_only_with_the_search(tmp_path, profil
     one = getattr(gpubio, mode)(
         profile_file, gpubio.map_chunks(lambda record: record, SeqIO.parse(sequence_file, "fasta"))
     )
-    assert not calls and "lazy inputs" in repr(both)
+    assert not calls and "not read yet" in repr(both)
     assert_same(both.compute(), expected[mode])
     assert sorted(calls) == sorted([profile_file, sequence_file])
     one.write(hits=tmp_path / "hits.tsv")
@@ -201,6 +203,30 @@ def test_results_are_looked_up_and_filtered_with_their_evalues_as_they_were(
     pd.testing.assert_frame_equal(search.persist()["KR"].head(2), results["KR"].head(2))
     table = search.hits.query("score > 100")[["sequence", "score"]]
     pd.testing.assert_frame_equal(table.head(3), hits.query("score > 100")[list(table.columns)].head(3))
+
+
+def test_large_files_are_read_once_and_only_when_the_search_runs(
+    tmp_path, profile_file, sequence_file, expected, monkeypatch
+):
+    monkeypatch.setattr(job, "READ_AT_ONCE", 1000)
+    opened, real = [], Source.__enter__
+    monkeypatch.setattr(Source, "__enter__", lambda source: opened.append(source.name) or real(source))
+    proteins = shutil.copy(sequence_file, tmp_path / "proteins.faa")
+
+    search, other = (gpubio.hmmsearch(profile_file, proteins, alignments=True) for _ in range(2))
+    table = search["KR"].hits.query("included")
+    with pytest.raises(gpubio.GpubioError, match="does not exist"):
+        search.write(tblout=tmp_path / "absent" / "hits.txt")
+    assert not opened and "not read yet" in repr(search) and "not computed" in search._repr_html_()
+
+    results, rows = dask.compute(search, table)
+    search.write(tblout=tmp_path / "hits.txt")
+    assert opened == [str(profile_file), str(proteins)]
+    assert_same(results, expected["hmmsearch"])
+    pd.testing.assert_frame_equal(rows, results["KR"].hits.query("included"))
+    proteins.write_text(">another\nMKV\n")
+    with pytest.raises(gpubio.GpubioError, match=r"proteins\.faa: it was changed or removed"):
+        other.compute()
 
 
 def test_a_library_is_indexed_by_number_name_or_accession(profile_file):

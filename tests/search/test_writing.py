@@ -4,6 +4,8 @@ import gzip
 import re
 import tracemalloc
 
+import cloudpickle
+import distributed
 import pandas as pd
 import pytest
 
@@ -136,13 +138,13 @@ def test_a_search_that_was_stopped_resumes_on_other_threads(
     (tmp_path / "report").unlink()
     filtered.clear()
 
-    def stop_at_the_last(*given, real=tasks.filter_chunk):
-        if len(filtered) >= everything - 1:
+    def stop_near_the_end(*given, real=tasks.filter_chunk):
+        if len(filtered) >= 0.8 * everything:
             raise KeyboardInterrupt
         return real(*given)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tasks, "filter_chunk", stop_at_the_last)
+        patch.setattr(tasks, "filter_chunk", stop_near_the_end)
         assert cli(*command, "--threads", 1).status == 130
     assert [path.name for path in tmp_path.iterdir()] == [".report.resume"]
     filtered.clear()
@@ -152,6 +154,18 @@ def test_a_search_that_was_stopped_resumes_on_other_threads(
     assert 0 < len(filtered) < everything / 2
     assert (tmp_path / "report").read_text() == expected
     assert [path.name for path in tmp_path.iterdir()] == ["report"]
+
+
+def test_a_cluster_writes_the_same_and_gets_no_data_with_the_graph(tmp_path, profile_file, sequence_file, many_chunks):
+    expected = gpubio.hmmsearch(profile_file, sequence_file, alignments=True).compute()
+    settings = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "n_workers": 1}
+    with distributed.Client(processes=False, threads_per_worker=1, **settings):
+        search = gpubio.hmmsearch(profile_file, sequence_file)
+        assert len(cloudpickle.dumps(search.__dask_graph__())) < profile_file.stat().st_size / 10
+        search.write(report=tmp_path / "report")
+        search.compute().write(hits=tmp_path / "hits.tsv")
+    assert (tmp_path / "report").read_text() == expected.text("report")
+    assert (tmp_path / "hits.tsv").read_text() == expected.text("hits")
 
 
 def test_writing_holds_pages_and_not_all_hits(tmp_path, monkeypatch):

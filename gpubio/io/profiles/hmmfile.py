@@ -53,9 +53,10 @@ def parse(record: bytes, place: str) -> "HMM":
             hmm.set_consensus(None)
     except (ValueError, EOFError, RuntimeError, StopIteration) as error:
         raise InputError(f"{place} cannot be read. {error}") from error
-    arrays = {name: np.asarray(getattr(hmm, name)) for name in ("insert_emissions", "transition_probabilities")}
+    names = ("match_emissions", "insert_emissions", "transition_probabilities")
+    arrays = {name: np.asarray(getattr(hmm, name)) for name in names}
     statistics = np.asarray(hmm.evalue_parameters.as_vector())
-    check_numbers(place, statistics, match_emissions=np.asarray(hmm.match_emissions)[1:], **arrays)
+    check_numbers(place, statistics, match_emissions=arrays.pop("match_emissions")[1:], **arrays)
     return hmm
 
 

@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, pairwise
 from typing import TYPE_CHECKING, Any
 
@@ -65,7 +66,7 @@ class ProfileRecords:
         for start in range(0, len(self), 256):
             yield from zip(self.headers[start : start + 256], self.read(range(start, start + 256)), strict=True)
 
-    @property
+    @cached_property
     def identity(self) -> str:
         """Equal only for equal profiles."""
         pressed = self.content.identity if isinstance(self.content, Pressed) else ""
@@ -147,7 +148,7 @@ def read_profiles(source: ProfileInput, *, store: PathLike | None = None) -> Pro
 def profile_records(source: ProfileInput, store: PathLike | None = None, *, in_memory: bool = False) -> ProfileRecords:
     """As `read_profiles`. With `in_memory`, no temporary store is made."""
     is_list = isinstance(source, list | tuple) and source and all(map(_is_path, source))
-    sources = list(source) if is_list else [source]  # type: ignore[arg-type]
+    sources: list[Any] = list(source) if is_list else [source]  # type: ignore[arg-type]
     if store is None and len(sources) == 1 and (ready := _already_indexed(sources[0])):
         return ready
     paths = tuple(os.fspath(file_read_for(each)) for each in sources if _is_path(each))

@@ -131,7 +131,7 @@ def _starts_binary(path: Path) -> bool:
 
 
 def _mapped(path: Path, name: str) -> Pressed:
-    headers, rows, at, released, identity = [], [], 0, 0, _identity(path)
+    headers, rows, at, released, identity = list[ProfileHeader](), [], 0, 0, _identity(path)
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         while at < len(data):
             fields = binary.read_fields(data, at, name, len(headers) + 1)
@@ -172,4 +172,4 @@ def _holds_the_same(text: Path, pressed: Path) -> bool:
 def _searched_parts(header: ProfileHeader, record: bytes) -> list[object]:
     *arrays, annotation = read_profile(record, header, "")
     cutoffs = {key: np.array(pair, np.float32).tobytes() for key, pair in header.cutoffs.items()}
-    return [header._replace(cutoffs=cutoffs, line=0), annotation, *(array.tobytes() for array in arrays)]  # type: ignore[arg-type,attr-defined]
+    return [header._replace(cutoffs=cutoffs, line=0), annotation, *(array.tobytes() for array in arrays)]  # type: ignore[arg-type]

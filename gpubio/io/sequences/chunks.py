@@ -65,16 +65,13 @@ class Chunk:
     def each_header(self) -> Strings:
         return Strings.between(self.headers, self.header_offsets)
 
-    def residues_of(self, chosen: Any) -> list[bytes]:
-        return self.each_sequence[chosen].tolist()
-
     def headers_of(self, chosen: Any) -> list[bytes]:
         return self.each_header[chosen].split(b"\n")[0].tolist()
 
     def records(self) -> Iterator[Record]:
         """In the order of the input."""
         order = np.argsort(self.positions)
-        for text, residues in zip(self.each_header[order].tolist(), self.residues_of(order), strict=True):
+        for text, residues in zip(self.each_header[order].tolist(), self.each_sequence[order].tolist(), strict=True):
             header, _, accession = text.partition(b"\n")
             yield Record(header, residues, 0, None, accession)
 

@@ -39,9 +39,6 @@ class Ingest:
         self._protein_evidence: str | None = None
         self._counts = {"sequences": 0, "residues": 0, "longest": 0}
 
-    def windows(self, records: Iterable[Record]) -> Iterator[list[Chunk]]:
-        return (chunks for chunks, _ in windows(self.batches(records), self.name))
-
     def batches(self, records: Source | Iterable[Record]) -> Iterator[Chunk]:
         """The sequences in their order, some at a time."""
         if not isinstance(records, Source):

@@ -58,7 +58,7 @@ def domain_table(ranking: Ranking, printing: Printing) -> list[Any]:
     )
     domains = np.flatnonzero(ranking.domains["reported"])
     target, query = _names(ranking, hits := ranking.domains["hit"][domains])
-    fields = [
+    fields: list[Any] = [
         *target,
         *query,
         *columns(ranking.hits, hits, "evalue score bias"),
