@@ -1,10 +1,13 @@
 """Fills the cache of compiled kernels, so that no later job has to wait for the compiler."""
 
+import compileall
 import pkgutil
 import tempfile
 from contextlib import chdir
 from pathlib import Path
 
+import gpubio
+import gpubio_kernels
 from gpubio.cli import root
 from gpubio.cli.cluster import WARM_UPS
 
@@ -29,6 +32,8 @@ def fill_cache() -> None:
     """Compile the CPU kernels of every workload, by running each on a tiny input."""
     from gpubio.search import examples
 
+    for package in (gpubio, gpubio_kernels):  # an editable install has no bytecode yet
+        compileall.compile_dir(package.__path__[0], quiet=2)
     for name in WARM_UPS:
         pkgutil.resolve_name(name)()
     with tempfile.TemporaryDirectory() as folder, chdir(folder):

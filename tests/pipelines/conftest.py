@@ -9,7 +9,7 @@ from tests.search import samples
 
 @pytest.fixture(scope="session")
 def shims(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("the shims")
+    folder = tmp_path_factory.mktemp("shims")
     assert run(["shims", str(folder)]) == 0
     return folder
 

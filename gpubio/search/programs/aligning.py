@@ -1,0 +1,129 @@
+"""hmmalign: each sequence's most accurate alignment to one profile."""
+
+import io
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpubio.errors import InputError
+from gpubio.graph.lazy import Lazy
+from gpubio.graph.nodes import DataNode, List, Task, graph_of
+from gpubio.graph.tasks import work_task
+from gpubio.graph.tokens import digest
+from gpubio.graph.work import Placement, Work
+from gpubio.io.profiles.library import ProfileInput, ProfileLibrary, profile_records
+from gpubio.io.sequences.sets import SequenceInput, chunked
+from gpubio.search.programs.alignments import DELETED, ProfileAlignment, Row, letters_of, posterior_digits, rows_of
+from gpubio.search.programs.inputs import content_of, digital_sequences, read_alignment_texts
+
+if TYPE_CHECKING:
+    from pyhmmer.easel import DigitalSequence
+    from pyhmmer.plan7 import HMM
+
+_CELLS_A_TASK = 20_000_000
+_BYTES_A_CELL = 24  # Forward and Backward, of three floats each
+
+
+def hmmalign(
+    profile: ProfileInput,
+    sequences: SequenceInput,
+    *,
+    trim: bool = False,
+    mapali: Any = None,
+    workers: Sequence[str] | None = None,
+) -> Lazy[ProfileAlignment]:
+    """Align sequences to one profile, with the rows and columns of HMMER's hmmalign.
+
+    Parameters
+    ----------
+    profile, sequences
+        Paths, or anything else that `read_profiles` and `read_sequences` take. They are read now.
+    trim
+        Leave out the residues before and after each sequence's match.
+    mapali
+        The alignment that the profile was built of, as `hmmbuild` takes it. Its rows come first, as they are.
+    workers
+        Which of a cluster's workers may compute.
+
+    Examples
+    --------
+    >>> family = {"a": "MKVLWAAGHEFP", "b": "MKVL-AAGHEFP", "c": "MRVLWAAGHDYP"}
+    >>> dict(gpubio.hmmalign(gpubio.hmmbuild(family).compute(), {"d": "SSMKVLWGHEFP"}).compute())
+    {'d': 'ssMKVLW--GHEFP'}
+    """
+    library, targets = profile_records(profile), chunked(sequences)
+    if len(library) != 1:
+        raise InputError(f"{library.name}: it has {len(library):,} profiles, and one is needed. hmmfetch picks one.")
+    hmm, placement = ProfileLibrary(library)[0], Placement("cpu", workers)
+    mapped = [] if mapali is None else _mapped_rows(hmm, mapali, trim)
+    if not len(targets) + len(mapped):
+        raise InputError(f"{targets.name}: there are no sequences in it.")
+    if hmm.alphabet.is_amino() and targets.summary["alphabet"] == "nucleotide":
+        raise InputError(f"{targets.name}: the sequences are DNA or RNA, but {library.name} is for protein.")
+    hmm.write(content := io.BytesIO(), binary=True)
+    token = digest(content.getvalue(), trim, placement)
+    given, tasks = DataNode(f"profile-{token}", hmm), list[Task]()
+    for batch in _batches(digital_sequences(targets, hmm.alphabet), hmm.M):
+        lengths = [len(sequence) for sequence in batch]
+        work = Work("hmmalign", hmm.M * sum(lengths), placement, _BYTES_A_CELL * hmm.M * max(lengths), unit="cells")
+        own = (f"hmmalign-{digest(token, content_of(batch))}", len(tasks))
+        tasks.append(work_task(own, work, _aligned, given.ref(), DataNode(None, batch), trim))
+    key = f"alignment-{digest([task.key for task in tasks], [(row.name, row.letters.tobytes()) for row in mapped])}"
+    stacked = Task(key, _stacked, List(DataNode(None, mapped), *(task.ref() for task in tasks)), hmm.model_mask)  # type: ignore[attr-defined]
+    return Lazy(graph_of([given, *tasks, stacked]), key)
+
+
+def _batches(sequences: Iterator["DigitalSequence"], nodes: int) -> Iterator[list["DigitalSequence"]]:
+    batch: list[DigitalSequence] = []
+    cells = 0
+    for sequence in sequences:
+        batch.append(sequence)
+        if (cells := cells + nodes * len(sequence)) >= _CELLS_A_TASK:
+            yield batch
+            batch, cells = [], 0
+    yield from [batch] if batch else ()
+
+
+def _aligned(_device: None, hmm: "HMM", batch: list["DigitalSequence"], trim: bool) -> list[Row]:
+    from pyhmmer.easel import DigitalSequenceBlock
+    from pyhmmer.plan7 import TraceAligner
+
+    aligner, block, rows = TraceAligner(), DigitalSequenceBlock(hmm.alphabet, batch), []
+    traces = aligner.compute_traces(hmm, block)
+    msa = aligner.align_traces(hmm, block, traces, digitize=False, all_consensus_cols=True)
+    for row, trace in zip(rows_of(msa, letters_of(msa.reference or "") == ord("x")), traces, strict=True):
+        probabilities = _probabilities(row, np.asarray(trace.posterior_probabilities))
+        row = row._replace(posteriors=posterior_digits(probabilities), probabilities=probabilities[~row.inserted])
+        rows.append(_trimmed(row) if trim else row)
+    return rows
+
+
+def _probabilities(row: Row, of_states: np.ndarray) -> np.ndarray:
+    """Of each letter of a row, from those of its trace: S, N, an N for each residue, B, the match, E, C, Cs and T."""
+    residues, found = row.letters != DELETED, np.full(len(row.letters), np.nan, np.float32)
+    if len(matched := np.flatnonzero(residues & ~row.inserted)):
+        first, end = matched[0], matched[-1] + 1
+        before, after = np.flatnonzero(residues[:first]), end + np.flatnonzero(residues[end:])
+        found[before], found[after] = of_states[2:][: len(before)], of_states[-1 - len(after) : -1]
+        found[first:end] = np.where(residues[first:end], of_states[3 + len(before) :][: end - first], np.nan)
+    return found
+
+
+def _trimmed(row: Row) -> Row:
+    nodes = np.cumsum(~row.inserted)
+    return row.take(~row.inserted | ((nodes > 0) & (nodes < nodes[-1])))
+
+
+def _mapped_rows(hmm: "HMM", source: Any, trim: bool) -> list[Row]:
+    text = read_alignment_texts(source)[0]
+    msa, columns = text.parse(hmm.alphabet.type), hmm.__getstate__().get("map")
+    if columns is None or msa.checksum() != hmm.checksum:
+        raise InputError(f'{text.place}: the checksum of profile "{hmm.name}" shows that it was not built of this.')
+    rows = rows_of(msa.textize(), np.isin(np.arange(len(msa)) + 1, np.asarray(columns)[1:]))
+    return list(map(_trimmed, rows) if trim else rows)
+
+
+def _stacked(parts: list[list[Row]], mask: str | None) -> ProfileAlignment:
+    return ProfileAlignment(list(chain.from_iterable(parts)), mask=mask)

@@ -1,0 +1,119 @@
+"""phmmer: a search with the profile of each single sequence."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpubio.errors import InputError
+from gpubio.graph.lazy import Lazy
+from gpubio.graph.nodes import DataNode, Graph, Key, List, Task, graph_of
+from gpubio.graph.tasks import work_task
+from gpubio.graph.tokens import digest
+from gpubio.graph.work import DeviceChoice, Placement, Work
+from gpubio.io.sequences.chunks import even_runs
+from gpubio.io.sequences.sets import ChunkedSequences, SequenceInput, chunked
+from gpubio.limits import PROFILE_NODES
+from gpubio.search.api import hmmsearch
+from gpubio.search.programs.building import BuildOptions, build
+from gpubio.search.programs.inputs import alphabet_named, content_of, digital_sequences
+from gpubio.search.results import Search
+
+if TYPE_CHECKING:
+    from pyhmmer.easel import DigitalSequence
+    from pyhmmer.plan7 import HMM
+
+_RESIDUES_A_TASK = 5000
+
+
+def phmmer(
+    queries: SequenceInput,
+    sequences: SequenceInput | Lazy[Any],
+    *,
+    options: BuildOptions | None = None,
+    E: float | None = None,
+    T: float | None = None,
+    domE: float | None = None,
+    domT: float | None = None,
+    incE: float | None = None,
+    incT: float | None = None,
+    incdomE: float | None = None,
+    incdomT: float | None = None,
+    Z: float | None = None,
+    domZ: float | None = None,
+    F1: float | None = None,
+    F2: float | None = None,
+    F3: float | None = None,
+    max: bool = False,
+    bias: bool = True,
+    null2: bool = True,
+    seed: int = 42,
+    exact: bool = False,
+    alignments: bool = False,
+    separately: bool = False,
+    device: DeviceChoice = "auto",
+    workers: Sequence[str] | None = None,
+) -> Search:
+    """Search each query protein against the sequences, with the results of HMMER's phmmer.
+
+    `queries` are anything that `read_sequences` takes; in the results, each is a ``profile``. Of the `options`, the
+    substitution matrix, the gap probabilities and those of calibration count. All else is as for `hmmsearch`.
+
+    Examples
+    --------
+    >>> targets = {"near": "GSMKVLWAAGHDFPQWCYR", "far": "PPPPEEEEGGGG"}
+    >>> gpubio.phmmer({"query": "MKVLWAAGHEFPQWCY"}, targets).hits.compute()[["profile", "sequence"]]
+      profile sequence
+    0   query     near
+    """
+    given = dict(locals())
+    building = replace(given.pop("options") or BuildOptions(), seed=seed)
+    source = chunked(given.pop("queries"))
+    return hmmsearch(_profiles_of(read_queries(source), building, source.name, Placement("cpu", workers)), **given)
+
+
+def read_queries(source: ChunkedSequences) -> list["DigitalSequence"]:
+    """As in HMMER, those without residues are passed over."""
+    if source.summary["alphabet"] == "nucleotide":
+        raise InputError(f"{source.name}: the queries are DNA or RNA, but must be proteins.")
+    if not (queries := [each for each in digital_sequences(source, alphabet_named("protein")) if len(each)]):
+        raise InputError(f"{source.name}: there are no sequences in it.")
+    longest = max(queries, key=len)
+    PROFILE_NODES.check(len(longest), f'{source.name}: the profile of "{longest.name}"')
+    return queries
+
+
+def profile_of(query: "DigitalSequence", options: BuildOptions, source: str) -> "HMM":
+    hmm = build(query, options, f'{source}: "{query.name}"')
+    hmm.accession, hmm.description = query.accession or None, query.description or None
+    return hmm
+
+
+class _Profiles(Lazy[list["HMM"]]):
+    """Their `lengths` are known before they are built, so a search of them can be cut to size."""
+
+    def __init__(self, graph: Graph, key: Key, lengths: list[int]) -> None:
+        super().__init__(graph, key)
+        self.lengths = lengths
+
+
+def _profiles_of(
+    queries: list["DigitalSequence"], options: BuildOptions, source: str, placement: Placement
+) -> _Profiles:
+    lengths, token, tasks = list(map(len, queries)), digest(content_of(queries), options, source, placement), []
+    for run in even_runs(np.array(lengths), _RESIDUES_A_TASK):
+        work = Work("build profiles", sum(lengths[run.start : run.stop]), placement, unit="residues")
+        some = DataNode(None, queries[run.start : run.stop])
+        tasks.append(work_task((f"build-{token}", run.start), work, _built, some, options, source))
+    gathered = Task(f"profiles-{token}", _joined, List(*(task.ref() for task in tasks)))
+    return _Profiles(graph_of([*tasks, gathered]), gathered.key, lengths)
+
+
+def _built(_device: None, queries: list["DigitalSequence"], options: BuildOptions, source: str) -> list["HMM"]:
+    return [profile_of(query, options, source) for query in queries]
+
+
+def _joined(parts: list[list["HMM"]]) -> list["HMM"]:
+    return list(chain.from_iterable(parts))
