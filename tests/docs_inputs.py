@@ -7,6 +7,7 @@ from gpubio.search.examples import PROFILE_FILES
 from tests.coabundance.samples import as_text, community
 from tests.msa.samples import evolve, ungapped
 from tests.phylo.samples import related
+from tests.pipelines.samples import contigs_with_domains
 from tests.search.samples import REAL, relatives
 
 ROOT = Path(__file__).parent.parent
@@ -37,6 +38,10 @@ def gene(seed):
     return fasta(ungapped(evolve(6, 120, "ACGT", seed=seed)))
 
 
+def genome(_):
+    return fasta(contigs_with_domains(REAL[:1]))
+
+
 def counts(_):
     return as_text(community(300, 60, species=3)[0])
 
@@ -55,6 +60,7 @@ MAKERS = {
     aligned_dna: ["16s.fasta", "genomes.fasta", "new.fasta", "genes.aligned.fasta", "genes.fasta"],
     family: ["globins.fa", "proteins.fasta", "a.fa", "b.fa", "families/*.fa"],
     gene: ["cox1.fasta"],
+    genome: ["contigs.fna"],
     counts: ["counts.tsv", "gene_counts.tsv"],
     laptop: ["cluster-configs/laptop.yaml"],
 }

@@ -7,6 +7,7 @@ searched once with counts of 1 and no threshold, and `Search.results` applies th
 import hashlib
 import io
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ from pydantic import Field, PositiveFloat, model_validator
 
 import gpubio
 from gpubio import flow
-from gpubio_flows._shared import PROTEINS, labelled, load, save
+from gpubio_flows._shared import FASTA, PROTEINS, labelled, load, save
 
 _INCLUDED = 0.01  # HMMER's default for --incE and --incdomE
 _CUTOFFS = {"ga": "gathering", "tc": "trusted", "nc": "noise"}
@@ -28,8 +29,14 @@ _CUTOFFS = {"ga": "gathering", "tc": "trusted", "nc": "noise"}
 class SearchSettings(flow.Settings):
     profiles: Annotated[list[Path], flow.files(".hmm", ".hmm2", ".hmm3", ".lib")]
     """Profile HMMs: a file, a folder, a pattern, or a list of these."""
-    proteomes: Annotated[list[Path], flow.files(*PROTEINS)]
+    proteomes: Annotated[list[Path], flow.files(*PROTEINS)] | None = None
     """Proteins in FASTA, a file for each genome: a folder, a pattern, a file, or a list of these."""
+    contigs: Annotated[list[Path], flow.files(".fna", ".contigs", ".gbk", ".gbff", *FASTA)] | None = None
+    """Or, or also, genomes as DNA, whose genes are called first."""
+    metagenome: bool = False
+    """Whether a file of contigs holds many genomes."""
+    translation_table: int = 11
+    """The contigs' genetic code."""
     evalue: PositiveFloat = 0.01
     """The largest E-value of a protein, as HMMER's -E."""
     domain_evalue: PositiveFloat = 0.01
@@ -45,6 +52,35 @@ class SearchSettings(flow.Settings):
             raise ValueError(f"{min(both)} and cutoffs set the same threshold. Give only one")
         return self
 
+    @model_validator(mode="after")
+    def _has_genomes(self) -> Self:
+        if not self.proteomes and not self.contigs:
+            raise ValueError("give proteomes, contigs, or both")
+        if both := set(self.proteomes or ()) & set(self.contigs or ()):
+            raise ValueError(f"{min(both)} is among both the proteomes and the contigs")
+        return self
+
+    def genomes(self) -> dict[str, Path]:
+        """The file of each, by a short name."""
+        return labelled([*(self.proteomes or ()), *(self.contigs or ())])
+
+
+def proteomes_of(settings: SearchSettings, run: flow.Run) -> dict[str, Path]:
+    """Each genome's proteins, as they were given or as they are called."""
+    proteomes, contigs = settings.genomes(), set(settings.contigs or ())
+    for label, path in proteomes.items():
+        if path in contigs:
+            name = f"call genes in {path.parent.name}/{path.name}"
+            proteomes[label] = run.step(name, call, path, settings.metagenome, settings.translation_table) / "genes.faa"
+    return proteomes
+
+
+def call(step: flow.Step, contigs: Path, metagenome: bool, table: int) -> None:
+    genes = gpubio.call_genes(
+        contigs, metagenome=metagenome, translation_table=table, workers=step.placement["workers"]
+    )
+    genes.compute().write(step.folder / "genes.faa")
+
 
 @dataclass(frozen=True)
 class Search:
@@ -58,11 +94,13 @@ class Search:
     search_space: str | float
 
     @classmethod
-    def of(cls, settings: SearchSettings, run: flow.Run) -> "Search":
+    def of(cls, settings: SearchSettings, proteomes: dict[str, Path], run: flow.Run) -> "Search":
         library = run.step("read the profiles", gather_profiles, settings.profiles, settings.cutoffs)
         found = {
-            label: run.step(f"search {path.parent.name}/{path.name}", search, path, library, settings.cutoffs)
-            for label, path in labelled(settings.proteomes).items()
+            label: run.step(
+                f"search {path.parent.name}/{path.name}", search, proteomes[label], library, settings.cutoffs
+            )
+            for label, path in settings.genomes().items()
         }
         return cls(library, found, settings.evalue, settings.domain_evalue, settings.cutoffs, settings.search_space)
 
@@ -163,6 +201,18 @@ def search(step: flow.Step, proteome: Path, library: Path, cutoffs: str | None) 
         save(pd.concat(tables), step.folder / f"{name}.json")
     (step.folder / "proteins.json").write_text(json.dumps(len(proteins)))
     (step.folder / "met.json").write_text(json.dumps(list(digests.values())))
+
+
+def file_names(families: list[str]) -> dict[str, str]:
+    """Names that any file system takes, and tells apart."""
+    files, taken = dict[str, str](), {"families"}
+    for family in families:
+        name = re.sub(r"[^A-Za-z0-9_.-]|^[.-]", "_", family)[:100]
+        while name.lower() in taken:
+            name += f"_{len(files) + 1}"
+        files[family] = name
+        taken.add(name.lower())
+    return files
 
 
 def _read(path: Path) -> Any:

@@ -12,8 +12,8 @@ from pydantic import Field, NonNegativeFloat, model_validator
 import gpubio
 from gpubio import flow
 from gpubio_flows import _examples
-from gpubio_flows._search import Search, SearchSettings
-from gpubio_flows._shared import labelled, load, save, some
+from gpubio_flows._search import Search, SearchSettings, file_names, proteomes_of
+from gpubio_flows._shared import load, save, some
 from gpubio_flows._trees import TreeSettings, align, build_tree
 
 _FAMILIES_DRAWN = 5
@@ -33,10 +33,11 @@ class Settings(TreeSettings, SearchSettings):
 
 
 def run(settings: Settings, run: flow.Run) -> None:
-    search = Search.of(settings, run)
+    proteomes = proteomes_of(settings, run)
+    search = Search.of(settings, proteomes, run)
     pieces = {
         label: run.step(f"cut domains from {label}", cut, path, search.found[label] / "domains.json")
-        for label, path in labelled(settings.proteomes).items()
+        for label, path in proteomes.items()
     }
     chosen = run.step("choose members", choose, search, pieces, settings.min_coverage)
     run.publish(chosen / "members.tsv")
@@ -95,7 +96,7 @@ def choose(step: flow.Step, search: Search, pieces: dict[str, Path], min_coverag
     members = pd.concat(tables).rename(columns={"profile": "family"})
     flow.write_table(members[["family", *_MEMBER]], step.folder / "members.tsv")
 
-    by_family, files, rows = dict(list(members.groupby("family"))), _file_names(search.profiles), []
+    by_family, files, rows = dict(list(members.groupby("family"))), file_names(search.profiles), []
     for family, file in files.items():
         own = by_family.get(family, members[:0])
         rows.append((family, len(own), own.proteome.nunique(), file))
@@ -105,18 +106,6 @@ def choose(step: flow.Step, search: Search, pieces: dict[str, Path], min_coverag
             save(own[["name", "proteome"]], step.folder / f"{file}.json")
     families = pd.DataFrame(rows, columns=["family", "members", "proteomes", "file"])
     save(families.sort_values("members", ascending=False, kind="stable"), step.folder / "families.json")
-
-
-def _file_names(families: list[str]) -> dict[str, str]:
-    """Names that any file system takes, and tells apart."""
-    files, taken = dict[str, str](), {"families"}
-    for family in families:
-        name = re.sub(r"[^A-Za-z0-9_.-]|^[.-]", "_", family)[:100]
-        while name.lower() in taken:
-            name += f"_{len(files) + 1}"
-        files[family] = name
-        taken.add(name.lower())
-    return files
 
 
 def example(folder: Path) -> dict[str, Any]:

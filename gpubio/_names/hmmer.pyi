@@ -1,0 +1,16 @@
+from gpubio.search.annotation.api import annotate as annotate
+from gpubio.search.annotation.choosing import best_hits as best_hits
+from gpubio.search.annotation.choosing import resolve_overlaps as resolve_overlaps
+from gpubio.search.annotation.genes import Genes as Genes
+from gpubio.search.annotation.genes import call_genes as call_genes
+from gpubio.search.annotation.results import Annotation as Annotation
+from gpubio.search.programs.aligning import hmmalign as hmmalign
+from gpubio.search.programs.alignments import ProfileAlignment as ProfileAlignment
+from gpubio.search.programs.building import BuildOptions as BuildOptions
+from gpubio.search.programs.building import BuiltProfiles as BuiltProfiles
+from gpubio.search.programs.building import hmmbuild as hmmbuild
+from gpubio.search.programs.fetching import hmmfetch as hmmfetch
+from gpubio.search.programs.jackhmmer import jackhmmer as jackhmmer
+from gpubio.search.programs.phmmer import phmmer as phmmer
+from gpubio.search.programs.rounds import IteratedResults as IteratedResults
+from gpubio.search.programs.rounds import Round as Round

@@ -18,7 +18,8 @@ class Tags(HTMLParser):
 
 
 @pytest.mark.parametrize(
-    ("name", "plots"), [("annotate", 2), ("gene-family", 5), ("outbreak", 4), ("phylogeny", 4), ("species", 2)]
+    ("name", "plots"),
+    [("annotate", 2), ("gene-family", 5), ("outbreak", 4), ("phylogeny", 4), ("species", 2), ("species-tree", 1)],
 )
 def test_an_example_runs_and_reports(cli, name, plots):
     status, _, said = cli("run", "--example", name)

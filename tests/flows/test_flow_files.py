@@ -113,7 +113,7 @@ def test_a_mistake_in_a_users_flow_is_explained(cli, source, said):
 
 def test_listing_and_usage(cli):
     names = [line.split()[0] for line in cli("run", "--list").out.splitlines()]
-    assert names == ["annotate", "gene-family", "outbreak", "phylogeny", "species"]
+    assert names == ["annotate", "gene-family", "outbreak", "phylogeny", "species", "species-tree"]
     assert "gpubio run --example annotate" in cli("run", "annotate").err
     assert cli("run").status == cli("run", "--list", "f.yaml").status == 2
 
