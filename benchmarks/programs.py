@@ -70,8 +70,8 @@ def main() -> None:
             ours = run([*GPUBIO, program, "--device", "cpu", *flags, work / "ours", *files], repeats=2)
             peer = run([sys.executable, "-c", _PYHMMER, program, *files, threads])
             print(
-                f"{program}, {count} queries: {ours.seconds:.2f} s and {ours.cpu_seconds:.2f} CPU-seconds; pyhmmer takes "
-                f"{peer.seconds / ours.seconds:.1f}x and {peer.cpu_seconds / ours.cpu_seconds:.1f}x that"
+                f"{program}, {count} queries: {ours.seconds:.2f} s and {ours.cpu_seconds:.2f} CPU-seconds; "
+                f"pyhmmer takes {peer.seconds / ours.seconds:.1f}x and {peer.cpu_seconds / ours.cpu_seconds:.1f}x that"
             )
             if not options.no_check:
                 subprocess.run([program, *flags, work / "theirs", *files], check=True)
