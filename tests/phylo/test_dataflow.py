@@ -54,7 +54,7 @@ def test_a_lazy_alignment_is_computed_only_with_what_follows_it(expected, newick
 def test_aligning_waits_for_the_tree(monkeypatch):
     ungapped = {name: row.replace("-", "") for name, row in FEW.items()}
     with monkeypatch.context() as patch:
-        patch.setattr(Lazy, "compute", None)
+        patch.setattr("gpubio.graph.tasks.run_on_device", None)  # which every heavy task calls
         planned = gpubio.tree(gpubio.distance(gpubio.align(ungapped, order="tree")))
     aligned = gpubio.align(ungapped).compute()
     assert planned.compute().to_newick() == gpubio.tree(aligned).compute().to_newick()
