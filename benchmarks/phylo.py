@@ -2,9 +2,11 @@
 
 PEER_PYTHON has fastphylo, hammingdist and anjl; PHYLIP is on the path. Each time is a whole process's, but anjl's is
 its call alone. Slow peers run on the first sequences, and their times are scaled by the number of pairs.
+The parts from `text` on need no peer. They also run the gpubio command that GPUBIO_BASELINE names, if it is set.
 """
 
 import lzma
+import os
 import shutil
 import subprocess
 import sys
@@ -23,6 +25,7 @@ from benchmarks.timing import GPUBIO, Run, machine, run
 
 Letters = NDArray[np.uint8]
 SEQUENCES, TAXA, MANY = 12_000, 10_000, 50_000
+LARGE = 20_000
 _BASES = np.frombuffer(b"ACGT", np.uint8)
 _FASTPHYLO = "import fastphylo as f, sys; f.distance_matrix(f.read(sys.argv[1]), model='k2p')"
 _HAMMINGDIST = "import hammingdist as h, sys; h.from_fasta_large(sys.argv[1])"
@@ -148,6 +151,56 @@ class Bench:
         shutil.rmtree(self.folder / "out.zarr")
         print(f"16S f84, {MANY:,} sequences: {_shown(mine)}, {mine.megabytes:,.0f} MB")
 
+    def beside_baseline(self, label: str, command: str, source: Path, output: str, *flags: object) -> None:
+        programs = {"now": GPUBIO} | ({"baseline": [other]} if (other := os.environ.get("GPUBIO_BASELINE")) else {})
+        for name, program in programs.items():
+            found = run(
+                [*program, command, source, "-q", "--device=cpu", "--threads=2", "-o", self.folder / output, *flags]
+            )
+            alone = 2 * found.seconds / found.cpu_seconds - 1
+            print(f"{label}, {name}: {_shown(found)}, {alone:.0%} of it on one core, {found.megabytes:,.0f} MB")
+            (self.folder / output).unlink()
+
+    def text(self) -> None:
+        self.beside_baseline(f"f84 of {LARGE:,} 16S genes to PHYLIP", "dnadist", self.fasta("16S", LARGE), "out.phy")
+
+    def joining(self) -> None:
+        self.ours("dnadist", self.fasta("16S", LARGE), "out.zarr", "--model=k80", repeats=1)
+        self.beside_baseline(
+            f"neighbour joining, {LARGE:,} taxa from a store", "tree", self.folder / "out.zarr", "out.nwk"
+        )
+        shutil.rmtree(self.folder / "out.zarr")
+
+    def long(self, sites: int = 4_000_000) -> None:
+        ancestor = _BASES[np.random.default_rng(0).integers(4, size=(1, sites), dtype=np.uint8)]
+        self.samples["genomes"] = ancestor, 2000
+        for count in (20, 200):
+            source = self.fasta("genomes", count)
+            self.beside_baseline(f"snp of {count} x {sites:,} sites", "dnadist", source, "out.tsv", "--model=snp")
+
+    def jtt(self, subset: int = 60) -> None:
+        with tarfile.open(self.data.parent / "msa" / "balifam10000.tar.gz") as archive:
+            archive.extract(family := "balifam10000/in/PF00079.fa", self.folder, filter="data")
+        sequences = {record.id: str(record.seq) for record in islice(gpubio.read_sequences(self.folder / family), 3000)}
+        aligned = gpubio.align(sequences, device="cpu").compute()
+        aligned.write(source := self.folder / "in.fasta")
+        rows = [f"s{index:<9}{row}\n" for index, row in enumerate(islice(aligned.values(), subset))]
+        (self.folder / "infile").write_text(f"{subset} {aligned.columns}\n" + "".join(rows))
+        before = sum(os.times()[2:4])
+        self.phylip("protdist")
+        seconds, mine = (
+            sum(os.times()[2:4]) - before,
+            self.ours("dnadist", source, "out.zarr", "--model=jtt", repeats=1),
+        )
+        theirs = gpubio.read_distances(self.folder / "outfile")
+        error = abs(gpubio.distance(self.folder / "infile", model="jtt", device="cpu") - theirs).distance
+        scaled = seconds * len(aligned) * (len(aligned) - 1) / (subset * (subset - 1))
+        print(
+            f"{len(aligned):,} proteins, jtt: {_shown(mine)}; protdist {scaled:,.0f} s of CPU ({seconds:.1f} s on "
+            f"{subset}); {scaled / mine.cpu_seconds:,.0f}x by CPU time. Differences: median "
+            f"{np.nanmedian(error):.1e}, greatest {np.nanmax(error):.1e}"
+        )
+
 
 def _shown(result: Run) -> str:
     return f"{result.seconds:.2f} s, {result.cpu_seconds:.1f} s of CPU"
@@ -170,6 +223,7 @@ def main(arguments: Sequence[str]) -> None:
         # Memory comes first, because a child's peak is never less than this process's own.
         parts = {"memory": bench.memory, "16s": lambda: bench.distances("16S")}
         parts |= {"genomes": lambda: bench.distances("SARS-CoV-2"), "proteins": bench.proteins, "trees": bench.trees}
+        parts |= {"jtt": bench.jtt, "text": bench.text, "joining": bench.joining, "long": bench.long}
         for part in chosen or parts:
             parts[part]()
 

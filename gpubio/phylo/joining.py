@@ -36,7 +36,7 @@ def join_tree(pieces: Iterable[Piece], names: Sequence[str], method: str = "nj")
     return join_pieces(pieces, names, TreeOptions(method)).tree
 
 
-def join_pieces(pieces: Iterable[Piece], names: Sequence[str], options: TreeOptions) -> Joined:
+def join_pieces(pieces: Iterable[Piece], names: Sequence[str], options: TreeOptions, threads: int = 1) -> Joined:
     triangle, upgma, warnings = _triangle(pieces, len(names)), options.method == "upgma", []
     if not float(triangle.leaves.max(initial=0)) < _GREATEST:
         faulty, value = ~(np.abs(triangle.leaves) < np.float64(_GREATEST)), options.replace_undefined
@@ -52,7 +52,7 @@ def join_pieces(pieces: Iterable[Piece], names: Sequence[str], options: TreeOpti
         warnings.append(f"{undefined}: replaced by {value:g}.")
     if triangle.leaves.min(initial=0) < 0:
         raise InputError(f"the distance between {_first_pair(triangle.leaves < 0, names)} is negative.")
-    parents, lengths = join(triangle, upgma)
+    parents, lengths = join(triangle, upgma, threads)
     return Joined(Tree(tuple(names), parents, lengths, np.full(len(parents), np.nan), rooted=upgma), warnings)
 
 

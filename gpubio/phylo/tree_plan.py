@@ -28,7 +28,8 @@ from gpubio.phylo.matrices import Matrix, require_square
 from gpubio.phylo.options import TreeOptions, require_distances
 from gpubio.phylo.plan import Tiling
 from gpubio.phylo.trees import outgroup_in
-from gpubio.runtime.threads import cluster_threads
+from gpubio.runtime.clients import current_worker
+from gpubio.runtime.threads import cluster_threads, cores, parallelism
 from gpubio_kernels.phylo.cpu.triangle import triangle_bytes
 
 if TYPE_CHECKING:
@@ -147,4 +148,6 @@ def _remove_tiles(folder: Path, _joined: Joined) -> None:
 
 
 def _join(_: "Device | None", pieces: list[Any], names: Sequence[str], options: TreeOptions) -> Joined:
-    return join_pieces(((top, left, x() if callable(x) else x) for top, left, x in pieces), names, options)
+    # Replicates keep the other threads busy. A worker's are at the scheduler's disposal.
+    threads = 1 if options.bootstrap or current_worker() else min(parallelism(), cores())
+    return join_pieces(((top, left, x() if callable(x) else x) for top, left, x in pieces), names, options, threads)

@@ -9,9 +9,13 @@ import gpubio
 from benchmarks.phylo_tiles import tile_inputs
 from gpubio.phylo.tasks import compute_tile
 from gpubio_kernels.phylo import reference
-from gpubio_kernels.phylo.cpu.numbers import format_numbers, parse_numbers
+from gpubio_kernels.phylo.cpu.numbers import Labels, format_lines, parse_numbers
 from gpubio_kernels.phylo.cpu.transpose import transposed
 from tests.phylo.samples import case_name, every_option, matrix, related
+
+
+def format_numbers(values, separator, decimals):
+    return format_lines(Labels.of([b""]), np.zeros((1, 1), int), values[None], separator, decimals).tobytes()[:-1]
 
 
 def assert_equals_reference(sequences, name, **options):

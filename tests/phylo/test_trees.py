@@ -12,8 +12,10 @@ from hypothesis import strategies as st
 
 import gpubio
 from gpubio.phylo.bootstrap import resample
+from gpubio.phylo.joining import join_pieces
+from gpubio.phylo.options import TreeOptions
 from gpubio_kernels.phylo import reference
-from gpubio_kernels.phylo.cpu import triangle
+from gpubio_kernels.phylo.cpu import joining, triangle
 from tests.phylo.samples import branches, fasta, matrix, related
 
 
@@ -240,11 +242,12 @@ def test_several_matrices_are_not_sent_to_the_reader_of_alignments(tmp_path):
 
 @pytest.mark.parametrize("method", ["nj", "upgma"])
 @pytest.mark.parametrize("kind", ["points", "ties"])
-def test_float32_is_joined_as_exactly_as_float64_in_any_room(monkeypatch, method, kind):
+def test_float32_is_joined_as_exactly_as_float64_in_any_room_and_on_threads(monkeypatch, method, kind):
     values = random_matrix(200, kind, 0).astype(np.float32)
     expected = gpubio.tree(values.astype(float), method=method).compute()
     monkeypatch.setattr(triangle, "_AMPLE", 0)
-    found = gpubio.tree(values, method=method).compute()
+    monkeypatch.setattr(joining, "_ROWS_PER_THREAD", 10)
+    found = join_pieces([(0, 0, values)], expected.names, TreeOptions(method), threads=3).tree
     np.testing.assert_array_equal(found.parents, expected.parents)
     np.testing.assert_allclose(found.lengths, expected.lengths, rtol=0, atol=1e-13)
 

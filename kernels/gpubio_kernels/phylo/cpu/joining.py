@@ -7,8 +7,14 @@ holds for any matrix, metric or not. Only the rows whose bound could beat the be
 
 Pairs that tie within rounding error are taken in PHYLIP's order: least row, then least column, in a matrix where a
 joined node stands in the place of its first leaf. That place is a node's rank here.
+
+Time goes into reading rows and columns from memory. Threads share that, in batches that do not depend on their number.
 """
 
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -16,12 +22,16 @@ from numpy.typing import NDArray
 
 from gpubio_kernels import vector as v
 from gpubio_kernels.jit import inline, kernel, routine
+from gpubio_kernels.phylo.cpu import team
 from gpubio_kernels.phylo.cpu.triangle import LANES, Triangle, narrow_row, wide_start
 from gpubio_kernels.vector import Pointer, Vec
 
 _TIE = 1e-13  # of the greatest distance
 _NOISE = 1 / 16  # of a tie: a row that could be better by no more is not read
 _JOINED_SHARE = 7  # the triangle is closed up when one in so many nodes have been joined
+_BATCH, _SPAN = 32, 512  # rows that are read again at once, and distances in a part of a column
+_ROWS_PER_THREAD = 2000
+_READ, _GATHER, _RENEW = range(3)  # the steps that threads share
 
 
 class _Rows(NamedTuple):
@@ -37,9 +47,12 @@ class _Rows(NamedTuple):
     height: NDArray[np.float64]  # for UPGMA
     first: NDArray[np.float64]  # the distances of the two nodes being joined
     second: NDArray[np.float64]
+    least: NDArray[np.float64]  # of each row in the batch
+    batch: NDArray[np.int64]
+    board: NDArray[np.int64]
 
 
-def join(triangle: Triangle, upgma: bool) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+def join(triangle: Triangle, upgma: bool, threads: int = 1) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
     """Each node's parent and branch length, from finite distances. `triangle` is overwritten.
 
     Leaves come first, parents follow their children, and the last node is the root, whose parent is -1.
@@ -49,14 +62,16 @@ def join(triangle: Triangle, upgma: bool) -> tuple[NDArray[np.int64], NDArray[np
     last, size = min(taxa, 1 if upgma else 3), taxa + taxa // _JOINED_SHARE + 2 * LANES
     nodes = 2 * taxa - last + (last > 1)
     parents, lengths = np.full(nodes, -1, np.int64), np.zeros(nodes)
-    rows = _Rows(*(np.arange(size) for _ in range(3)), *(v.aligned(np.zeros(size)) for _ in range(7)))  # type: ignore[call-arg]
+    numbers, floats = [np.arange(size) for _ in range(3)], [v.aligned(np.zeros(size)) for _ in range(7)]
+    rows = _Rows(*numbers, *floats, np.zeros(_BATCH), np.zeros(_BATCH, np.int64), team.new_board())  # type: ignore[call-arg]
     rows.rank[:], rows.total[:] = rows.node, 1
     live, narrow = taxa, taxa if triangle.leaves.dtype == np.float32 else 0
     narrow, greatest = _close_up(memory, narrow, taxa, upgma, rows)
     while live > last:
         most = min(live - last, max(live // _JOINED_SHARE, LANES))
-        state = (memory, narrow, live, upgma, _TIE * greatest + 1e-300, rows)
-        joins = _join_some(*state, most, 2 * taxa - live, parents, lengths)
+        with _helpers(min(threads, live // _ROWS_PER_THREAD) - 1, memory, rows):
+            state = (memory, narrow, live, upgma, _TIE * greatest + 1e-300, rows)
+            joins = _join_some(*state, most, 2 * taxa - live, parents, lengths)
         narrow, _ = _close_up(memory, narrow, live + joins, upgma, rows)
         live -= joins
     if last > 1:
@@ -64,6 +79,25 @@ def join(triangle: Triangle, upgma: bool) -> tuple[NDArray[np.int64], NDArray[np
         parents[rows.node[:last]] = nodes - 1
         lengths[rows.node[:last]] = sums / 2 if last == 2 else sums - sums.sum() / 4
     return parents, lengths
+
+
+@contextmanager
+def _helpers(count: int, memory: NDArray[np.float64], rows: _Rows) -> Iterator[None]:
+    def help_out() -> None:
+        while not ended.is_set():
+            _help(memory, rows)
+            os.sched_yield()
+
+    ended = threading.Event()
+    threads = [threading.Thread(target=help_out, daemon=True) for _ in range(count)]
+    try:
+        for thread in threads:
+            thread.start()
+        yield
+    finally:
+        ended.set()
+        for thread in filter(threading.Thread.is_alive, threads):
+            thread.join()
 
 
 @inline
@@ -149,7 +183,7 @@ def _move_row(source: Pointer, target: Pointer, count: int, moved: bool, rows: _
 
 @kernel
 def _close_up(matrix: NDArray[np.float64], narrow: int, used: int, upgma: bool, rows: _Rows) -> tuple[int, float]:
-    """Drop the joined rows and columns, and renew sums and bounds to shed rounding error.
+    """Drop the joined rows and columns, and renew the sums to shed rounding error.
 
     Returns how many rows are now float32, and the greatest distance.
     """
@@ -175,25 +209,87 @@ def _close_up(matrix: NDArray[np.float64], narrow: int, used: int, upgma: bool, 
             rows.total[row], rows.u[row] = rows.first[row], rows.first[row] / max(live - 2, 1)
         else:
             rows.u[row] = 0.0
-    for row in range(live):
-        rows.bound[row] = _least_in(memory, leaves, row, v.pointer(rows.u))
     return leaves, greatest
+
+
+@routine
+def _gather(memory: Pointer, narrow: int, row: int, start: int, end: int, out: Pointer) -> None:
+    """A node's distances to those from `start` to `end`: from its row, then from its column."""
+    own, wide = narrow_row(memory, row), memory + wide_start(narrow, row)
+    if row < narrow:
+        for j in range(min(end, row) - start):
+            (out + start)[j] = (own + start)[j]
+    else:
+        for j in range(min(end, row) - start):
+            (out + start)[j] = (wide + start)[j]
+    if start <= row < end:
+        out[row] = 0.0
+    low = max(row + 1, start)
+    below = narrow_row(memory, low) + row
+    for j in range(low, min(narrow, end)):
+        out[j], below = below[0], below + j
+    low = max(low, narrow)
+    beneath = memory + wide_start(narrow, low) + row
+    for j in range(low, end):
+        out[j], beneath = beneath[0], beneath + j
+
+
+@routine
+def _take_parts(memory: Pointer, rows: _Rows) -> bool:
+    """Until none is left. Returns whether there was one."""
+    board, u, any_taken = v.pointer(rows.board), v.pointer(rows.u), False
+    step, part = board + team.STEP, team.take(board)
+    while part >= 0:
+        kind, narrow, used = step[0], step[1], step[2]
+        if kind == _READ:
+            rows.least[part] = _least_in(memory, narrow, rows.batch[part], u)
+        elif kind == _GATHER:
+            start, end = max(used - (part + 1) * _SPAN, 0), used - part * _SPAN  # columns are slow, and so go first
+            _gather(memory, narrow, step[3], start, end, v.pointer(rows.first))
+            _gather(memory, narrow, step[4], start, end, v.pointer(rows.second))
+        else:
+            for row in range(part * _BATCH, min((part + 1) * _BATCH, used)):
+                rows.bound[row] = _least_in(memory, narrow, row, u)
+        team.finish(board)
+        part, any_taken = team.take(board), True
+    return any_taken
+
+
+@kernel
+def _help(matrix: NDArray[np.float64], rows: _Rows) -> None:
+    """Returns when there has been nothing to do for a while."""
+    idle = 0
+    while idle < 5000:
+        idle = 0 if _take_parts(v.pointer(matrix), rows) else idle + 1
+        team.pause()
+
+
+@inline
+def _share(memory: Pointer, rows: _Rows, parts: int, kind: int, narrow: int, used: int, x: int, y: int) -> None:
+    board = v.pointer(rows.board)
+    step = board + team.STEP
+    step[0], step[1], step[2], step[3], step[4] = kind, narrow, used, x, y
+    team.post(board, parts)
+    _take_parts(memory, rows)
+    team.wait(board)
 
 
 @inline
 def _least_of_all(memory: Pointer, narrow: int, used: int, rise: float, noise: float, rows: _Rows) -> float:
     """The least ``d[i, j] - u[i] - u[j]``, to within `noise`."""
     u, bound, best = v.pointer(rows.u), v.pointer(rows.bound), 1e300
-    # The most promising row and the newest give a good limit to start with.
-    for row in (_next_candidate(0, used, _least(bound, u, used), np.inf, rows), used - 1):
-        if bound[row] - u[row] <= best + rise - noise:
-            least = _least_in(memory, narrow, row, u)
-            bound[row], best = least + rise, min(best, least - u[row])
-    row = _next_candidate(0, used, best + rise - noise, np.inf, rows)
-    while row < used:
-        least = _least_in(memory, narrow, row, u)
-        bound[row], best = least + rise, min(best, least - u[row])
-        row = _next_candidate(row + 1, used, best + rise - noise, np.inf, rows)
+    # The most promising row and the newest give a good limit to start with. Batches grow as the limit settles.
+    rows.batch[0], rows.batch[1] = _next_candidate(0, used, _least(bound, u, used), np.inf, rows), used - 1
+    count, size, row = 1 + (rows.batch[0] != used - 1), 2, -1
+    while count:
+        _share(memory, rows, count, _READ, narrow, used, 0, 0)
+        for part in range(count):
+            bound[rows.batch[part]], best = rows.least[part] + rise, min(best, rows.least[part] - u[rows.batch[part]])
+        count = 0
+        while count < size and row < used:
+            row = _next_candidate(row + 1, used, best + rise - noise, np.inf, rows)
+            rows.batch[count], count = row, count + (row < used)
+        size = min(2 * size, _BATCH)
     return best
 
 
@@ -210,26 +306,6 @@ def _first_pair(memory: Pointer, narrow: int, used: int, rise: float, limit: flo
             ranks = own
         row = _next_candidate(row + 1, used, limit + rise, ranks[0], rows)
     return rows.of_rank[int(ranks[1])], rows.of_rank[int(ranks[0])]
-
-
-@routine
-def _gather(memory: Pointer, narrow: int, row: int, used: int, out: Pointer) -> None:
-    """A node's distances: first its row, then its column."""
-    if row < narrow:
-        own = narrow_row(memory, row)
-        for j in range(row):
-            out[j] = own[j]
-        below = narrow_row(memory, row + 1) + row
-        for j in range(row + 1, narrow):
-            out[j], below = below[0], below + j
-    else:
-        wide = memory + wide_start(narrow, row)
-        for j in range(row):
-            out[j] = wide[j]
-    out[row], start = 0.0, max(row + 1, narrow)
-    beneath = memory + wide_start(narrow, start) + row
-    for j in range(start, used):
-        out[j], beneath = beneath[0], beneath + j
 
 
 @inline
@@ -266,14 +342,14 @@ def _join_some(
     """Make the `most` joins that there is room for, numbering new nodes from `node`. Returns how many that was."""
     memory, first, second = v.pointer(matrix), v.pointer(rows.first), v.pointer(rows.second)
     total, u, rise = v.pointer(rows.total), v.pointer(rows.u), 0.0
+    _share(memory, rows, -(-live // _BATCH), _RENEW, narrow, live, 0, 0)
     for joins in range(most):
         used = live + joins
         if wide_start(narrow, used + 1) + LANES > len(matrix):
             return joins
         limit = _least_of_all(memory, narrow, used, rise, _NOISE * tolerance, rows) + tolerance
         x, y = _first_pair(memory, narrow, used, rise, limit, rows)
-        _gather(memory, narrow, x, used, first)
-        _gather(memory, narrow, y, used, second)
+        _share(memory, rows, -(-used // _SPAN), _GATHER, narrow, used, x, y)
         between, left, right, new = second[x], rows.node[x], rows.node[y], memory + wide_start(narrow, used)
         if upgma:
             lengths[left], lengths[right] = between / 2 - rows.height[x], between / 2 - rows.height[y]
