@@ -15,11 +15,11 @@ from gpubio_kernels.search.gpu import layout
 from gpubio_kernels.search.gpu.filters import filter_pairs
 from gpubio_kernels.search.gpu.matrices import GpuMatrixWork
 from gpubio_kernels.search.gpu.stages import Stages
-from gpubio_kernels.search.matrices import LENGTH, PROFILE, make_jobs
+from gpubio_kernels.search.matrices import LENGTH, PROFILE, make_jobs, row_count
 
-TARGET_GCUPS = 5000  # of SSV on an H100
+TARGET_GCUPS = 8000  # of SSV on an H100
 SHARES = {"MSV": 0.01, "bias": 0.043, "Viterbi": 0.028, "Forward": 0.004}  # of pairs that reach each, in real searches
-TASK_CELLS, CPU_CELLS = 2e10, 1e10
+CPU_CELLS = 1e10
 
 
 def report(device, hmms, proteins, repeats):
@@ -60,13 +60,18 @@ def report(device, hmms, proteins, repeats):
         "Forward": stages.forward,
     }
 
+    if not stages.has_forward:
+        del runs["Forward"]
+
     def from_the_start(run, pairs):
-        device.clear(pairs[1:2])
+        for section in range(len(stages.profiles.section_sizes)):
+            device.clear(pairs[3 * section + 2 : 3 * section + 3])
         run(pairs)
 
-    for name, share in SHARES.items():
+    for name in runs:
+        share = SHARES[name]
         numbers = np.sort(rng.choice(stages.pair_count, int(share * stages.pair_count) + 1, replace=False))
-        pairs = device.upload(np.array([len(numbers), 0, *numbers], np.uint32))
+        pairs = stages.list_of(numbers)
         covered = int(lengths[numbers // len(hmms)] @ profiles.lengths[numbers % len(hmms)])
         found = rate(covered, from_the_start, runs[name], pairs)
         row(f"{name}, {share:.1%} of pairs", found, note=f"{covered / found / (cells / ssv):.0%} of SSV's time")
@@ -74,20 +79,23 @@ def report(device, hmms, proteins, repeats):
     settings = FilterSettings()
     on_cpu = rate(few_cells, cpu_filters.filter_pairs, profiles, _joined(few), settings)
     row("all filters, one call", rate(cells, filter_pairs, device, profiles, sequences, settings), on_cpu)
-    task = _joined(proteins[:: max(1, round(cells / TASK_CELLS))])
-    in_task = rate(nodes * len(task.residues), filter_pairs, device, profiles, task, settings)
-    row("all filters, a task's worth on one stream", in_task)
 
-    # The domain stage, on the whole sequences of true survivors.
-    pairs = filter_pairs(device, profiles, task, settings).pairs
-    pairs = pairs.take(np.lexsort((-task.lengths[pairs.sequence], pairs.profile)))
-    whole = task.lengths[pairs.sequence]
-    jobs = make_jobs(pairs.profile, task.starts[pairs.sequence], whole, whole)
-    covered = int(jobs[:, LENGTH] @ profiles.lengths[jobs[:, PROFILE]])
-    works = GpuMatrixWork(device, profiles, task), CpuMatrixWork(profiles, task)
-    row(f"domains: Forward, {len(jobs)} jobs", *(rate(covered, work.forward, jobs) for work in works))
-    row("domains: Backward and decoding", *(rate(covered, work.decode, jobs, work.forward(jobs)[1]) for work in works))
-    row("domains: alignment", *(rate(covered, work.align, jobs, True) for work in works))
+    # The domain stage, on the whole sequences of true survivors. The core takes a sample of them.
+    pairs = filter_pairs(device, profiles, sequences, settings).pairs
+    pairs = pairs.take(np.lexsort((-sequences.lengths[pairs.sequence], pairs.profile)))
+    gpu, cpu = GpuMatrixWork(device, profiles, sequences), CpuMatrixWork(profiles, sequences)
+    whole = sequences.lengths[pairs.sequence]
+    jobs = make_jobs(pairs.profile, sequences.starts[pairs.sequence], whole, whole)
+    jobs, rates = jobs[gpu.divide(jobs)[0]], []
+    for work, some in ((gpu, jobs), (cpu, jobs[:: len(jobs) // 100 + 1])):
+        covered, null2 = (
+            int(some[:, LENGTH] @ profiles.lengths[some[:, PROFILE]]),
+            np.zeros(row_count(some), np.float32),
+        )
+        calls = (work.forward,), (work.decode, work.forward(some)[1]), (work.align, True), (work.split, 42, null2)
+        rates.append([rate(covered, function, some, *rest) for function, *rest in calls])
+    for name, *both in zip(("Forward", "decoding", "alignment", "sampling"), *rates, strict=True):
+        row(f"domains: {name}, {len(jobs):,} jobs", *both)
 
 
 def _joined(proteins):

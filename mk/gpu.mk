@@ -1,53 +1,43 @@
 # The GPU path; see docs/gpu.md.
 CUDA_READY := $(VENV)/.cuda-ready
 
-.PHONY: test-cuda gpu-check gpu-wheels
+.PHONY: test-cuda test-opencl test-opencl-slow bench-host gpu-check gpu-pack
 
 test-cuda: $(CUDA_READY)
-	$(BIN)/pytest -q -n 2 -m cuda tests/cuda
+	$(BIN)/pytest -q -n 2 -m cuda tests/gpu
+
+# PoCL calls its CPU device "pthread" before version 4, and "cpu" since. It skips the name that it does not know.
+test-opencl: $(READY)
+	POCL_DEVICES="pthread pthread cpu cpu" $(BIN)/pytest -q -n 2 --dist loadfile -m opencl tests/gpu
+
+# Needs Debian's mesa-opencl-icd and oclgrind.
+ONE_DEVICE := -q -m opencl -k 'not amd and not test_opencl' tests/gpu
+test-opencl-slow: $(READY)
+	OCL_ICD_VENDORS=rusticl.icd RUSTICL_ENABLE=llvmpipe $(BIN)/pytest $(ONE_DEVICE)
+	$(BIN)/python -m tests.gpu.races
 
 $(CUDA_READY): $(READY)
 	$(BIN)/pip install -q -c constraints.txt -e '.[test-cuda]'
 	touch $@
 
-# With WHEELS, gpu-check needs no network: it uses $(PYTHON)'s own CuPy, Numba, NumPy and xarray, and these.
-GPU_WHEELS := backports.zstd biopython click cloudpickle dask distributed donfig execnet fsspec google-crc32c \
-	hypothesis importlib_metadata iniconfig isal Jinja2 lazy-loader locket MarkupSafe msgpack numcodecs partd pluggy psutil \
-	Pygments pyhmmer pytest pytest-xdist PyYAML scoring-matrices sortedcontainers tblib toolz tornado tqdm \
-	typing_extensions xopen zarr zict zipp zlib-ng
-WHEEL_PYTHON ?= 3.12
-WHEEL_MACHINE ?= x86_64
+bench-host: $(CUDA_READY)
+	$(BIN)/python -m benchmarks.gpu_host $(DATA)
 
-GPU_DOWNLOAD = $(PYTHON) -m pip download -q --only-binary=:all: -c constraints.txt -d $(or $(WHEELS),build/wheels) \
-	--python-version $(WHEEL_PYTHON) $(foreach glibc,2014 _2_17 _2_24 _2_27 _2_28,--platform manylinux$(glibc)_$(WHEEL_MACHINE))
+# The wheels and data for a machine with no network.
+gpu-pack: $(CUDA_READY)
+	$(BIN)/python -m benchmarks.gpu_check --pack build/gpu-pack --data $(DATA)
 
-gpu-wheels:
-	$(GPU_DOWNLOAD) --no-deps $(GPU_WHEELS)
-	$(GPU_DOWNLOAD) hatchling
-
-ifdef WHEELS
-GPU_PYTHON := PYTHONPATH=$(CURDIR)/build/gpu-site $(PYTHON)
-GPU_PIP := $(GPU_PYTHON) -m pip install -q --no-index --no-deps --no-build-isolation --target build/gpu-site
-GPU_INSTALL := rm -rf build/gpu-site && $(GPU_PIP) $(WHEELS)/*.whl && $(GPU_PIP) --upgrade .
-else ifdef EMULATE
-GPU_PYTHON := $(BIN)/python
+ifdef EMULATE
 gpu-check: $(CUDA_READY)
-else
-# An environment of its own, because the CuPy that suits the driver may clash with that of test-cuda.
-GPU_PYTHON := $(VENV)-gpu/bin/python
-GPU_EXTRA := $$(PYTHONPATH=kernels $(PYTHON) -c 'from gpubio_kernels.gpu.driver import survey; print(survey().extra)')
-GPU_INSTALL := $(PYTHON) -m venv $(VENV)-gpu && \
-	$(GPU_PYTHON) -m pip install -q -c constraints.txt -e ".[dev,$(GPU_EXTRA)]"
-endif
-
-# On a card each step has a time limit, and a failure stops no later step: one run shows all that it can.
-gpu_step = env PYTHONUNBUFFERED=1 $(if $(EMULATE),,GPUBIO_TEST_DEVICE=card timeout $(1) env) $(GPU_PYTHON) $(2) || failed=1
-GPU_JOBS := $$(n=$$(nproc); echo $$((n < 8 ? n : 8)))
-
+	$(BIN)/python -m benchmarks.gpu_check --emulate
+else ifdef WHEELS
 gpu-check:
-	$(GPU_INSTALL)
-	@failed=0; \
-	$(call gpu_step,70,-m $(if $(EMULATE),tests.cuda.emulator,gpubio) doctor); \
-	$(call gpu_step,140,-m pytest -q --tb=short --maxfail=10 -n $(GPU_JOBS) -m cuda tests/cuda); \
-	$(call gpu_step,250,-m benchmarks.gpu $(DATA)/hmm $(if $(EMULATE),--emulate)); \
-	exit $$failed
+	$(PYTHON) -m benchmarks.gpu_check --data $(DATA) --wheels $(WHEELS)
+else
+# An environment of its own, because the NVRTC that suits the driver may not be that of test-cuda.
+GPU_EXTRA := $$(PYTHONPATH=kernels $(PYTHON) -c 'from gpubio_kernels.gpu.cuda import driver; print(driver.extra())')
+gpu-check:
+	$(PYTHON) -m venv $(VENV)-gpu
+	$(VENV)-gpu/bin/pip install -q -c constraints.txt -e ".[dev,$(GPU_EXTRA)]"
+	$(VENV)-gpu/bin/python -m benchmarks.gpu_check --data $(DATA)
+endif

@@ -33,15 +33,16 @@ def mismatch(theirs: Mapping[str, str], schedulers: Mapping[str, str]) -> str | 
 
 def describe(machine: str = "") -> dict[str, Any]:
     """This process as a worker. `machine` is the name that it shares with the workers that were started with it."""
-    gpus = devices.gpu_names()
+    gpu = next(iter(devices.this_machine().usable()), None)
     return {
         "versions": versions(),
         "machine": machine,
         "architecture": platform.machine(),
-        "device": gpus[0] if gpus else _cpu_name(),
-        "gpu": bool(gpus),
-        "gpu_memory": devices.gpu_memory() if gpus else 0,
-        "promise": _pace() * (_GPU_PROMISE if gpus else 1),
+        "device": gpu.title if gpu else _cpu_name(),
+        "gpu": bool(gpu),
+        "choices": gpu.choices if gpu else [],
+        "gpu_memory": gpu.memory // 2 if gpu else 0,  # for running tasks; resident data has the rest
+        "promise": _pace() * (_GPU_PROMISE if gpu and gpu.is_gpu else 1),
     }
 
 

@@ -1,15 +1,16 @@
-"""Chooses, on the worker, the device that runs a task. Without an NVIDIA driver it loads nothing and does nothing."""
+"""Chooses, on the worker, the device that runs a task. Without a GPU it loads no driver."""
 
 import logging
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Literal
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
 
 from gpubio.errors import GpubioError
 from gpubio.runtime.sharing import Gpu, Processor, Sharing
-from gpubio_kernels.gpu import driver
+from gpubio_kernels.gpu import startup
+from gpubio_kernels.gpu.adapters import Adapter, Survey
 
 if TYPE_CHECKING:
     from gpubio.graph.work import DeviceChoice, Work
@@ -20,109 +21,104 @@ log = logging.getLogger(__name__)
 _PATIENCE = 0.5  # seconds that a thread waits for a GPU to show its speed, or to get through a burst
 
 
-def gpu_names() -> list[str]:
-    """The GPUs that this process can use."""
-    return [found.name for found in this_machine().usable()]
+def gpu_names(choice: "DeviceChoice" = "auto") -> list[str]:
+    """The devices, other than the CPU, that this process would use for a job with that choice."""
+    return [] if choice == "cpu" else [adapter.title for adapter in this_machine(choice).usable()]
 
 
-def gpu_memory() -> int:
-    """Bytes that a task may use on the first GPU; 0 without one."""
-    return next((found.memory // 2 for found in this_machine().usable()), 0)
-
-
-def dedicate(role: Literal["cpu", "gpu"]) -> None:
-    """Make this process a worker that never touches a GPU, or one whose tasks wait for the first visible GPU."""
-    global _machine
-    survey = driver.survey() if role == "gpu" else driver.Survey((), ("this worker uses only its CPU",))
-    _machine = Machine(survey.usable[:1], survey.problems, dedicated=True)
+def dedicate(label: str) -> None:
+    """Make this process a worker that uses only its ``cpu``, or whose tasks wait for a device such as ``cuda:0``."""
+    global _imposed
+    survey = Survey((), ("this worker uses only its CPU",)) if label == "cpu" else startup.survey(label)
+    _imposed = Machine(*survey, dedicated=True)
 
 
 @contextmanager
 def using(machine: "Machine") -> Iterator[None]:
-    """Within the block, this process's tasks see the GPUs of `machine` in place of its own."""
-    global _machine
-    before, _machine = _machine, machine
+    """Within the block, this process's tasks see the devices of `machine` in place of its own."""
+    global _imposed
+    before, _imposed = _imposed, machine
     try:
         yield
     finally:
-        _machine = before
+        _imposed = before
 
 
-def warm_gpu() -> None:
-    """Open this process's GPUs and load every kernel. One that fails is dropped, with a warning."""
-    this_machine().warm()
-
-
-def announce(device: "DeviceChoice") -> None:
-    """Say what will compute a job in this process, or raise `GpubioError` if it needs a GPU and none is usable."""
-    if device == "cpu":
+def announce(choice: "DeviceChoice") -> None:
+    """Say what will compute a job in this process, or raise `GpubioError` if it needs a device and none is usable."""
+    if choice == "cpu":
         return
-    names = ", ".join(gpu_names())
-    if device == "gpu":
-        this_machine().require_gpu()
+    machine, names = this_machine(choice), ", ".join(gpu_names(choice))
+    if choice != "auto":
+        machine.require(choice)
         log.info("computing on %s", names)
+        threading.Thread(target=machine.open, name="gpubio-open-devices").start()  # while the input is read
     elif names:
         log.info("computing on the CPU, joined by %s if the job is long enough to gain", names)
     else:
-        log.info("computing on the CPU: %s", "; ".join(this_machine().problems))
+        log.info("computing on the CPU: %s", "; ".join(machine.problems))
 
 
 def run_on_device(work: "Work", function: Callable[..., Any], *args: Any) -> Any:
     """Call ``function(device, *args)`` on a device that `work` allows. None stands for the CPU."""
     if not work.gpu or work.placement.device == "cpu":
         return function(None, *args)
-    return this_machine().run(work, function, args)
-
-
-def _open_card(number: int) -> "Device":
-    from gpubio_kernels.gpu.startup import open_card
-
-    return open_card(number)
+    return this_machine(work.placement.device).run(work, function, args)
 
 
 class Machine:
-    """This process's GPUs, each opened when it first gets a task."""
+    """Some of this process's devices, each opened when it first gets a task."""
 
     def __init__(
         self,
-        found: Sequence[driver.Found],
+        adapters: Sequence[Adapter],
         problems: Sequence[str] = (),
         dedicated: bool = False,
-        open_card: Callable[[int], "Device"] = _open_card,
+        open_device: Callable[[Adapter], "Device"] = startup.open_device,
     ) -> None:
         self.problems = list(problems)
-        self._found = {Gpu(memory=each.memory): each for each in found}
-        self._dedicated, self._open_card = dedicated, open_card
+        self._adapters = {Gpu(memory=each.memory, is_cuda=each.api == "cuda"): each for each in adapters}
+        self._dedicated, self._open_device = dedicated, open_device
         self._devices: dict[Gpu, Device] = {}
-        self._sharing = Sharing(list(self._found))
+        self._opening = {gpu: threading.Lock() for gpu in self._adapters}
+        self._sharing = Sharing(list(self._adapters))
         self._changed = threading.Condition()
         self._short_of_memory: set[str] = set()
 
-    def usable(self) -> list[driver.Found]:
-        return [found for gpu, found in self._found.items() if gpu.state != "failed"]
+    def usable(self, work: "Work | None" = None) -> list[Adapter]:
+        return [each for gpu, each in self._adapters.items() if (gpu.can_run(work) if work else gpu.state != "failed")]
 
-    def each_alone(self) -> list[tuple[driver.Found, "Machine"]]:
-        """For each usable GPU, a machine that has no other."""
-        return [(found, Machine([found], open_card=self._open_card)) for found in self.usable()]
+    def each_alone(self) -> list[tuple[Adapter, "Machine"]]:
+        """For each usable device, a machine that has no other."""
+        return [(adapter, Machine([adapter], open_device=self._open_device)) for adapter in self.usable()]
 
-    def require_gpu(self) -> None:
-        if not self.usable():
-            raise GpubioError(f"no GPU is usable: {'; '.join(self.problems)}")
+    def require(self, choice: "DeviceChoice", work: "Work | None" = None) -> None:
+        if not self.usable(work):
+            reasons = "; ".join([*self.problems, *["this job needs CUDA"] * bool(self.usable())])
+            raise GpubioError(f"no {'GPU' if choice == 'gpu' else 'OpenCL device'} is usable: {reasons}")
+
+    def open(self) -> None:
+        """A device that fails is left for its first task to report."""
+        from gpubio_kernels.gpu.device import DeviceError, OutOfDeviceMemory
+
+        for gpu in self._adapters:
+            with suppress(DeviceError, OutOfDeviceMemory):
+                self._device(gpu)
 
     def warm(self) -> None:
-        for gpu in self._found:
-            from gpubio_kernels.gpu.device import DeviceError, OutOfDeviceMemory
-            from gpubio_kernels.gpu.startup import all_kernels
+        """Have every device prove itself on every workload. One that fails is dropped, with a warning."""
+        from gpubio_kernels.gpu.device import DeviceError, OutOfDeviceMemory
 
+        for gpu in self._adapters:
             try:
                 with (device := self._device(gpu)).stream():
-                    for kernel in all_kernels():
-                        device.load(kernel)
+                    for workload in startup.WORKLOADS:
+                        device.proven_for(workload)
             except (DeviceError, OutOfDeviceMemory) as error:
                 self._drop(gpu, error, warn=True)
 
     def run(self, work: "Work", function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
-        while self.usable():
+        while self.usable(work):
             processor = self._acquire(work)
             try:
                 if isinstance(processor, Gpu):
@@ -130,15 +126,15 @@ class Machine:
                         return outcome[0]
                     if processor.state != "failed":  # it is only short of memory
                         break
-                elif self.usable():
+                elif self.usable(work):
                     with self._timed(processor, work, lambda: 0):
                         return function(None, *args)
             finally:
                 with self._changed:
                     processor.running.remove(work)
                     self._changed.notify_all()
-        if work.placement.device == "gpu":
-            self.require_gpu()
+        if work.placement.device != "auto":
+            self.require(work.placement.device, work)
         return function(None, *args)
 
     def expect(self, works: Iterable["Work"], sign: int, graphs: int = 0) -> None:
@@ -149,7 +145,7 @@ class Machine:
                 self._sharing.unstarted[work.kind] += sign * work.cost
 
     def _acquire(self, work: "Work") -> Processor:
-        gpu_only = self._dedicated or work.placement.device == "gpu"
+        gpu_only = self._dedicated or work.placement.device != "auto"
         deadline = time.monotonic() + _PATIENCE
         with self._changed:
             self._sharing.waiting.append(work)
@@ -175,10 +171,10 @@ class Machine:
             with self._changed:
                 if work.kind not in self._short_of_memory:
                     self._short_of_memory.add(work.kind)
-                    name = self._found[gpu].name
+                    name = self._adapters[gpu].title
                     log.warning("%s ran out of memory, so the CPU takes %s tasks that do not fit", name, work.kind)
         except DeviceError as error:
-            self._drop(gpu, error, warn=work.placement.device != "gpu" or len(self.usable()) > 1)
+            self._drop(gpu, error, warn=work.placement.device == "auto" or len(self.usable()) > 1)
         return []
 
     @contextmanager
@@ -191,30 +187,32 @@ class Machine:
             self._sharing.learn(processor, work, time.perf_counter() - start, waiting() - waited, cold)
 
     def _device(self, gpu: Gpu) -> "Device":
-        if gpu not in self._devices:  # only one thread is let in before it is open
-            self._devices[gpu] = self._open_card(self._found[gpu].number)
-            with self._changed:
-                gpu.state = "open"
-                self._changed.notify_all()
+        with self._opening[gpu]:
+            if gpu not in self._devices:
+                self._devices[gpu] = self._open_device(self._adapters[gpu])
+                with self._changed:
+                    gpu.state = "failed" if gpu.state == "failed" else "open"
+                    self._changed.notify_all()
         return self._devices[gpu]
 
     def _drop(self, gpu: Gpu, error: Exception, warn: bool) -> None:
         with self._changed:
             if gpu.state != "failed":
                 gpu.state = "failed"
-                self.problems.append(f"{self._found[gpu].name} failed: {error}")
+                self.problems.append(f"{self._adapters[gpu].title} failed: {error}")
                 if warn:
                     log.warning("%s. Continuing without it.", self.problems[-1])
 
 
-_machine: Machine | None = None
+_imposed: Machine | None = None
+_machines: dict[str, Machine] = {}
 _surveying = threading.Lock()
 
 
-def this_machine() -> Machine:
-    global _machine
+def this_machine(choice: "DeviceChoice" = "auto") -> Machine:
+    """The devices that a choice other than ``cpu`` asks for."""
+    choice = "gpu" if choice == "auto" else choice
     with _surveying:
-        if _machine is None:
-            survey = driver.survey()
-            _machine = Machine(survey.usable, survey.problems)
-        return _machine
+        if _imposed is None and choice not in _machines:
+            _machines[choice] = Machine(*startup.survey(choice))
+        return _imposed or _machines[choice]

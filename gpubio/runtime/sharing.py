@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Literal
 if TYPE_CHECKING:
     from gpubio.graph.work import Work
 
-START_SECONDS = 1.5  # a job with less left than this is over before CuPy is imported and a context made
+START_SECONDS = 1.5  # a job with less left than this is over before a device is open and its kernels are loaded
 _QUEUE_DEPTH = 2  # threads that should be waiting on a GPU, on average, to keep it busy
 _IDLE_FEEDERS = 8  # threads that may feed a GPU when they have nothing else to do
 _MEMORY_SHARE = 0.5  # of a GPU, for running tasks; resident data has the rest
@@ -60,7 +60,11 @@ class Processor:
 @dataclass(eq=False)
 class Gpu(Processor):
     memory: int = 0
+    is_cuda: bool = True
     state: Literal["closed", "opening", "open", "failed"] = "closed"
+
+    def can_run(self, work: "Work") -> bool:
+        return self.state != "failed" and (self.is_cuda or not work.cuda_only)
 
     def feeders(self, kind: str) -> int:
         """How many threads it takes to keep this GPU busy: more, the more of a task is spent on the host."""
@@ -93,7 +97,7 @@ class Sharing:
 
         A `patient` task also waits for an open GPU to show its speed, or to get through a burst.
         """
-        gpus = [gpu for gpu in self.gpus if gpu.state != "failed"]
+        gpus = [gpu for gpu in self.gpus if gpu.can_run(work)]
         free = [gpu for gpu in gpus if gpu.has_room(work, _IDLE_FEEDERS if gpu_only else 0)]
         free.sort(key=lambda gpu: len(gpu.running))
         if not gpus:

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+import uuid
 from pathlib import Path
 
 import psutil
@@ -13,14 +14,14 @@ from gpubio.cluster import identity
 from gpubio.cluster.deploy.worker import Worker
 from tests.cluster.jobs import is_alive, until
 
-# Stands in for dask-cuda with the interface that gpubio uses. It fails on card 7, as the real one does without NVML.
+# Stands in for dask-cuda with the interface that gpubio uses. It fails on the third card, as without NVML.
 DASK_CUDA = """
 import os
 from distributed import Nanny
 
 class CUDAWorker:
     def __init__(self, scheduler, **options):
-        if (card := os.environ["CUDA_VISIBLE_DEVICES"]) == "7":
+        if (card := os.environ["CUDA_VISIBLE_DEVICES"]).startswith("GPU-2"):
             raise RuntimeError("no NVML")
         env = {"CUDA_VISIBLE_DEVICES": card, "STARTED_BY": "dask-cuda"}
         self.nannies = [Nanny(scheduler, env=env, plugins=set(), **options)]
@@ -33,13 +34,14 @@ def setting(dask_worker):
 
 
 def test_each_card_gets_a_worker_of_its_own(rig, tmp_path, peer):
-    source = Path(__file__).parents[1] / "cuda/fake_driver.c"
-    macros = ["-DCAPABILITIES=90,53,87", "-DVERSION=13000", "-DSTATUS=0"]  # the second is too old
+    source = Path(__file__).parents[1] / "gpu/fake_driver.c"
+    macros = ["-DCAPABILITIES=90,53,87", "-DVERSION=13000", "-DSTATUS=0", "-DINTEGRATED=0"]  # the second is too old
     subprocess.run([peer("gcc"), "-shared", "-fPIC", *macros, source, "-o", tmp_path / "libcuda.so.1"], check=True)
-    (tmp_path / "cupy.py").touch()
+    (tmp_path / "cuda").mkdir()
+    (tmp_path / "cuda/pathfinder.py").touch()
     (tmp_path / "dask_cuda.py").write_text(DASK_CUDA)
     path = f"{tmp_path}{os.pathsep}{rig.environment['PYTHONPATH']}"
-    environment = {"LD_LIBRARY_PATH": tmp_path, "PYTHONPATH": path, "CUDA_VISIBLE_DEVICES": "5,6,7"}
+    environment = {"LD_LIBRARY_PATH": tmp_path, "PYTHONPATH": path, "CUDA_VISIBLE_DEVICES": "GPU-0,GPU-1,GPU-2"}
     rig.start_scheduler()
     machine = rig.start_worker("box", 1, "--no-warm", "--memory", "3GB", environment=environment)
     rig.wait_for_workers("box", "box-gpu0", "box-gpu1")
@@ -51,7 +53,8 @@ def test_each_card_gets_a_worker_of_its_own(rig, tmp_path, peer):
     assert workers[1]["device"] == "Card 0"
     with gpubio.connect(rig.address) as client:
         settings = sorted(map(tuple, client.run(setting).values()))
-    assert settings == [("box", "5,6,7", None), ("box-gpu0", "5", "dask-cuda"), ("box-gpu1", "7", None)]
+    first, third = (f"GPU-{uuid.UUID(digit * 32)}" for digit in "02")  # in full, as NVML needs them
+    assert settings == [("box", "GPU-0,GPU-1,GPU-2", None), ("box-gpu0", first, "dask-cuda"), ("box-gpu1", third, None)]
 
     family = psutil.Process(machine.pid).children(recursive=True)
     listening = [c.laddr.ip for p in family for c in p.net_connections("inet") if c.status == psutil.CONN_LISTEN]
@@ -62,7 +65,8 @@ def test_each_card_gets_a_worker_of_its_own(rig, tmp_path, peer):
 
 
 def test_a_worker_refuses_to_start_wrongly(rig, cli, monkeypatch):
-    monkeypatch.setattr("gpubio.runtime.devices._machine", None)  # put back afterwards
+    monkeypatch.setattr("gpubio.runtime.devices._imposed", None)  # put back afterwards
+    monkeypatch.setattr("gpubio.runtime.devices._machines", {})
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     rig.start_scheduler()
     rig.start_worker("taken")

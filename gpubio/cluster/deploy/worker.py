@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import dask.system
@@ -27,12 +26,14 @@ from gpubio.cluster.security import check_exposure, is_loopback, resolve
 from gpubio.errors import GpubioError
 from gpubio.graph.work import DeviceChoice
 from gpubio.runtime import devices
-from gpubio_kernels.gpu import driver
+from gpubio_kernels.gpu.adapters import Adapter
+from gpubio_kernels.gpu.cuda import driver
 
 log = logging.getLogger(__name__)
 
 GPU_THREADS = 3  # one computes while the others prepare a chunk and unpack a result
-_JETSON = Path("/etc/nv_tegra_release")
+# Dask would ask NVML about the first entry of CUDA_VISIBLE_DEVICES, and fail on some that CUDA takes, such as -1.
+_WITHOUT_NVML = {"distributed.diagnostics.nvml": False}
 _DISMISSALS = ("scheduler-close", "scheduler-close-worker", "scheduler-remove-worker", "worker-close")
 
 
@@ -68,15 +69,15 @@ class Worker(distributed.Worker):
 class _PrepareGpu(WorkerPlugin):
     """Runs in a GPU's process before it joins."""
 
-    def __init__(self, warm: Sequence[str]) -> None:
-        self._warm, self._cores = warm, os.sched_getaffinity(0)
+    def __init__(self, label: str, warm: Sequence[str]) -> None:
+        self._label, self._warm, self._cores = label, warm, os.sched_getaffinity(0)
 
     def setup(self, worker: distributed.Worker) -> None:
         # dask-cuda has just moved this process to the cores nearest its card, whichever the user allowed.
         os.sched_setaffinity(0, os.sched_getaffinity(0) & self._cores or self._cores)
-        devices.dedicate("gpu")
+        devices.dedicate(self._label)
         if self._warm:
-            devices.warm_gpu()
+            devices.this_machine().warm()
         _warm_up(self._warm)
 
 
@@ -98,18 +99,25 @@ async def run_workers(stop: asyncio.Event, options: WorkerOptions, ready: Callab
     scheduler = options.scheduler
     host = resolve(options.host) if options.host else _own_address(scheduler)
     check_exposure(host, scheduler.encrypted, options.insecure)
-    if options.device == "gpu":
-        devices.announce("gpu")
-    cards = [] if options.device == "cpu" else _find_cards()
-    await first_of(stop.wait(), _Machine(options, host, cards, ready).run())
+    dask.config.set(_WITHOUT_NVML)
+    await first_of(stop.wait(), _Machine(options, host, _find_cards(options.device), ready).run())
 
 
-def _find_cards() -> list[str]:
-    """For each usable GPU, the CUDA_VISIBLE_DEVICES that shows it alone."""
-    survey, visible = driver.survey(), os.environ.get("CUDA_VISIBLE_DEVICES")
-    for problem in survey.problems if driver.installed() else ():
+def _find_cards(choice: DeviceChoice) -> list[Adapter]:
+    if choice == "cpu":
+        return []
+    machine = devices.this_machine(choice)
+    if choice != "auto":
+        machine.require(choice)
+    for problem in machine.problems if machine.usable() or driver.installed() else ():
         log.info("%s", problem)
-    return [visible.split(",")[card.number].strip() if visible else str(card.number) for card in survey.usable]
+    return machine.usable()
+
+
+def _shown_alone(card: Adapter) -> str:
+    """The CUDA_VISIBLE_DEVICES for one card. NVML knows neither CUDA's order nor shortened UUIDs."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES", "")
+    return visible.split(",")[card.number].strip() if "MIG-" in visible else card.uuid
 
 
 def _own_address(scheduler: Address) -> str:
@@ -117,11 +125,11 @@ def _own_address(scheduler: Address) -> str:
 
 
 class _Machine:
-    def __init__(self, options: WorkerOptions, host: str, cards: list[str], ready: Callable[[], None]) -> None:
+    def __init__(self, options: WorkerOptions, host: str, cards: list[Adapter], ready: Callable[[], None]) -> None:
         self._options, self._host, self._cards, self._ready = options, host, cards, ready
         self._joined: set[str] = set()
         self._name = options.name or socket.gethostname()
-        self._with_cpu = options.device != "gpu"
+        self._with_cpu = options.device in ("auto", "cpu")
         self._warming = self._with_cpu and bool(options.warm)
 
     async def run(self) -> None:
@@ -183,12 +191,13 @@ class _Machine:
         return [self._name] * self._with_cpu + [f"{self._name}-gpu{card}" for card in range(len(self._cards))]
 
     def _common(self) -> dict[str, Any]:
-        options = self._options
+        options, memory = self._options, self._options.memory or distributed.system.MEMORY_LIMIT
+        memory = max(memory - sum(card.memory for card in self._cards if card.shares_memory), memory // 4)
         return {
             "host": bracketed(self._host),
             "protocol": "tls" if options.scheduler.encrypted else "tcp",
             "security": options.security,
-            "memory_limit": (options.memory or distributed.system.MEMORY_LIMIT) // len(self._names()),
+            "memory_limit": memory // len(self._names()),
             "startup_information": {"gpubio": partial(_describe, self._name)},
             "dashboard": False,
         }
@@ -200,13 +209,22 @@ class _Machine:
             str(self._options.scheduler), name=self._name, nthreads=threads, metrics=metrics, **self._common()
         )
 
-    def _gpu_worker(self, card: int) -> Nanny:
-        address, name, visible = str(self._options.scheduler), f"{self._name}-gpu{card}", self._cards[card]
-        options = {**self._common(), "name": name, "nthreads": GPU_THREADS, "worker_class": Worker}
-        nanny = _dask_cuda_nanny(address, visible, options) or Nanny(
-            address, env={"CUDA_VISIBLE_DEVICES": visible}, **options
-        )
-        nanny.worker_kwargs["plugins"] = [*nanny.worker_kwargs.get("plugins", ()), _PrepareGpu(self._options.warm)]
+    def _gpu_worker(self, index: int) -> Nanny:
+        address, card = str(self._options.scheduler), self._cards[index]
+        options = {
+            **self._common(),
+            "name": f"{self._name}-gpu{index}",
+            "nthreads": GPU_THREADS,
+            "worker_class": Worker,
+        }
+        if card.api == "cuda":
+            label, visible = "cuda:0", _shown_alone(card)
+            nanny = _dask_cuda_nanny(address, visible, options)
+            nanny = nanny or Nanny(address, env={"CUDA_VISIBLE_DEVICES": visible}, **options)
+        else:
+            label, nanny = card.label, Nanny(address, **options)
+        prepare = _PrepareGpu(label, self._options.warm)
+        nanny.worker_kwargs["plugins"] = [*nanny.worker_kwargs.get("plugins", ()), prepare]
 
         def close_gracefully(reason: str) -> None:
             nanny.closed_because = reason  # type: ignore[attr-defined]
@@ -245,7 +263,7 @@ class _Machine:
 
 def _dask_cuda_nanny(address: str, card: str, options: dict[str, Any]) -> Nanny | None:
     """dask-cuda's worker for one card, unless it cannot run here: it needs NVML, which Jetsons lack."""
-    if _JETSON.exists():
+    if driver.JETSON.exists():
         return None
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     os.environ["CUDA_VISIBLE_DEVICES"] = card

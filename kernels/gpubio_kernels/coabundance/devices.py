@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from gpubio_kernels.coabundance.arrays import Pairs
+from gpubio_kernels.coabundance.arrays import Pairs, Rows
 from gpubio_kernels.coabundance.cpu import pairs as cpu
 from gpubio_kernels.coabundance.cpu.pairs import Block
 
@@ -15,8 +15,16 @@ def find_pairs(device: "Device | None", a: Block, b: Block | None, absolute: boo
         return cpu.find_pairs(a, b, absolute)
     from gpubio_kernels.coabundance.gpu import pairs as gpu
 
-    return gpu.find_pairs(device, [(block.key, block.rows) for block in (a, b) if block is not None], a.floor, absolute)
+    return gpu.find_pairs(device.proven_for("coabundance"), _sides(a, b), a.floor, absolute)
 
 
 def find_best(device: "Device | None", a: Block, b: Block | None, absolute: bool, k: int) -> Pairs:
-    return cpu.find_best(a, b, absolute, k)
+    if device is None or not device.specification.exact_floats:
+        return cpu.find_best(a, b, absolute, k)
+    from gpubio_kernels.coabundance.gpu import pairs as gpu
+
+    return gpu.find_best(device.proven_for("coabundance"), _sides(a, b), a.floor, absolute, k)
+
+
+def _sides(a: Block, b: Block | None) -> list[tuple[bytes, Rows]]:
+    return [(block.key, block.rows) for block in (a, b) if block is not None]

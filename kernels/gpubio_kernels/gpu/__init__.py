@@ -1,1 +1,1 @@
-"""CUDA kernels and the device interface that launches them. Only `card` and `nvrtc` import CuPy."""
+"""The device interface that launches kernels, with CUDA and OpenCL behind it."""

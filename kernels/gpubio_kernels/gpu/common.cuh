@@ -1,26 +1,28 @@
-// What every kernel includes. Sources need no CUDA header, so a machine needs only NVRTC and a driver.
-#pragma once
-
+// The dialect of every kernel: the C subset of CUDA, with GLOBAL and LOCAL on pointers. It is also OpenCL C 1.2.
+// Sources need no CUDA header, so a machine needs only NVRTC and a driver.
+//
+// A warp is 32 consecutive threads on any hardware, so sums keep their order. OpenCL exchanges values through local
+// memory. A kernel that uses a warp operation therefore starts with DECLARE_LANES, hands WITH_LANES to functions that
+// take LANES, and unless INDEPENDENT_WARPS has the whole block make each call. A loop round such calls has no `break`
+// or `continue`, and ends in one of them or in `end_of_round`: PoCL miscompiles others.
+//
+// kernel.py sets each header in once, where it is first included, so headers have no guards.
 typedef unsigned char u8;
 typedef signed char i8;
 typedef unsigned short u16;
 typedef short i16;
 typedef unsigned int u32;
 typedef int i32;
-typedef unsigned long long u64;
-typedef long long i64;
 
-constexpr int WARP = 32;
-constexpr u32 ALL_LANES = 0xffffffffu;
+#define WARP 32
+#define UNROLLED _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
 
-// The two things that are not C++. The test emulator brings its own meaning for them.
-#ifdef __CUDACC__
-// Declares `name` as the block's dynamic shared memory, aligned to 16 bytes.
-#define DYNAMIC_SHARED(type, name)                 \
-    extern __shared__ uint4 dynamic_shared_base[]; \
-    type *const name = reinterpret_cast<type *>(dynamic_shared_base)
-// One PTX instruction on 32-bit registers.
-#define PTX2(instruction, d, a, b) asm(instruction " %0, %1, %2;" : "=r"(d) : "r"(a), "r"(b))
+#ifdef __OPENCL_C_VERSION__
+#include "gpu/opencl/dialect.cuh"
+#else
+#include "gpu/cuda/dialect.cuh"
 #endif
 
-__device__ __forceinline__ int lane_id() { return threadIdx.x % WARP; }
+FUNCTION float infinity(void) { return __int_as_float(0x7f800000); }
+FUNCTION i64 thread_number(void) { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }

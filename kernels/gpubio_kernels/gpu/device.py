@@ -9,13 +9,14 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from gpubio_kernels.gpu.kernel import Kernel, Parameter
+from gpubio_kernels.gpu.proof import failed_kernel
 
 T = TypeVar("T")
 Shape = int | tuple[int, ...]
@@ -37,10 +38,14 @@ class OutOfDeviceMemory(MemoryError):
 @dataclass(frozen=True)
 class Specification:
     name: str
-    architecture: int  # compute capability times ten, such as 90
+    api: Literal["cuda", "opencl"]
+    architecture: int  # in CUDA, compute capability times ten, such as 90
     multiprocessors: int
     memory: int  # bytes
-    shared_memory: int  # the most bytes that one block can have
+    shared_memory: int  # the most bytes of dynamic shared memory that one block can have
+    largest_array: int = 1 << 62  # bytes
+    exact_floats: bool = True  # double precision and correctly rounded division; without, it runs only integer stages
+    driver: str = ""  # all else that could change what a kernel computes
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +73,10 @@ class DeviceArray:
         offset = start * math.prod(self.shape[1:]) * self.dtype.itemsize
         return replace(self, address=self.address + offset, shape=(max(stop - start, 0), *self.shape[1:]))
 
+    def view(self, dtype: DTypeLike) -> "DeviceArray":
+        """The same bits as another type of the same size."""
+        return replace(self, dtype=np.dtype(dtype))
+
 
 class _Stream(threading.local):
     """What the current thread has in flight on a device."""
@@ -80,12 +89,13 @@ class _Stream(threading.local):
 class Device(ABC):
     """One GPU, shared by threads. Each works inside ``with device.stream():``.
 
-    A thread's calls take effect in order, and only transfers and `synchronize` wait for them. Streams are
-    independent, so one thread's transfers overlap another's kernels.
+    A thread's calls take effect in order, and only `download` and `synchronize` are sure to wait for them.
+    Streams are independent, so one thread's transfers overlap another's kernels.
     """
 
     def __init__(self, specification: Specification) -> None:
         self.specification = specification
+        self._proven: set[str] = set()
         self._current = _Stream()
         self._residents: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()  # least recently used first
         self._resident_bytes = 0
@@ -139,16 +149,14 @@ class Device(ABC):
             values = np.ascontiguousarray(values)
             with self._waiting():
                 self._copy_up(array, values)
-                self._wait()  # a driver may or may not have taken a copy of its own
         return array
 
     def download(self, array: DeviceArray) -> np.ndarray:
         self._require_stream()
         values = np.empty(array.shape, array.dtype)
-        with self._waiting():
-            if array.nbytes:
+        if array.nbytes:
+            with self._waiting():
                 self._copy_down(values, array)
-            self._wait()
         return values
 
     def synchronize(self) -> None:
@@ -184,14 +192,17 @@ class Device(ABC):
             while self._resident_bytes > keep:
                 self._resident_bytes -= self._residents.popitem(last=False)[1][1]
 
-    def free_memory(self) -> int:
-        """Bytes that new arrays can take, resident values making way."""
-        self._require_stream()
-        return self._free_memory() + self._resident_bytes
-
     def seconds_waited(self) -> float:
         """How long this thread has spent waiting for the device, in all."""
         return self._current.waited
+
+    def proven_for(self, workload: str) -> "Device":
+        """Itself, once it has passed that workload's self-test. Otherwise `DeviceError` names the kernel."""
+        if workload not in self._proven:
+            if kernel := failed_kernel(self, workload):
+                raise DeviceError(f"in its self-test, kernel {kernel} gave other results than the CPU")
+            self._proven.add(workload)
+        return self
 
     @abstractmethod
     def load(self, kernel: Kernel) -> Any:
@@ -218,16 +229,27 @@ class Device(ABC):
             with self._waiting():
                 self._launch(kernel, blocks, threads, values, int(shared))
 
-    def matmul(self, a: DeviceArray, b: DeviceArray) -> DeviceArray:
-        """``a @ b.T``: the dot product of every row of `a` with every row of `b`, in their float type."""
-        if a.dtype != b.dtype or a.dtype not in (np.float32, np.float64):
-            raise TypeError(f"a matrix product needs two arrays of float32 or float64, not {a.dtype} and {b.dtype}")
-        if len(a.shape) != 2 or a.shape[1:] != b.shape[1:]:
-            raise ValueError(f"the rows of arrays shaped {a.shape} and {b.shape} cannot be multiplied")
-        product = self.zeros((len(a), len(b)), a.dtype)
-        if product.nbytes and a.nbytes:
-            self._matmul(a, b, product)
-        return product
+    def block_size(self, kernel: Kernel, wanted: int, shared_each: int = 0, shared: int = 0, least: int = 1) -> int:
+        """The most threads that a block of `kernel` can have here: a power of two from `least` to `wanted`.
+
+        A block needs `shared` bytes of shared memory, and `shared_each` more for each thread.
+        """
+        most, room = min(wanted, self._most_threads(kernel)), self.specification.shared_memory - shared
+        if most < least:
+            raise DeviceError(f"kernel {kernel} needs blocks of {least} threads, and can have only {most}")
+        if room < least * shared_each:
+            raise OutOfDeviceMemory(f"kernel {kernel} needs more shared memory than a block can have")
+        return 1 << min(most, room // shared_each if shared_each else most).bit_length() - 1
+
+    def launch_threads(self, kernel: Kernel, count: int, *arguments: Any, block: int = 128, rows: int = 1) -> None:
+        """Launch `rows` rows of at least `count` threads that do not depend on each other."""
+        block = self.block_size(kernel, block)
+        self.launch(kernel, (-(-count // block), rows), block, *arguments)
+
+    def _check_room(self, allocated: int, size: int) -> None:
+        """Drivers that share the host's memory, or allocate late, would not refuse in time."""
+        if size > min(self.specification.largest_array, self.specification.memory - allocated):
+            raise OutOfDeviceMemory(f"cannot allocate {size:,} bytes")
 
     def _checked(self, kernel: Kernel, parameter: Parameter, value: Any) -> DeviceArray | np.generic:
         if parameter.is_array:
@@ -260,30 +282,29 @@ class Device(ABC):
 
     @abstractmethod
     def _allocate(self, size: int) -> tuple[Any, int]:
-        """An object that owns `size` bytes, and their address, aligned to 256."""
+        """An object that owns `size` bytes, and their address, or their offset in it, aligned to 256."""
 
     @abstractmethod
     def _clear(self, array: DeviceArray) -> None: ...
 
     @abstractmethod
-    def _copy_up(self, array: DeviceArray, values: np.ndarray) -> None: ...
+    def _copy_up(self, array: DeviceArray, values: np.ndarray) -> None:
+        """Is done with `values` when it returns."""
 
     @abstractmethod
-    def _copy_down(self, values: np.ndarray, array: DeviceArray) -> None: ...
+    def _copy_down(self, values: np.ndarray, array: DeviceArray) -> None:
+        """Waits for the stream."""
 
     @abstractmethod
     def _wait(self) -> None: ...
 
     @abstractmethod
-    def _free_memory(self) -> int: ...
+    def _most_threads(self, kernel: Kernel) -> int: ...
 
     @abstractmethod
     def _launch(
         self, kernel: Kernel, grid: Extent, block: Extent, values: list[DeviceArray | np.generic], shared: int
     ) -> None: ...
-
-    @abstractmethod
-    def _matmul(self, a: DeviceArray, b: DeviceArray, product: DeviceArray) -> None: ...
 
 
 def _device_bytes(value: Any) -> int:

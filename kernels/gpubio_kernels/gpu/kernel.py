@@ -1,7 +1,6 @@
 """Declares kernels, and reads their parameters from the source so that launches can be checked against it."""
 
 import functools
-import hashlib
 import re
 from pathlib import Path
 from typing import ClassVar, NamedTuple
@@ -17,7 +16,7 @@ _TYPES = {
     "float": np.dtype(np.float32),
     "double": np.dtype(np.float64),
 }
-_ENTRY = re.compile(r"__global__\s+void\s+(?:__launch_bounds__\s*\([^()]*\)\s*)?(\w+)\s*\(([^()]*)\)")
+ENTRY = re.compile(r'extern "C" __global__\s+void\s+(?:__launch_bounds__\s*\([^()]*\)\s*)?(\w+)\s*\(([^()]*)\)\s*\{')
 _PARAMETER = re.compile(r"\s*(const\s+)?(\w+)\s*(\*)?\s*(?:__restrict__\s+)?\b(\w+)\s*")
 
 
@@ -56,7 +55,7 @@ class Kernel:
 def entry_points(path: Path) -> dict[str, tuple[Parameter, ...]]:
     """The kernels of a source file. Parameters are scalars or pointers of the types in common.cuh."""
     text = re.sub(r"//.*", "", path.read_text())
-    found = {name: tuple(_parameter(path, each) for each in listed.split(",")) for name, listed in _ENTRY.findall(text)}
+    found = {name: tuple(_parameter(path, each) for each in listed.split(",")) for name, listed in ENTRY.findall(text)}
     if len(found) != text.count("__global__"):
         raise SyntaxError(f"{path.name} declares a kernel in a form that the launcher cannot read")
     return found
@@ -70,8 +69,20 @@ def _parameter(path: Path, text: str) -> Parameter:
 
 
 @functools.cache
-def fingerprint(path: Path) -> str:
-    """A hash of a source file and of every header of ours that it includes."""
-    text = path.read_text()
-    included = [fingerprint(SOURCES / name) for name in re.findall(r'^#include "(.+)"', text, re.MULTILINE)]
-    return hashlib.sha256("\0".join([text, *included]).encode()).hexdigest()
+def whole_text(path: Path) -> str:
+    """A source file with the headers that it includes set in, each once."""
+    seen: set[str] = set()
+
+    def expanded(path: Path) -> str:
+        lines = [f'#line 1 "{path.name}"']
+        for number, line in enumerate(path.read_text().splitlines(), 2):
+            if not (header := re.fullmatch('#include "(.+)"', line)):
+                lines.append(line)
+                continue
+            if header[1] not in seen:
+                seen.add(header[1])
+                lines.append(expanded(SOURCES / header[1]))
+            lines.append(f'#line {number} "{path.name}"')
+        return "\n".join(lines)
+
+    return expanded(path) + "\n"

@@ -13,7 +13,7 @@ from gpubio_kernels.msa.cpu.layout import PairScoring, Sequences
 if TYPE_CHECKING:
     from gpubio_kernels.gpu.device import Device
 
-CLUSTALW_ON_GPU = False
+CLUSTALW_ON_GPU = True
 
 
 def local_scores(
@@ -23,7 +23,7 @@ def local_scores(
         return cpu.local_scores(rows, columns, scoring)
     from gpubio_kernels.msa.gpu import pairs as gpu
 
-    return gpu.local_scores(device, rows, columns, scoring)
+    return gpu.local_scores(device.proven_for("msa"), rows, columns, scoring)
 
 
 def common_lengths(device: "Device | None", rows: Sequences, columns: Sequences | None) -> NDArray[np.int32]:
@@ -31,7 +31,7 @@ def common_lengths(device: "Device | None", rows: Sequences, columns: Sequences 
         return cpu.common_lengths(rows, columns)
     from gpubio_kernels.msa.gpu import pairs as gpu
 
-    return gpu.common_lengths(device, rows, columns)
+    return gpu.common_lengths(device.proven_for("msa"), rows, columns)
 
 
 def clustalw_identities(
@@ -42,4 +42,8 @@ def clustalw_identities(
     row_ranks: NDArray[np.int64],
     column_ranks: NDArray[np.int64],
 ) -> NDArray[np.int32]:
-    return clustalw.identities(rows, columns, costs, row_ranks, column_ranks)
+    if device is None:
+        return clustalw.identities(rows, columns, costs, row_ranks, column_ranks)
+    from gpubio_kernels.msa.gpu import pairs as gpu
+
+    return gpu.clustalw_identities(device.proven_for("msa"), rows, columns, costs, row_ranks, column_ranks)

@@ -18,14 +18,14 @@ def filter_pairs(
         return on_cpu(profiles, sequences, settings)
     from gpubio_kernels.search.gpu.filters import filter_pairs as on_gpu
 
-    return on_gpu(device, profiles, sequences, settings)
+    return on_gpu(device.proven_for("search"), profiles, sequences, settings)
 
 
 def matrix_work(device: "Device | None", profiles: ProfileSet, sequences: Sequences) -> MatrixWork:
-    if device is None:
+    if device is None or not device.specification.exact_floats:
         from gpubio_kernels.search.cpu.matrices import CpuMatrixWork
 
         return CpuMatrixWork(profiles, sequences)
     from gpubio_kernels.search.gpu.matrices import GpuMatrixWork
 
-    return GpuMatrixWork(device, profiles, sequences)
+    return GpuMatrixWork(device.proven_for("search"), profiles, sequences)

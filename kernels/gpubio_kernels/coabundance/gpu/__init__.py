@@ -1,1 +1,1 @@
-"""Correlated pairs of genes on tensor cores."""
+"""Correlated pairs of genes on a GPU."""

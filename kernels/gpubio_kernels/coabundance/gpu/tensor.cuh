@@ -1,38 +1,113 @@
-// Products of signed bytes on tensor cores. A warp is 8 groups of 4 lanes, and a register holds 4 bytes of one row.
-#pragma once
+// The sums of products of signed bytes for one thread's 8 x 8 pairs, in a block's square of EDGE x EDGE.
+//
+// Pair (i, j) of thread t is row `row_of(t) + 8 * i` with column `column_of(t) + j / 2 * 8 + j % 2`, which is where
+// tensor cores leave it. Rows are `stride` vectors of 16 bytes long, a multiple of four.
 #include "gpu/common.cuh"
+
+enum { EDGE = 128, THREADS = 256 };
+
+FUNCTION int row_of(int thread) { return thread / WARP / 4 * 64 + thread % WARP / 4; }
+FUNCTION int column_of(int thread) { return thread / WARP % 4 * 32 + thread % 4 * 2; }
+
+#ifdef __OPENCL_C_VERSION__  // No thread depends on another, so a block may have any size.
+FUNCTION short16 widened(GLOBAL const uint4 *at) { return convert_short16(as_char16(*at)); }
+
+FUNCTION void multiply(GLOBAL const uint4 *rows, GLOBAL const uint4 *columns, int stride, int thread, int sums[8][8]) {
+    rows += row_of(thread) * stride, columns += column_of(thread) * stride;
+    UNROLLED for (int i = 0; i < 8; i += 2)
+        UNROLLED for (int j = 0; j < 8; j += 4) {
+            int8 parts[2][4] = {{0}};
+            ROLLED for (int at = 0; at < stride; at++)
+                UNROLLED for (int k = 0; k < 8; k++) {
+                    const int16 a = convert_int16(widened(rows + 8 * (i + k / 4) * stride + at));
+                    const int16 b = convert_int16(widened(columns + ((j + k % 4) / 2 * 8 + k % 2) * stride + at));
+                    parts[k / 4][k % 4] += (a * b).even + (a * b).odd;
+                }
+            UNROLLED for (int k = 0; k < 8; k++) {
+                const int4 four = parts[k / 4][k % 4].lo + parts[k / 4][k % 4].hi;
+                sums[i + k / 4][j + k % 4] = four.x + four.y + four.z + four.w;
+            }
+        }
+}
+
+#else  // A warp is 8 groups of 4 lanes, and a register holds 4 bytes of one row.
 
 // An 8 x 8 product over 16 bytes. A lane gives its quarter of row `group` of each factor, and gets the sums of row
 // `group` of the first with rows 2 * quarter and 2 * quarter + 1 of the second.
-__device__ __forceinline__ void multiply_8x8(int &even, int &odd, u32 a, u32 b) {
+FUNCTION void multiply_8x8(int *sums, u32 a, u32 b) {
 #ifdef __CUDACC__
     asm("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
-        : "+r"(even), "+r"(odd)
+        : "+r"(sums[0]), "+r"(sums[1])
         : "r"(a), "r"(b));
 #else  // what the instruction means
     for (int quarter = 0; quarter < 4; quarter++) {
         u32 row = __shfl_sync(ALL_LANES, a, quarter, 4);
-        u32 first = __shfl_sync(ALL_LANES, b, lane_id() % 4 * 8 + quarter);
-        u32 second = __shfl_sync(ALL_LANES, b, lane_id() % 4 * 8 + 4 + quarter);
+        u32 first = shuffle_from(b, lane_id() % 4 * 8 + quarter), second = shuffle_from(b, lane_id() % 4 * 8 + 4 + quarter);
         for (int shift = 0; shift < 32; shift += 8) {
-            even += i8(row >> shift) * i8(first >> shift);
-            odd += i8(row >> shift) * i8(second >> shift);
+            sums[0] += (i8)(row >> shift) * (i8)(first >> shift);
+            sums[1] += (i8)(row >> shift) * (i8)(second >> shift);
         }
     }
 #endif
 }
 
-// A 16 x 8 product over 32 bytes: `upper` is of rows 0 to 7 and goes to sums 0 and 1, and `lower` is of rows 8 to 15.
-__device__ __forceinline__ void multiply_16x8(int (&sums)[4], uint2 upper, uint2 lower, uint2 b) {
+// A 16 x 8 product over 32 bytes: `upper` is of rows 0 to 7, and `lower` of rows 8 to 15.
+FUNCTION void multiply_16x8(int *upper_sums, int *lower_sums, uint2 upper, uint2 lower, uint2 b) {
 #if defined(__CUDACC__) && __CUDA_ARCH__ >= 800
     asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
         "{%0, %1, %2, %3};"
-        : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+        : "+r"(upper_sums[0]), "+r"(upper_sums[1]), "+r"(lower_sums[0]), "+r"(lower_sums[1])
         : "r"(upper.x), "r"(lower.x), "r"(upper.y), "r"(lower.y), "r"(b.x), "r"(b.y));
 #else
-    multiply_8x8(sums[0], sums[1], upper.x, b.x);
-    multiply_8x8(sums[2], sums[3], lower.x, b.x);
-    multiply_8x8(sums[0], sums[1], upper.y, b.y);
-    multiply_8x8(sums[2], sums[3], lower.y, b.y);
+    multiply_8x8(upper_sums, upper.x, b.x), multiply_8x8(lower_sums, lower.x, b.x);
+    multiply_8x8(upper_sums, upper.y, b.y), multiply_8x8(lower_sums, lower.y, b.y);
 #endif
 }
+
+// From Ampere on, copies go straight to shared memory while the block computes.
+#if defined(__CUDACC__) && __CUDA_ARCH__ >= 800
+FUNCTION void start_copy(uint4 *to, const uint4 *from) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"((u32)__cvta_generic_to_shared(to)), "l"(from) : "memory");
+}
+FUNCTION void end_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+FUNCTION void await_all_but_last_copies() { asm volatile("cp.async.wait_group 1;" ::: "memory"); }
+#else
+FUNCTION void start_copy(uint4 *to, const uint4 *from) { *to = *from; }
+FUNCTION void end_copies() {}
+FUNCTION void await_all_but_last_copies() {}
+#endif
+
+// A stage is 64 bytes of each row, then of each column. A warp reads 512 consecutive bytes of it at a time.
+FUNCTION void fetch(uint4 *stage, const uint4 *rows, const uint4 *columns, int stride, int at) {
+    if (at < stride)
+        UNROLLED for (int part = 0; part < 4; part++)
+            start_copy(stage + part * THREADS + threadIdx.x, (part < 2 ? rows : columns) + part % 2 * 64 * stride + at);
+    end_copies();
+}
+
+FUNCTION void multiply(const uint4 *rows, const uint4 *columns, int stride, int thread, int sums[8][8]) {
+    __shared__ uint4 stages[3][2 * EDGE * 4];
+    const int warp = thread / WARP, lane = lane_id();
+    rows += thread / 4 * stride + thread % 4, columns += thread / 4 * stride + thread % 4;
+    UNROLLED for (int k = 0; k < 64; k++) sums[k / 8][k % 8] = 0;
+    fetch(stages[0], rows, columns, stride, 0);
+    fetch(stages[1], rows, columns, stride, 4);
+    ROLLED for (int at = 0, turn = 0; at < stride; at += 4, turn = turn == 2 ? 0 : turn + 1) {
+        await_all_but_last_copies();
+        __syncthreads();
+        fetch(stages[turn ? turn - 1 : 2], rows, columns, stride, at + 8);
+        // The order of samples does not matter to a sum, so a lane takes 16 consecutive bytes for two products.
+        const uint4 *stage = stages[turn];
+        uint4 b[4];
+        UNROLLED for (int j = 0; j < 4; j++) b[j] = stage[(EDGE + warp % 4 * 32 + j * 8) * 4 + lane];
+        UNROLLED for (int i = 0; i < 8; i += 2) {
+            const uint4 upper = stage[(warp / 4 * 64 + i * 8) * 4 + lane], lower = stage[(warp / 4 * 64 + i * 8 + 8) * 4 + lane];
+            UNROLLED for (int j = 0; j < 4; j++) {
+                int *high = sums[i] + 2 * j, *low = sums[i + 1] + 2 * j;
+                multiply_16x8(high, low, {upper.x, upper.y}, {lower.x, lower.y}, {b[j].x, b[j].y});
+                multiply_16x8(high, low, {upper.z, upper.w}, {lower.z, lower.w}, {b[j].z, b[j].w});
+            }
+        }
+    }
+}
+#endif

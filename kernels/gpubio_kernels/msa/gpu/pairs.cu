@@ -1,15 +1,7 @@
 // Scores for a tile of sequence pairs. Sequences are letter codes under 32, end to end, with their offsets.
 #include "gpu/common.cuh"
 
-constexpr int CODES = 32, STRIP = 32;
-
-__device__ __forceinline__ int add_max(int a, int b, int c) {
-#if __CUDA_ARCH__ >= 900
-    return __viaddmax_s32(a, b, c);
-#else
-    return max(a + b, c);
-#endif
-}
+enum { CODES = 32, STRIP = 32 };
 
 // local_scores: the score of each pair's best local alignment.
 //
@@ -28,28 +20,26 @@ extern "C" __global__ void __launch_bounds__(128)
     __shared__ int scores[CODES * CODES];
     for (int k = threadIdx.x; k < CODES * CODES; k += blockDim.x) scores[k] = matrix[k];
     __syncthreads();
-    const i64 threads = i64(gridDim.x) * blockDim.x, thread = i64(blockIdx.x) * blockDim.x + threadIdx.x;
-    for (i64 pair = thread; pair < i64(rows) * width; pair += threads) {
+    const i64 threads = (i64)gridDim.x * blockDim.x, thread = thread_number();
+    for (i64 pair = thread; pair < (i64)rows * width; pair += threads) {
         const int row = pair / width, column = pair % width;
         if (lower && column >= row) continue;
-        const u8 *down = row_codes + row_offsets[row], *across = column_codes + column_offsets[column];
+        GLOBAL const u8 *down = row_codes + row_offsets[row], *across = column_codes + column_offsets[column];
         const int n = row_offsets[row + 1] - row_offsets[row], m = column_offsets[column + 1] - column_offsets[column];
         int best = 0;
         for (int first = 0; first < m; first += STRIP) {
             int letters[STRIP], above[STRIP], up[STRIP], corner = 0;
-#pragma unroll
-            for (int k = 0; k < STRIP; k++) {
+            UNROLLED for (int k = 0; k < STRIP; k++) {
                 letters[k] = first + k < m ? across[first + k] : CODES - 1;
                 above[k] = up[k] = 0;
             }
-            int2 *edge = reinterpret_cast<int2 *>(edges) + thread;
+            GLOBAL int2 *edge = (GLOBAL int2 *)edges + thread;
             for (int i = 0; i < n; i++, edge += threads) {
                 const int2 before = first ? *edge : make_int2(0, 0);
-                const int *own = scores + down[i] * CODES;
+                LOCAL const int *own = scores + down[i] * CODES;
                 int diagonal = corner, left = before.y;
                 corner = before.x;
-#pragma unroll
-                for (int k = 0; k < STRIP; k++) {
+                UNROLLED for (int k = 0; k < STRIP; k++) {
                     const int score = max(add_max(diagonal, own[letters[k]], max(up[k], 0)), left);
                     diagonal = above[k], above[k] = score, best = max(best, score);
                     up[k] = add_max(up[k], -extension, score - opening);
@@ -74,35 +64,33 @@ extern "C" __global__ void __launch_bounds__(64)
                    i32 *__restrict__ out) {
     DYNAMIC_SHARED(u32, masks);
     const int column = blockIdx.x, m = column_offsets[column + 1] - column_offsets[column], words = (m + 31) / 32;
-    u32 *state = masks + words * CODES + threadIdx.x;
+    LOCAL u32 *state = masks + words * CODES + threadIdx.x;
     for (int k = threadIdx.x; k < words * CODES; k += blockDim.x) masks[k] = 0;
     __syncthreads();
     for (int j = threadIdx.x; j < m; j += blockDim.x)
         atomicOr(masks + j / 32 * CODES + column_codes[column_offsets[column] + j], 1u << j % 32);
     __syncthreads();
     for (int row = (lower ? column + 1 : 0) + threadIdx.x; row < rows; row += blockDim.x) {
-        const u8 *down = row_codes + row_offsets[row];
+        GLOBAL const u8 *down = row_codes + row_offsets[row];
         const int n = row_offsets[row + 1] - row_offsets[row];
         for (int word = 0; word < words; word++) state[word * blockDim.x] = ~0u;
         for (int first = 0; first < n; first += STRIP) {
             int letters[STRIP];
-#pragma unroll
-            for (int k = 0; k < STRIP; k++) letters[k] = first + k < n ? down[first + k] : CODES - 1;
+            UNROLLED for (int k = 0; k < STRIP; k++) letters[k] = first + k < n ? down[first + k] : CODES - 1;
             u32 carries = 0;
             for (int word = 0; word < words; word++) {
                 u32 bits = state[word * blockDim.x];
-#pragma unroll
-                for (int k = 0; k < STRIP; k++) {
+                UNROLLED for (int k = 0; k < STRIP; k++) {
                     const u32 matched = bits & masks[word * CODES + letters[k]];
-                    const u64 summed = u64(bits) + matched + (carries & 1);
-                    carries = carries >> 1 | u32(summed >> 32) << 31;
-                    bits = u32(summed) | (bits ^ matched);
+                    const u64 summed = (u64)bits + matched + (carries & 1);
+                    carries = carries >> 1 | (u32)(summed >> 32) << 31;
+                    bits = (u32)summed | (bits ^ matched);
                 }
                 state[word * blockDim.x] = bits;
             }
         }
         int count = 0;
         for (int word = 0; word < words; word++) count += __popc(~state[word * blockDim.x]);
-        out[i64(row) * gridDim.x + column] = count;
+        out[(i64)row * gridDim.x + column] = count;
     }
 }

@@ -5,39 +5,73 @@ from numpy.typing import NDArray
 
 from gpubio_kernels.gpu.device import Device, DeviceArray
 from gpubio_kernels.gpu.kernel import Kernel
+from gpubio_kernels.msa.cpu.clustalw.layout import PairCosts
 from gpubio_kernels.msa.cpu.layout import PairScoring, Sequences
 
 LOCAL_SCORES = Kernel("msa/gpu/pairs.cu", "local_scores")
 COMMON_LENGTHS = Kernel("msa/gpu/pairs.cu", "common_lengths")
+CLUSTALW_IDENTITIES = Kernel("msa/gpu/clustalw.cu", "clustalw_identities")
 
 _CODES = 32
-_LOCAL_BLOCK, _COMMON_BLOCK = 128, 64
-_BLOCKS_PER_MULTIPROCESSOR = 4
-_EDGE_BYTES = 1 << 28
+_THREADS_PER_MULTIPROCESSOR = 512
+_SCRATCH_SHARE = 1 / 32  # of the device's memory
+_STACK = 32 * 6  # integers, as in clustalw.cu
 
 
 def local_scores(device: Device, rows: Sequences, columns: Sequences | None, scoring: PairScoring) -> NDArray[np.int32]:
-    shape = (len(rows.lengths), len((rows if columns is None else columns).lengths))
-    matrix, codes = np.full((_CODES, _CODES), -1, np.int32), len(scoring.matrix)
-    matrix[:codes, :codes] = scoring.matrix
-    block_edges = 2 * _LOCAL_BLOCK * int(rows.lengths.max())
-    most = min(_BLOCKS_PER_MULTIPROCESSOR * device.specification.multiprocessors, _EDGE_BYTES // (4 * block_edges))
-    grid = max(min(-(-shape[0] * shape[1] // _LOCAL_BLOCK), most), 1)
-    out, edges = device.zeros(shape, np.int32), device.empty(grid * block_edges, np.int32)
-    tile = (*_upload(device, rows, columns), shape[1], int(columns is None))
-    costs = (device.upload(matrix), scoring.open + scoring.extend, scoring.extend)
-    device.launch(LOCAL_SCORES, grid, _LOCAL_BLOCK, *tile, *costs, edges, out)
+    out = _zeros(device, rows, columns)
+    grid, block, edges = _in_turn(device, LOCAL_SCORES, 128, out, 2 * int(rows.lengths.max()))
+    tile = (*_upload(device, rows, columns), out.shape[1], columns is None)
+    costs = (_padded(device, scoring.matrix), scoring.open + scoring.extend, scoring.extend)
+    device.launch(LOCAL_SCORES, grid, block, *tile, *costs, edges, out)
     return device.download(out)
 
 
 def common_lengths(device: Device, rows: Sequences, columns: Sequences | None) -> NDArray[np.int32]:
-    """No column may be longer than 4,096."""
-    other = rows if columns is None else columns
-    out = device.zeros((len(rows.lengths), len(other.lengths)), np.int32)
-    shared = 4 * (_CODES + _COMMON_BLOCK) * -(-int(other.lengths.max()) // 32)
-    arguments = (*_upload(device, rows, columns), int(columns is None), out)
-    device.launch(COMMON_LENGTHS, len(other.lengths), _COMMON_BLOCK, *arguments, shared=shared)
+    """A column of 4,096 letters needs 17 KB of shared memory."""
+    out, column_bytes = _zeros(device, rows, columns), 4 * -(-int((columns or rows).lengths.max()) // 32)
+    block = device.block_size(COMMON_LENGTHS, 64, shared_each=column_bytes, shared=_CODES * column_bytes)
+    arguments = (*_upload(device, rows, columns), columns is None, out)
+    device.launch(COMMON_LENGTHS, out.shape[1], block, *arguments, shared=(_CODES + block) * column_bytes)
     return device.download(out)
+
+
+def clustalw_identities(
+    device: Device,
+    rows: Sequences,
+    columns: Sequences | None,
+    costs: PairCosts,
+    row_ranks: NDArray[np.int64],
+    column_ranks: NDArray[np.int64],
+) -> NDArray[np.int32]:
+    out, longest = _zeros(device, rows, columns), int(max(rows.lengths.max(), (columns or rows).lengths.max()))
+    grid, block, scratch = _in_turn(device, CLUSTALW_IDENTITIES, 64, out, 6 * (longest + 1) + _STACK)
+    tile = (
+        *_upload(device, rows, columns),
+        out.shape[1],
+        columns is None,
+        *map(device.upload, (row_ranks, column_ranks)),
+    )
+    scoring = (_padded(device, costs.matrix), device.upload(costs.opens), costs.extend, len(costs.matrix) - 1)
+    device.launch(CLUSTALW_IDENTITIES, grid, block, *tile, *scoring, longest, scratch, out)
+    return device.download(out)
+
+
+def _zeros(device: Device, rows: Sequences, columns: Sequences | None) -> DeviceArray:
+    return device.zeros((len(rows.lengths), len((columns or rows).lengths)), np.int32)
+
+
+def _in_turn(device: Device, kernel: Kernel, block: int, out: DeviceArray, words: int) -> tuple[int, int, DeviceArray]:
+    """The grid and block for threads that take the pairs in turn, and `words` of scratch memory for each thread."""
+    card, block = device.specification, device.block_size(kernel, block)
+    affordable = int(min(_SCRATCH_SHARE * card.memory, card.largest_array)) // max(4 * words, 1)
+    most = min(_THREADS_PER_MULTIPROCESSOR * card.multiprocessors, affordable) // block
+    grid = max(min(-(-out.shape[0] * out.shape[1] // block), most), 1)
+    return grid, block, device.empty(grid * block * words, np.int32)
+
+
+def _padded(device: Device, matrix: NDArray[np.integer]) -> DeviceArray:
+    return device.upload(np.pad(matrix.astype(np.int32), (0, _CODES - len(matrix)), constant_values=-(1 << 28)))
 
 
 def _upload(device: Device, rows: Sequences, columns: Sequences | None) -> list[DeviceArray | int]:

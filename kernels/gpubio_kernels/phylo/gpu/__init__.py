@@ -1,1 +1,1 @@
-"""CUDA kernels for DNA distances."""
+"""Distances on a GPU."""

@@ -8,13 +8,13 @@
 // Exact   Counts are integers, so the order in which threads append to a list cannot matter.
 #include "gpu/common.cuh"
 
-constexpr int UNKNOWN = 4, STATES = 5, LISTS = 2 * STATES;
+enum { UNKNOWN = 4, STATES = 5, LISTS = 2 * STATES };
 
-__device__ __forceinline__ int state_of(int letter) { return (0x4444444344424104ull >> 4 * letter) & 15; }
+FUNCTION int state_of(int letter) { return (0x4444444344424104UL >> 4 * letter) & 15; }
 
 // start_planes: every column as the reference. A thread per (site, word).
 extern "C" __global__ void start_planes(const u8 *__restrict__ reference, int sites, int words, u32 *planes) {
-    const i64 index = blockIdx.x * i64(blockDim.x) + threadIdx.x, size = (sites + i64(1)) * words;
+    const i64 index = thread_number(), size = (sites + (i64)1) * words;
     if (index >= size) return;
     const int usual = index / words < sites ? state_of(reference[index / words]) : UNKNOWN;
     for (int state = 0; state < STATES; ++state)
@@ -28,16 +28,16 @@ extern "C" __global__ void fill_planes(const i64 *__restrict__ starts, const u32
                                        const u8 *__restrict__ categories, const u8 *__restrict__ targets, int sites,
                                        int words, int kinds, u32 *planes, i32 *base) {
     const int column = blockIdx.x;
-    const i64 size = (sites + i64(1)) * words, width = WARP * words;
+    const i64 size = (sites + (i64)1) * words, width = WARP * words;
     const u32 bit = 1u << column / words;
     for (i64 index = starts[column] + threadIdx.x; index < starts[column + 1]; index += blockDim.x) {
         const int site = entries[index] >> 4, own = state_of(entries[index] & 15), usual = state_of(reference[site]);
         if (own == usual) continue;
-        u32 *word = planes + i64(site) * words + column % words;
+        GLOBAL u32 *word = planes + (i64)site * words + column % words;
         atomicAdd(word + own * size, own == UNKNOWN ? 0u - bit : bit);
         atomicAdd(word + usual * size, usual == UNKNOWN ? bit : 0u - bit);
         if (usual == UNKNOWN) continue;
-        i32 *tallies = base + categories[site] * (kinds + 1) * width + column;
+        GLOBAL i32 *tallies = base + categories[site] * (kinds + 1) * width + column;
         atomicAdd(tallies + targets[usual * STATES + own] * width, weights[site]);
         atomicAdd(tallies + targets[usual * STATES + usual] * width, -weights[site]);
         if (own == UNKNOWN) atomicAdd(tallies + (kinds - 1) * width, -weights[site]);
@@ -48,77 +48,71 @@ extern "C" __global__ void fill_planes(const i64 *__restrict__ starts, const u32
 // `write` it only advances them, which from zero gives the lists' sizes. A block per row.
 extern "C" __global__ void list_changes(const i64 *__restrict__ starts, const u32 *__restrict__ entries,
                                         const u8 *__restrict__ reference, const i32 *__restrict__ weights,
-                                        const u8 *__restrict__ categories, int category_count, int write, u64 *cursors,
+                                        const u8 *__restrict__ categories, int category_count, int write, u32 *cursors,
                                         u32 *listed) {
     const int row = blockIdx.x;
     for (i64 index = starts[row] + threadIdx.x; index < starts[row + 1]; index += blockDim.x) {
         const int site = entries[index] >> 4, own = state_of(entries[index] & 15), usual = state_of(reference[site]);
         const int weight = weights[site];
-        u64 *lists = cursors + (i64(row) * category_count + categories[site]) * LISTS;
-        const u64 gained = atomicAdd(lists + 2 * own + (own == UNKNOWN), u64(weight));
-        const u64 lost = atomicAdd(lists + 2 * usual + (usual != UNKNOWN), u64(weight));
+        GLOBAL u32 *lists = cursors + ((i64)row * category_count + categories[site]) * LISTS;
+        const u32 gained = atomicAdd(lists + 2 * own + (own == UNKNOWN), (u32)weight);
+        const u32 lost = atomicAdd(lists + 2 * usual + (usual != UNKNOWN), (u32)weight);
         for (int copy = 0; write && copy < weight; ++copy) listed[gained + copy] = listed[lost + copy] = site;
     }
 }
 
 // Adds two planes to a binary digit, and returns the carry. Each line is one LOP3.
-__device__ __forceinline__ u32 carry_save(u32 &digit, u32 a, u32 b) {
-    const u32 carry = (a & b) | ((a ^ b) & digit);
-    digit ^= a ^ b;
+FUNCTION u32 carry_save(u32 *digit, u32 a, u32 b) {
+    const u32 carry = (a & b) | ((a ^ b) & *digit);
+    *digit ^= a ^ b;
     return carry;
 }
 
-constexpr int DIGITS = 8, MOST_PLANES = 248;  // the most that eight digits can sum, in whole eights
+enum { DIGITS = 8, MOST_PLANES = 248 };  // the most that eight digits can sum, in whole eights
 
 // Adds `sign` times the sum of up to MOST_PLANES planes to each of the word's 32 columns.
-__device__ __forceinline__ void add_planes(const u32 *__restrict__ table, int words, const u32 *__restrict__ listed,
-                                           int count, u32 empty_site, int sign, int (&sums)[WARP]) {
-    u32 digits[DIGITS] = {};
+FUNCTION void add_planes(GLOBAL const u32 *table, int words, GLOBAL const u32 *listed, int count, u32 empty_site,
+                         int sign, int *sums) {
+    u32 digits[DIGITS] = {0};
     for (int index = 0; index < count; index += 8) {
         u32 planes[8];
-#pragma unroll
-        for (int k = 0; k < 8; ++k) planes[k] = table[u64(index + k < count ? listed[index + k] : empty_site) * words];
-        const u32 a = carry_save(digits[0], planes[0], planes[1]), b = carry_save(digits[0], planes[2], planes[3]);
-        const u32 c = carry_save(digits[0], planes[4], planes[5]), d = carry_save(digits[0], planes[6], planes[7]);
-        const u32 first = carry_save(digits[1], a, b), second = carry_save(digits[1], c, d);
-        u32 carry = carry_save(digits[2], first, second);
-#pragma unroll
-        for (int digit = 3; digit < DIGITS; ++digit) carry = carry_save(digits[digit], carry, 0);
+        UNROLLED for (int k = 0; k < 8; ++k) planes[k] = table[(u64)(index + k < count ? listed[index + k] : empty_site) * words];
+        const u32 a = carry_save(digits, planes[0], planes[1]), b = carry_save(digits, planes[2], planes[3]);
+        const u32 c = carry_save(digits, planes[4], planes[5]), d = carry_save(digits, planes[6], planes[7]);
+        const u32 first = carry_save(digits + 1, a, b), second = carry_save(digits + 1, c, d);
+        u32 carry = carry_save(digits + 2, first, second);
+        UNROLLED for (int digit = 3; digit < DIGITS; ++digit) carry = carry_save(digits + digit, carry, 0);
     }
-#pragma unroll
-    for (int bit = 0; bit < 8; ++bit) {
+    UNROLLED for (int bit = 0; bit < 8; ++bit) {
         u32 bytes = 0;  // the sums of four columns
-#pragma unroll
-        for (int digit = 0; digit < DIGITS; ++digit) bytes |= (digits[digit] >> bit & 0x01010101u) << digit;
-#pragma unroll
-        for (int byte = 0; byte < 4; ++byte) sums[8 * byte + bit] += sign * int(bytes >> 8 * byte & 255);
+        UNROLLED for (int digit = 0; digit < DIGITS; ++digit) bytes |= (digits[digit] >> bit & 0x01010101u) << digit;
+        UNROLLED for (int byte = 0; byte < 4; ++byte) sums[8 * byte + bit] += sign * (int)(bytes >> 8 * byte & 255);
     }
 }
 
 // sum_planes: `tallies` (row, category, tally, column) for `rows` rows, whose lists start at `bounds`.
 // A thread per (row, word) keeps 32 sums in registers; the grid's y is the category.
 extern "C" __global__ void __launch_bounds__(128, 4)
-    sum_planes(const u64 *__restrict__ bounds, const u32 *__restrict__ listed, const u32 *__restrict__ planes,
+    sum_planes(const u32 *__restrict__ bounds, const u32 *__restrict__ listed, const u32 *__restrict__ planes,
                const i32 *__restrict__ base, const i64 *__restrict__ products, int rows, int sites, int words,
                int kinds, i32 *tallies) {
     const int thread = blockIdx.x * blockDim.x + threadIdx.x, row = thread / words, word = thread % words;
     if (row >= rows) return;
-    const i64 part = i64(row) * gridDim.y + blockIdx.y, width = WARP * words;
+    const i64 part = (i64)row * gridDim.y + blockIdx.y, width = WARP * words;
     for (int tally = 0; tally < kinds; ++tally) {
-        int sums[WARP] = {};
+        int sums[WARP] = {0};
         for (; products[0] == tally; products += 3) {
-            const u32 *table = planes + products[2] * (sites + i64(1)) * words + word;
+            GLOBAL const u32 *table = planes + products[2] * (sites + (i64)1) * words + word;
             for (int losing = 0; losing < 2; ++losing) {
-                const u64 *list = bounds + part * LISTS + 2 * products[1] + losing;
-                for (u64 index = list[0]; index < list[1]; index += MOST_PLANES) {
-                    const int count = list[1] - index < MOST_PLANES ? int(list[1] - index) : MOST_PLANES;
+                GLOBAL const u32 *list = bounds + part * LISTS + 2 * products[1] + losing;
+                for (u32 index = list[0]; index < list[1]; index += MOST_PLANES) {
+                    const int count = min(list[1] - index, (u32)MOST_PLANES);
                     add_planes(table, words, listed + index, count, sites, 1 - 2 * losing, sums);
                 }
             }
         }
-        const i32 *start = base + (blockIdx.y * (kinds + 1) + tally) * width + word;
-        i32 *out = tallies + (part * kinds + tally) * width + word;
-#pragma unroll
-        for (int bit = 0; bit < WARP; ++bit) out[bit * words] = start[bit * words] + sums[bit];
+        GLOBAL const i32 *start = base + (blockIdx.y * (kinds + 1) + tally) * width + word;
+        GLOBAL i32 *out = tallies + (part * kinds + tally) * width + word;
+        UNROLLED for (int bit = 0; bit < WARP; ++bit) out[bit * words] = start[bit * words] + sums[bit];
     }
 }

@@ -1,96 +1,96 @@
-// forward_rows, decode, align: the matrix work of the domain stage, as search/matrices.py defines it.
+// forward_rows, decode, sample, align: the matrix work of the domain stage, as search/matrices.py defines it.
 //
-// In      jobs: a `Job` for each block. shapes, steps, odds, crossings, all_groups: a `Model`. residues, unpacked.
-// Scratch spills: 128 floats a group, for each job whose row is not in shared memory.
-//         ahead and behind: a `Record` for each of the jobs' rows.
-// Launch  A block of one warp per job, with 512 bytes of shared memory for each group of a row that is kept there.
-// Exact   The CPU's bits, given a logarithm in double precision that rounds to the same float.
+// In      jobs (count) of `Job`. shapes to all_vectors: see `pass_of`. residues, unpacked.
+// Scratch cells: each job's current row. ahead and behind: a `Record` for each of the jobs' rows.
+// Launch  QUAD_THREADS for each job, in blocks of one warp. Subnormal floats must be flushed to zero, as in HMMER.
+// Exact   The CPU's bits; see logarithm.cuh.
 #include "search/gpu/accuracy.cuh"
 #include "search/gpu/sweeps.cuh"
+#include "search/gpu/traces.cuh"
 
-static_assert(FLUSH_DENORMALS, "HMMER flushes subnormal floats to zero");
-
-__device__ __forceinline__ Job own_job(const i64 *jobs) { return reinterpret_cast<const Job *>(jobs)[blockIdx.x]; }
+#define START_JOB(chain)                                                   \
+    if (thread_number() / QUAD_THREADS >= count) return;                   \
+    const Job job = ((GLOBAL const Job *)jobs)[thread_number() / QUAD_THREADS]; \
+    const Pass pass = pass_of(job, shapes, steps, odds, crossings, all_vectors, residues, cells, chain)
 
 // Out     ahead; scores (jobs), in nats.
 extern "C" __global__ void __launch_bounds__(WARP, 16)
-    forward_rows(const i64 *jobs, const i32 *shapes, const float *steps, const float *odds, const float *crossings,
-                 u32 all_groups, const u8 *__restrict__ residues, float *spills, float *ahead, float *scores) {
-    DYNAMIC_SHARED(float, row);
-    const Job job = own_job(jobs);
-    const Pass pass({shapes, steps, odds, crossings, all_groups}, job, residues, row, spills, 0.5f);
-    const float score = forward_sweep<false>(pass, reinterpret_cast<Record *>(ahead) + job.row, nullptr);
-    if (threadIdx.x == 0) scores[job.index] = score;
-}
-
-// The running sums or products of a value from each thread, in order, from `start`, which becomes the last of them.
-template <class Combine> __device__ __forceinline__ float running(float &start, float value, Combine combine) {
-    float result = start;
-#pragma unroll
-    for (int k = 0; k < WARP; k++) {
-        const float term = __shfl_sync(ALL_LANES, value, k);
-        if (k <= threadIdx.x) result = combine(result, term);
-    }
-    start = __shfl_sync(ALL_LANES, result, WARP - 1);
-    return result;
+    forward_rows(const i64 *__restrict__ jobs, int count, const i32 *__restrict__ shapes,
+                 const float *__restrict__ steps, const float *__restrict__ odds, const float *__restrict__ crossings,
+                 u32 all_vectors, const u8 *__restrict__ residues, float *__restrict__ cells, float *ahead,
+                 float *scores) {
+    START_JOB(0.5f);
+    const float score = forward_sweep(pass, (GLOBAL Record *)ahead + job.row, ahead, 0);
+    if (quad_thread() == 0) scores[job.index] = score;
 }
 
 // Out     decodings (rows, 3), in the jobs' rows 0 to length.
 extern "C" __global__ void __launch_bounds__(WARP, 16)
-    decode(const i64 *jobs, const i32 *shapes, const float *steps, const float *odds, const float *crossings,
-           u32 all_groups, const u8 *__restrict__ residues, float *spills, const float *ahead, float *behind,
-           float *decodings) {
-    DYNAMIC_SHARED(float, row);
-    const Job job = own_job(jobs);
-    const Pass pass({shapes, steps, odds, crossings, all_groups}, job, residues, row, spills, 0.5f);
-    const Record *forward = reinterpret_cast<const Record *>(ahead) + job.row;
-    Record *backward = reinterpret_cast<Record *>(behind) + job.row;
-    backward_sweep<false>(pass, forward, backward, nullptr);
+    decode(const i64 *__restrict__ jobs, int count, const i32 *__restrict__ shapes, const float *__restrict__ steps,
+           const float *__restrict__ odds, const float *__restrict__ crossings, u32 all_vectors,
+           const u8 *__restrict__ residues, float *__restrict__ cells, const float *__restrict__ ahead,
+           float *__restrict__ behind, float *__restrict__ decodings) {
+    START_JOB(0.5f);
+    GLOBAL const Record *forward = (GLOBAL const Record *)ahead + job.row;
+    GLOBAL Record *backward = (GLOBAL Record *)behind + job.row;
+    backward_sweep(pass, forward, backward, behind, false);
+    if (quad_thread()) return;
 
-    const auto plus = [](float a, float b) { return a + b; };
-    float *out = decodings + 3 * job.row, all_norm = 1 / backward[0].before, all_begun = 0, all_ended = 0;
-    if (threadIdx.x < 3) out[threadIdx.x] = 0;
-    for (int first = 1; first <= pass.length; first += WARP) {
-        const int i = min(first + int(threadIdx.x), pass.length);
+    GLOBAL float *out = decodings + 3 * job.row;
+    float norm = 1 / backward[0].before, begun = 0, ended = 0;
+    out[0] = out[1] = out[2] = 0;
+    for (int i = 1; i <= pass.length; i++) {
         const Record f0 = forward[i - 1], b0 = backward[i - 1], f = forward[i], b = backward[i];
-        const float start = all_norm,
-                    norm = running(all_norm, f0.scale / b0.scale, [](float x, float y) { return x * y; });
-        const float previous = __shfl_up_sync(ALL_LANES, norm, 1);
-        const float begun = running(all_begun, f0.begin * b0.begin * f0.scale * (threadIdx.x ? previous : start), plus);
-        const float ended = running(all_ended, f.end * b.end * f.scale * norm, plus);
+        begun += f0.begin * b0.begin * f0.scale * norm;
+        norm *= f0.scale / b0.scale;
         float outside = f0.before * b.before * pass.loop * norm + f0.between * b.between * pass.loop * norm;
         outside += f0.after * b.after * pass.loop * norm;
-        if (first + threadIdx.x <= pass.length)
-            out[3 * i] = begun, out[3 * i + 1] = ended, out[3 * i + 2] = 1 - outside;
+        ended += f.end * b.end * f.scale * norm;
+        out[3 * i] = begun, out[3 * i + 1] = ended, out[3 * i + 2] = 1 - outside;
     }
 }
 
-// Scratch matrices: from each job's `matrix`, 64 floats for each group of rows 0 to length, then its `Ways`.
-// Out     summaries (jobs) of `Summary`; null2 (jobs, letters); columns, up to each job's `columns_end`.
+// In      meanings (letters, canonical); state: the generator's first.
+// Scratch matrices: from each job's `matrix`, 12 floats for each vector of rows 0 to length, then `canonical` more.
+// Out     null2 (rows), zero on entry: each residue's odds, summed over the samples. work: each job's segments, from
+//         its `out` on. counts (jobs): how many, or -1 if they exceed its `room`.
 extern "C" __global__ void __launch_bounds__(WARP, 16)
-    align(const i64 *jobs, const i32 *shapes, const float *steps, const float *odds, const float *crossings,
-          u32 all_groups, const u8 *__restrict__ residues, float *spills, float *ahead, float *behind, float *matrices,
-          i64 *summaries, int letters, float *null2, u16 *columns) {
-    DYNAMIC_SHARED(float, row);
-    const Job job = own_job(jobs);
-    const Pass pass({shapes, steps, odds, crossings, all_groups}, job, residues, row, spills, 0);
-    Record *forward = reinterpret_cast<Record *>(ahead) + job.row,
-           *backward = reinterpret_cast<Record *>(behind) + job.row;
-    float *products = matrices + job.matrix;
-    Ways *ways = reinterpret_cast<Ways *>(products + (job.length + 1) * pass.groups * 2 * WARP);
+    sample(const i64 *__restrict__ jobs, int count, const i32 *__restrict__ shapes, const float *__restrict__ steps,
+           const float *__restrict__ odds, const float *__restrict__ crossings, u32 all_vectors,
+           const u8 *__restrict__ residues, float *__restrict__ cells, float *ahead, float *matrices,
+           const u8 *__restrict__ meanings, int canonical, u32 state, float *null2, i32 *work, i32 *counts) {
+    START_JOB(0.5f);
+    GLOBAL Record *records = (GLOBAL Record *)ahead + job.row;
+    GLOBAL float *matrix = matrices + job.matrix, *letters = matrix + (job.length + 1) * pass.vectors * 12;
+    forward_sweep(pass, records, matrix, 3);
+    const int found =
+        sample_all(pass, matrix, records, state, meanings, canonical, letters, null2 + job.row, work + job.out, job.room);
+    if (quad_thread() == 0) counts[job.index] = found;
+}
 
-    const float score = forward_sweep<true>(pass, forward, products);
-    backward_sweep<true>(pass, forward, backward, products);
+// Scratch matrices: from each job's `matrix`, 8 floats for each vector of rows 0 to length, then one more for each.
+// Out     summaries (jobs) of `Summary`; null2 (jobs, letters); columns, up to each job's `out`.
+extern "C" __global__ void __launch_bounds__(WARP, 16)
+    align(const i64 *__restrict__ jobs, int count, const i32 *__restrict__ shapes, const float *__restrict__ steps,
+          const float *__restrict__ odds, const float *__restrict__ crossings, u32 all_vectors,
+          const u8 *__restrict__ residues, float *__restrict__ cells, float *ahead, float *behind, float *matrices,
+          i64 *summaries, int letters, float *null2, u16 *columns) {
+    START_JOB(0);
+    GLOBAL Record *forward = (GLOBAL Record *)ahead + job.row, *backward = (GLOBAL Record *)behind + job.row;
+    GLOBAL float *products = matrices + job.matrix;
+    GLOBAL u8 *ways = (GLOBAL u8 *)(products + (job.length + 1) * pass.vectors * 8);
+
+    const float score = forward_sweep(pass, forward, products, 2);
+    backward_sweep(pass, forward, backward, products, true);
     const Accuracy accuracy = accumulate(pass, products, forward, backward, ways);
     null2_odds(pass, accuracy, letters, null2 + job.index * letters);
-    if (threadIdx.x) return;
+    if (quad_thread()) return;
 
-    Summary summary = {};
-    if (accuracy.norm < -never() && accuracy.end_row > 0 && accuracy.total >= 0) {
+    Summary summary = {0, 0, 0, 0, 0, 0, 0, 0};
+    if (accuracy.norm < infinity() && accuracy.end_row > 0 && accuracy.total >= 0) {
         summary.envelope_score = score, summary.accuracy = accuracy.total;
-        trace_back(pass, products, backward, ways, accuracy.end_row, accuracy.end_node, columns + job.columns_end,
-                   summary);
+        trace_back(pass, products, backward, ways, accuracy.end_row, accuracy.end_node, columns + job.out, &summary);
     }
-    summary.first_column = job.columns_end - summary.columns;
-    reinterpret_cast<Summary *>(summaries)[job.index] = summary;
+    summary.first_column = job.out - summary.columns;
+    ((GLOBAL Summary *)summaries)[job.index] = summary;
 }

@@ -1,19 +1,22 @@
 """Lays out profiles and sequences as the kernels read them, and keeps them on the device between tasks."""
 
-import ctypes
+import math
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpubio_kernels.gpu.device import Device, DeviceArray
+from gpubio_kernels.gpu.device import Device, DeviceArray, OutOfDeviceMemory
 from gpubio_kernels.gpu.kernel import Kernel
+from gpubio_kernels.jit import kernel
 from gpubio_kernels.search import scores
 from gpubio_kernels.search.arrays import DM, MM, ProfileSet, Sequences
 
 WARP = 32
-DEPTHS, LONG_DEPTH = np.array([2, 4, 6, 8, 12, 16]), 8  # as in rows.cuh
+# Nodes a lane, for each section of a list. The last is for profiles of several tiles. OpenCL has fewer to compile.
+DEPTHS = {"cuda": (2, 4, 6, 8, 12, 8), "opencl": (4, 8, 8)}
 SSV_DEPTHS = (4, 8, 12, 16)
 _HALF_LANES = 2 * WARP
 
@@ -39,6 +42,9 @@ class Striped(NamedTuple):
 
 class Profiles(NamedTuple):
     records: DeviceArray
+    section_of: NDArray[np.int64]  # each profile's
+    section_sizes: NDArray[np.int64]  # how many profiles each has
+    sections: DeviceArray  # the same
     columns: int
     scratch_columns: int
     ribbon: Ribbon
@@ -65,20 +71,21 @@ class Targets(NamedTuple):
 
 
 def resident_profiles(device: Device, profiles: ProfileSet) -> Profiles:
-    return device.resident(("profiles", profiles.key), lambda: _upload_profiles(device, profiles))
+    return device.resident(("profiles", profiles.key), lambda: upload_profiles(device, profiles, SSV_DEPTHS))
 
 
 def resident_targets(device: Device, sequences: Sequences, letters: int) -> Targets:
     return device.resident(("sequences", sequences.key, letters), lambda: _upload_targets(device, sequences, letters))
 
 
-def _upload_profiles(device: Device, profiles: ProfileSet) -> Profiles:
+def upload_profiles(device: Device, profiles: ProfileSet, ssv_depths: Sequence[int]) -> Profiles:
     lengths, parameters = profiles.lengths, profiles.parameters
-    fits = lengths <= WARP * DEPTHS[-1]
-    depths = np.where(fits, DEPTHS[np.searchsorted(WARP * DEPTHS[:-1], lengths)], LONG_DEPTH)
+    known = np.array(DEPTHS[device.specification.api])
+    sections = np.searchsorted(WARP * known[:-1], lengths)
+    depths, tiled = known[sections], sections == len(known) - 1
     widths = -(-lengths // (WARP * depths)) * WARP * depths
     first = np.cumsum(widths) - widths
-    records = [first, lengths, depths, widths // (WARP * depths), parameters["msv_bias"], parameters["msv_entry"]]
+    records = [first, lengths, sections, widths // (WARP * depths), parameters["msv_bias"], parameters["msv_entry"]]
 
     owner, node = owners_and_nodes(profiles)
     tile, within = np.divmod(node, WARP * depths[owner])
@@ -97,9 +104,12 @@ def _upload_profiles(device: Device, profiles: ProfileSet) -> Profiles:
     msv_scores = parameters["msv_bias"].astype(np.int16)[owner] - profiles.msv_costs
     return Profiles(
         device.upload(np.stack(records, axis=1).astype(np.int32)),
+        sections,
+        sizes := np.bincount(sections, minlength=len(known)),
+        device.upload(sizes),
         int(widths.sum()),
-        int(widths[~fits].max(initial=0)),
-        _upload_ribbon(device, profiles, msv_scores),
+        int(widths[tiled].max(initial=0)),
+        _upload_ribbon(device, profiles, msv_scores, ssv_depths),
         striped(msv_scores, -32768),
         device.upload(profiles.bias_odds),
         recurrence(profiles.viterbi_emissions, profiles.viterbi_transitions, -32768),
@@ -140,11 +150,21 @@ def pack_tiles(sizes: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.
     return places, np.array(chains)
 
 
-def _upload_ribbon(device: Device, profiles: ProfileSet, msv_scores: NDArray[np.int16]) -> Ribbon:
-    packings = {depth: pack_tiles(profiles.lengths // depth + 1) for depth in SSV_DEPTHS}
+def ssv_table_bytes(letters: int, depth: int) -> int:
+    return letters * depth * WARP * 4
+
+
+def _upload_ribbon(
+    device: Device, profiles: ProfileSet, msv_scores: NDArray[np.int16], depths: Sequence[int]
+) -> Ribbon:
+    letters, room = len(msv_scores) + 1, device.specification.shared_memory
+    depths = [depth for depth in depths if ssv_table_bytes(letters, depth) <= room]
+    if not depths:
+        raise OutOfDeviceMemory("a block has too little shared memory for a profile's scores")
+    packings = {depth: pack_tiles(profiles.lengths // depth + 1) for depth in depths}
     # A row of a tile takes `depth` passes through shared memory, and about two for its shuffle and its letter.
-    depth = min(SSV_DEPTHS, key=lambda depth: packings[depth][1][-1] * (depth + 2))
-    (places, chains), letters = packings[depth], len(msv_scores) + 1
+    depth = min(depths, key=lambda depth: packings[depth][1][-1] * (depth + 2))
+    places, chains = packings[depth]
 
     owner, node = owners_and_nodes(profiles)
     half_lane, r = places[owner] + node // depth, node % depth
@@ -169,14 +189,24 @@ def _upload_targets(device: Device, sequences: Sequences, letters: int) -> Targe
 
     words = device.empty(first_words[-1] + 1, np.uint32)  # kernels read ahead
     unpacked = device.upload(sequences.residues), device.upload(sequences.starts[order])
-    device.launch(_PACK, -(-len(order) // 8), 8 * WARP, *unpacked, records, len(order), letters, words)
+    device.launch_threads(_PACK, len(order) * WARP, *unpacked, records, len(order), letters, words)
     return Targets(records, words, order, first_words)
 
 
 def _null_terms(lengths: NDArray[np.int64]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """The two terms that HMMER adds to a bias score, from the C library's ``logf``: NumPy's rounds differently."""
-    logf = ctypes.CFUNCTYPE(ctypes.c_float, ctypes.c_float)(("logf", ctypes.CDLL("libm.so.6")))
-    distinct, which = np.unique(np.maximum(lengths, 1).astype(np.float32), return_inverse=True)
-    stay = distinct / (distinct + 1)
-    log_stay, log_end = (np.array([logf(x) for x in values.tolist()], np.float32) for values in (stay, 1 - stay))
-    return (distinct * log_stay)[which], log_end[which]
+    """The two terms that HMMER adds to a bias score."""
+    counted = np.maximum(lengths, 1).astype(np.float32)
+    stay = counted / (counted + 1)
+    return counted * logf(stay), logf(1 - stay)
+
+
+def logf(values: scores.Floats) -> scores.Floats:
+    """The C library's logarithm, which HMMER uses: NumPy's rounds differently."""
+    _logf(values, out := np.empty_like(values))
+    return out
+
+
+@kernel
+def _logf(values: scores.Floats, out: scores.Floats) -> None:
+    for index in range(len(values)):
+        out[index] = math.log(values[index])

@@ -1,140 +1,102 @@
-// HMMER's four-lane striped layout on a warp, for the domain stage, whose sums must be taken in HMMER's order.
+// HMMER's four-lane striped layout, for the domain stage, whose sums must be taken in HMMER's order.
 //
-// A warp takes eight vectors at a time, a "group": thread 4 * slot + lane has that lane of vector 8 * group + slot.
-// What is independent between vectors runs 32 wide. For a chain along them, each slot's terms are broadcast in turn,
-// and every thread applies those before its own. The shuffles do not depend on the chain, so they overlap it.
-// A thread reads only the cells of a row that it wrote, unless a __syncwarp() says otherwise.
-#pragma once
+// A Quad is one of its vectors. In CUDA a job has four threads with a lane each, so a warp runs eight jobs, and they
+// exchange values only at the ends of a row. In OpenCL a job is one thread with a float4, and needs no barrier.
+// A thread reads only the lanes that it wrote, unless a `quad_sync` says otherwise.
 #include "gpu/common.cuh"
 
-constexpr int SLOTS = 8;
-#define EACH_SLOT(k) _Pragma("unroll") for (int k = 0; k < SLOTS; k++)
-#define EACH_SLOT_DOWN(k) _Pragma("unroll") for (int k = SLOTS - 1; k >= 0; k--)
+#ifdef __OPENCL_C_VERSION__
+#define QUAD_THREADS 1
+typedef float4 Quad;
 
-// A group's transitions. Those into a match state are also kept by their source node. Vectors that only fill up the
-// last group have DD 1 and all else 0. CEILING is minus infinity past the profile's end, and infinity before.
-enum Step { BM, MM, IM, DM, MD, MI, II, DD, MM_OUT, IM_OUT, DM_OUT, CEILING, STEPS };
+FUNCTION int quad_thread(void) { return 0; }
+FUNCTION void quad_sync(void) {}
+FUNCTION Quad load(GLOBAL const float *at) { return *(GLOBAL const float4 *)at; }
+FUNCTION void store(GLOBAL float *at, Quad value) { *(GLOBAL float4 *)at = value; }
+FUNCTION void store_bytes(GLOBAL u8 *at, Quad value) { *(GLOBAL uchar4 *)at = convert_uchar4(value); }
+FUNCTION Quad lane_numbers(void) { return (float4)(0, 1, 2, 3); }
+FUNCTION Quad up(Quad value, float fill) { return (float4)(fill, value.xyz); }
+FUNCTION Quad down(Quad value) { return (float4)(value.yzw, 0); }
+FUNCTION float total(Quad value) { return (value.x + value.y) + (value.z + value.w); }
+FUNCTION float greatest(Quad value) { return fmax(fmax(value.x, value.y), fmax(value.z, value.w)); }
+
+#else
+#define QUAD_THREADS 4
+typedef float Quad;
+
+FUNCTION int quad_thread() { return threadIdx.x % 4; }
+FUNCTION u32 quad_mask() { return 15u << (lane_id() & ~3); }
+FUNCTION void quad_sync() { __syncwarp(quad_mask()); }
+FUNCTION Quad load(const float *at) { return at[quad_thread()]; }
+FUNCTION void store(float *at, Quad value) { at[quad_thread()] = value; }
+FUNCTION void store_bytes(u8 *at, Quad value) { at[quad_thread()] = (int)value; }
+FUNCTION Quad lane_numbers() { return quad_thread(); }
+FUNCTION Quad up(Quad value, float fill) {
+    value = __shfl_up_sync(quad_mask(), value, 1, 4);
+    return quad_thread() > 0 ? value : fill;
+}
+FUNCTION Quad down(Quad value) {
+    value = __shfl_down_sync(quad_mask(), value, 1, 4);
+    return quad_thread() < 3 ? value : 0;
+}
+FUNCTION float total(Quad value) {
+    value += __shfl_xor_sync(quad_mask(), value, 1);
+    return value + __shfl_xor_sync(quad_mask(), value, 2);
+}
+FUNCTION float greatest(Quad value) {
+    value = fmaxf(value, __shfl_xor_sync(quad_mask(), value, 1));
+    return fmaxf(value, __shfl_xor_sync(quad_mask(), value, 2));
+}
+#endif
+
+FUNCTION Quad same(float value) { return value; }
+FUNCTION Quad greater(Quad a, Quad b) { return a > b ? a : b; }
+
+// Where each transition lies among a vector's steps. Those into a match state are also kept by their source node.
+// CEILING is minus infinity past the profile's end, and infinity before.
+enum { BM = 0, MM = 4, IM = 8, DM = 12, MD = 16, MI = 20, II = 24, DD = 28 };
+enum { MM_OUT = 32, IM_OUT = 36, DM_OUT = 40, CEILING = 44, STEPS = 48 };
+
+// The current row has four vectors for each q. Eight jobs interleave theirs, so a warp reads them in one piece.
+enum { MATCH = 0, INSERT = 32, DELETE = 64, SPARE = 96, CELL = 128 };
 
 // What is kept of each row outside the profile: the flanks, begin and end, the row's scale, and the factor from
 // products to posteriors.
-struct __align__(16) Record {
+typedef struct __align__(16) {
     float before, between, after, begin, end, scale, factor, unused;
-};
+} Record;
 
-// A row of `jobs`, as matrices.py lays it out. `spill` is where its row lives in global memory, or -1 for shared.
-struct Job {
-    i64 profile, start, length, whole, row, index, spill, matrix, columns_end;
-};
-
-constexpr float RESCALE_ABOVE = 1e4f;
-
-__device__ __forceinline__ int quad_lane() { return threadIdx.x % 4; }
-__device__ __forceinline__ int slot() { return threadIdx.x / 4; }
-__device__ __forceinline__ float never() { return __int_as_float(0xff800000); }
-__device__ __forceinline__ float greater(float a, float b) { return a > b ? a : b; }
-
-__device__ __forceinline__ float from_slot(float value, int k) {
-    return __shfl_sync(ALL_LANES, value, 4 * k + quad_lane());
-}
-
-__device__ __forceinline__ float lane_up(float value, float fill) {
-    value = __shfl_up_sync(ALL_LANES, value, 1, 4);
-    return quad_lane() > 0 ? value : fill;
-}
-
-__device__ __forceinline__ float lane_down(float value) {
-    value = __shfl_down_sync(ALL_LANES, value, 1, 4);
-    return quad_lane() < 3 ? value : 0;
-}
-
-__device__ __forceinline__ float quad_total(float value) {
-    value += __shfl_xor_sync(ALL_LANES, value, 1);
-    return value + __shfl_xor_sync(ALL_LANES, value, 2);
-}
-
-// The value of the vector before (STEP 1) or after (-1). The slot at the group's edge takes `carried` instead, and
-// leaves there what the next group needs.
-template <int STEP> __device__ __forceinline__ float neighbour(float value, float &carried) {
-    value = from_slot(value, (slot() + SLOTS - STEP) % SLOTS);
-    if (slot() != (STEP > 0 ? 0 : SLOTS - 1)) return value;
-    const float entering = carried;
-    carried = value;
-    return entering;
-}
-
-// What deletions bring into a lane from one, two and three lanes away.
-struct Crossings {
-    float near, far, farthest;
-
-    __device__ __forceinline__ void extend(float by) { near *= by, far *= by, farthest *= by; }
-    __device__ __forceinline__ float added_to(float deletion) const { return deletion + near + far + farthest; }
-    __device__ __forceinline__ Crossings of_slot(int k) const {
-        return {from_slot(near, k), from_slot(far, k), from_slot(farthest, k)};
-    }
-};
-
-// The tables that every kernel of the stage takes.
-struct Model {
-    const i32 *shapes;       // (profiles, 3): first group, vectors, and whether crossings must be chained
-    const float *steps;      // (groups, STEPS, 32)
-    const float *odds;       // (letters, groups, 32)
-    const float *crossings;  // (profiles, 4): the probability of deleting all of each lane
-    u32 all_groups;
-};
+// A row of `jobs`, as matrices.py lays it out. `cells` and `matrix` are places in the scratch arrays of those names.
+typedef struct {
+    i64 profile, start, length, whole, row, index, cells, matrix, out, room;
+} Job;
 
 // One job, as one thread sees it.
-struct Pass {
-    const float *steps, *odds;
-    const u8 *residues;
-    float *cells;  // (groups, 4, 32): the current row
+typedef struct {
+    GLOBAL const float *steps, *odds;
+    GLOBAL const u8 *residues;
+    GLOBAL float *cells;
     u32 letter_stride;
-    int vectors, groups, length;
+    int vectors, length;
     bool chained_crossings;
-    float crossing, move, loop, chain;
+    Quad crossing;
+    float move, loop, chain;
+} Pass;
 
-    // `chain` is the probability of going on to another hit: 0.5, or 0 for a single hit.
-    __device__ __forceinline__ Pass(const Model &model, const Job &job, const u8 *all_residues, float *shared,
-                                    float *spills, float chain)
-        : residues(all_residues + job.start),
-          cells(job.spill < 0 ? shared : spills + job.spill),
-          letter_stride(model.all_groups * WARP),
-          length(job.length),
-          chain(chain) {
-        const i32 *shape = model.shapes + 3 * job.profile;
-        steps = model.steps + i64(shape[0]) * STEPS * WARP, odds = model.odds + i64(shape[0]) * WARP;
-        vectors = shape[1], groups = (vectors + SLOTS - 1) / SLOTS, chained_crossings = shape[2];
-        crossing = model.crossings[4 * job.profile + quad_lane()];
-        const float exits = 2 + 2 * chain;
-        move = exits / (float(job.whole) + exits), loop = 1 - move;
-    }
+// shapes (profiles, 3): first vector, vectors, and whether crossings must be chained. steps (vectors, STEPS).
+// odds (letters, vectors, 4). crossings (profiles, 4): the probability of deleting all of each lane.
+// `chain` is the probability of going on to another hit: 0.5, or 0 for a single hit.
+FUNCTION Pass pass_of(Job job, GLOBAL const i32 *shapes, GLOBAL const float *steps, GLOBAL const float *odds,
+                      GLOBAL const float *crossings, u32 all_vectors, GLOBAL const u8 *residues, GLOBAL float *cells,
+                      float chain) {
+    GLOBAL const i32 *shape = shapes + 3 * job.profile;
+    const float exits = 2 + 2 * chain;
+    Pass p;
+    p.steps = steps + (i64)shape[0] * STEPS, p.odds = odds + (i64)shape[0] * 4, p.letter_stride = 4 * all_vectors;
+    p.residues = residues + job.start, p.cells = cells + job.cells, p.length = job.length;
+    p.vectors = shape[1], p.chained_crossings = shape[2], p.crossing = load(crossings + 4 * job.profile);
+    p.move = exits / ((float)job.whole + exits), p.loop = 1 - p.move, p.chain = chain;
+    return p;
+}
 
-    __device__ __forceinline__ float step(int group, Step kind) const {
-        return __ldg(steps + (group * STEPS + kind) * WARP + threadIdx.x);
-    }
-    __device__ __forceinline__ float step_of(int vector, Step kind) const {
-        return __ldg(steps + (vector / SLOTS * STEPS + kind) * WARP + vector % SLOTS * 4 + quad_lane());
-    }
-    __device__ __forceinline__ const float *odds_of(u32 letter) const { return odds + u64(letter) * letter_stride; }
-    __device__ __forceinline__ float &cell(int group, int kind) const {
-        return cells[(4 * group + kind) * WARP + threadIdx.x];
-    }
-    __device__ __forceinline__ bool real(int group) const { return SLOTS * group + slot() < vectors; }
-    __device__ __forceinline__ bool last(int group) const { return SLOTS * group + slot() == vectors - 1; }
-
-    // Given each thread's value in the last group, what the last vector passes on to the start of the next lane.
-    __device__ __forceinline__ float wrapped(float value, float fill) const {
-        return lane_up(from_slot(value, (vectors - 1) % SLOTS), fill);
-    }
-
-    // `value` after deleting a whole lane, in either direction. See search/cpu/forward.py for the shortcut.
-    template <int STEP> __device__ __forceinline__ float across_lane(float value) const {
-        if (!chained_crossings) return value * crossing;
-        for (int q = 0; q < vectors; q++) value *= step_of(STEP > 0 ? q : vectors - 1 - q, DD);
-        return value;
-    }
-
-    // A thread's match value in a matrix of (length + 1, groups, 2, 32); its insert value is WARP further on.
-    __device__ __forceinline__ i64 in_matrix(int row, int group) const {
-        return (i64(row) * groups + group) * 2 * WARP + threadIdx.x;
-    }
-};
+FUNCTION GLOBAL const float *odds_of(Pass p, u32 letter) { return p.odds + (u64)letter * p.letter_stride; }

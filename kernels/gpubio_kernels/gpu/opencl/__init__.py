@@ -1,0 +1,1 @@
+"""Any OpenCL device, through pyopencl."""

@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+
+from gpubio import species
+from gpubio.coabundance import tiles
+from gpubio_kernels.coabundance.cpu import pairs as cpu
+from gpubio_kernels.coabundance.cpu.rows import make_rows
+from gpubio_kernels.coabundance.gpu import pairs
+from tests.coabundance.samples import as_text, assert_pairs, community, expected_pairs, mixed
+
+
+def on_both(device, tables, threshold, absolute=False):
+    blocks = [cpu.Block.of(make_rows([table], *table.shape), threshold) for table in tables]
+    found = pairs.find_pairs(device, [(block.key, block.rows) for block in blocks], blocks[0].floor, absolute)
+    expected = cpu.find_pairs(blocks[0], blocks[1] if len(blocks) > 1 else None, absolute)
+    assert [part.tobytes() for part in found] == [part.tobytes() for part in expected]
+    return found.rows, found.columns, found.r
+
+
+@pytest.mark.parametrize("samples", [3, 16, 64, 65, 200])
+@pytest.mark.parametrize(("threshold", "absolute"), [(0.9, False), (0.5, True), (-1, False)])
+def test_a_block_gives_the_bits_of_the_cpu(device, samples, threshold, absolute):
+    table = mixed(200, samples, seed=samples)
+    assert_pairs(
+        on_both(device, [table], threshold, absolute), expected_pairs(table, None, "pearson", threshold, absolute)
+    )
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(1, 129), (128, 127), (257, 1)])
+def test_two_blocks_of_any_size(every_device, rows, columns):
+    a, b = np.split(mixed(rows + columns, 70, seed=3), [rows])
+    assert_pairs(on_both(every_device, [a, b], 0.3), expected_pairs(a, b, threshold=0.3))
+
+
+def test_rounding_to_bytes_loses_no_pair(device):
+    # Every small cell is rounded down by nearly half a step, and the errors of two rows are parallel.
+    table = np.zeros((2, 600))
+    table[:, 0], table[:, 1:380] = 127, 0.49
+    table[1, 1] = 0.48
+    assert len(on_both(device, [table], 0.999999)[2]) == 1
+
+
+def test_a_small_device_works_in_strips_and_batches(gpu, limit, monkeypatch):
+    monkeypatch.setattr(pairs, "_STRIP_PAIRS", 1)
+    limit(largest_array=100_000)
+    table = mixed(300, 20)
+    assert_pairs(on_both(gpu, [table], 0.1), expected_pairs(table, threshold=0.1))
+    assert gpu.launches["list_marked"] > gpu.launches["screen"] == 3
+
+
+@pytest.mark.parametrize("samples", [16, 70])
+def test_without_doubles_the_device_screens_and_the_cpu_settles(gpu, limit, samples):
+    limit(exact_floats=False)
+    assert len(on_both(gpu, [mixed(200, samples)], 0.4, absolute=True)[2]) > 100
+    assert set(gpu.launches) == {"quantise", "screen", "list_marked"}
+
+
+@pytest.mark.parametrize(
+    ("k", "threshold", "absolute"), [(1, -1, False), (7, 0, True), (150, 0.3, False), (999, -1, False)]
+)
+@pytest.mark.parametrize("sizes", [[270], [20, 700]], ids=["within", "between"])
+def test_the_best_pairs_are_the_cpus(exact_device, sizes, k, threshold, absolute):
+    tables = np.split(mixed(sum(sizes), 9).round(), sizes[:-1])  # with many ties
+    blocks = [cpu.Block.of(make_rows([table], *table.shape), threshold) for table in tables]
+    found = pairs.find_best(exact_device, [(each.key, each.rows) for each in blocks], blocks[0].floor, absolute, k)
+    expected = cpu.find_best(blocks[0], blocks[1] if len(blocks) > 1 else None, absolute, k)
+    assert [part.tobytes() for part in found] == [part.tobytes() for part in expected]
+
+
+def test_commands_give_the_same_files_on_either_device(gpu, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(tiles, "_SMALLEST_EDGE", 128)
+    counts = community(300, 40)[0]
+    (tmp_path / "t.tsv").write_text(as_text(counts))
+    for method in ("pearson", "spearman"):
+        outcomes = [cli("correlate", tmp_path / "t.tsv", "--method", method, "--device", x) for x in ("cpu", "gpu")]
+        assert outcomes[0].out == outcomes[1].out and outcomes[0].out.count("\n") > 100
+    assert gpu.launches["screen"] >= 6
+    groups = [species(counts, device=device).compute().genes for device in ("cpu", "gpu")]
+    assert groups[0].equals(groups[1]) and len(groups[0]) > 100
