@@ -84,7 +84,7 @@ def test_a_gpu_that_shares_the_hosts_memory_gets_a_quarter(process):
 
 @pytest.mark.skipif(ON_CARD, reason="the real driver is tested")
 def test_the_card_works_over_a_mock_of_the_driver(tmp_path):
-    tests = [HERE / "test_device.py", f"{HERE}/test_search.py::test_the_python_api_uses_the_gpu"]
+    tests = [HERE / "test_device.py"]  # test_worker.py runs a whole search over it
     options = ["-q", "-m", "cuda", "-p", "tests.gpu.mock_driver"]
     environment = beside_fake_driver(tmp_path, GPUBIO_TEST_DEVICE="card")
 

@@ -155,8 +155,10 @@ NO_FORWARD = FilterSettings(forward=1)
     "settings",
     [NO_FORWARD, NO_FORWARD._replace(bias=False), FilterSettings(0.3, 0.05, 1), FilterSettings(1, 1, 1, bias=False)],
 )
-@pytest.mark.parametrize("weak", [False, True])
+@pytest.mark.parametrize("weak", [False, True], ids=["exact", "weak"])
 def test_the_cascade_passes_the_same_pairs_as_the_cpu(device, limit, search, settings, weak):
+    if weak and device.specification.api == "cuda":
+        pytest.skip("every CUDA card has doubles")
     if weak:
         limit(exact_floats=False, shared_memory=16 << 10)
 

@@ -25,7 +25,7 @@ def _settle(rows: Any, columns: Any, pairs: Any, length: int, sums: Any, r: Any)
         if a_end - a == length and b_end - b == length:
             wide = v.splat(0.0, LANES)
             for at in range(0, length, LANES):
-                wide = v.fma(v.load(left + a + at, LANES), v.load(right + b + at, LANES), wide)
+                wide = v.multiply_add(v.load(left + a + at, LANES), v.load(right + b + at, LANES), wide)
             v.store(v.pointer(sums), wide)
             for half in (8, 4, 2, 1):
                 for lane in range(half):
@@ -35,7 +35,7 @@ def _settle(rows: Any, columns: Any, pairs: Any, length: int, sums: Any, r: Any)
             while a < a_end and b < b_end:
                 x, y = rows.samples[a], columns.samples[b]
                 if x == y:
-                    total = v.fma(v.splat(left[a], 2), v.splat(right[b], 2), total)
+                    total = v.multiply_add(v.splat(left[a], 2), v.splat(right[b], 2), total)
                 a, b = a + (x <= y), b + (y <= x)
             sums[0] = v.lane(total, 0)
         r[index] = sums[0] - rows.offsets[row] * columns.offsets[column]
