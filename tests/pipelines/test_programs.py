@@ -18,7 +18,7 @@ from gpubio.search.examples import DATA, PROFILE_FILES
 from tests.search import samples
 
 # What differs between two runs or two versions of HMMER.
-INCIDENTAL = re.compile(r"(?m)^(#(?!=| STOCK).*|#=GF AU.*|DATE .*|COM  .*|DESC  of two|HMMER3/f.*|)\n")
+INCIDENTAL = re.compile(r"(?m)^(#(?!=| STOCK).*|#=GF AU.*|DATE .*|COM  .*|DESC  (of two|again)|HMMER3/f.*|)\n")
 
 
 @pytest.fixture(autouse=True)
@@ -27,7 +27,8 @@ def inputs(tmp_path, monkeypatch):
     near, far = (samples.relatives(seed, samples.REAL[0], 12, change) for seed, change in ((1, 0.25), (2, 0.55)))
     proteins = {f"p{n}{' a relative' * (n % 2)}": text + "*" * (n % 3 == 0) for n, text in enumerate(near + far)}
     samples.write_fasta(Path("s.faa"), proteins)
-    queries = {"first of two": samples.relatives(5, samples.REAL[0], 3, 0.3)[0], "alone": "MKVLWAAGHEFPWWCHKDE"}
+    queries = {"first of two": samples.relatives(5, samples.REAL[0], 3, 0.3)[0], "alone": "MKVLWAAGHEFPWWCHKDE*"}
+    queries |= {"near": near[2][:90], "near again": near[3][:90]}
     samples.write_fasta(Path("q.faa"), queries)
     shutil.copy(PROFILE_FILES[0], "p.hmm")
     shutil.copy(PROFILE_FILES[-1], "many.hmm")
@@ -147,7 +148,9 @@ def test_rounds_after_convergence_search_nothing(monkeypatch):
     lazy = gpubio.jackhmmer("q.faa", "s.faa", rounds=8)
     assert not searched
     found = pickle.loads(pickle.dumps(dask.compute(lazy)[0]))
-    assert len(searched) == sum(map(len, found.rounds)) < 8 and all(own[-1].converged for own in found.rounds)
+    together, namesake = found.rounds[:3], found.rounds[3]
+    assert len(searched) == max(map(len, together)) + len(namesake) < 16
+    assert all(own[-1].converged for own in found.rounds)
     first, last = found.rounds[0][0], found.rounds[0][-1]
     assert first.results.hits.equals(gpubio.phmmer("q.faa", "s.faa", incE=1e-3, incdomE=1e-3)["first"].hits.compute())
     assert found.hits.query("profile == 'first' and included").sequence.tolist() == last.included

@@ -1,12 +1,12 @@
 """jackhmmer: rounds of search, each with the profile of what the one before it found."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from gpubio.errors import UsageError
 from gpubio.graph.lazy import Lazy, plan_of
-from gpubio.graph.nodes import DataNode, Graph, List, Task, TaskRef
+from gpubio.graph.nodes import DataNode, Graph, List, Task, TaskRef, graph_of
 from gpubio.graph.tasks import run_work, work_task
 from gpubio.graph.tokens import digest
 from gpubio.graph.work import DeviceChoice, Placement, Work
@@ -16,12 +16,14 @@ from gpubio.search.programs.building import BuildOptions, build
 from gpubio.search.programs.inputs import content_of
 from gpubio.search.programs.phmmer import profile_of, read_queries
 from gpubio.search.programs.rounds import IteratedResults, Round, finished_round
+from gpubio.search.results import SearchResults
 
 if TYPE_CHECKING:
     from pyhmmer.easel import DigitalSequence
     from pyhmmer.plan7 import HMM
 
 _INCLUDED = 0.001
+_QUERIES_A_SEARCH, _NODES_A_SEARCH = 16, 8192
 
 
 def jackhmmer(
@@ -65,23 +67,49 @@ def jackhmmer(
         given[evalue] = _INCLUDED if given[evalue] is given[score] is None else given[evalue]
     building, placement = replace(options or BuildOptions(), architecture="hand", seed=seed), Placement("cpu", workers)
     source, given["sequences"] = chunked(queries), read_sequences(sequences)
-    targets, graph, lasts = chunked(given["sequences"]), Graph(), []
+    targets, graph, lasts = chunked(given["sequences"]), Graph(), list[TaskRef]()
     settings = {name: value for name, value in given.items() if name != "sequences"}
-    for query in read_queries(source):
-        token, last = digest(content_of([query]), source.name, targets.identity, targets.name, building, settings), None
+    for batch in _batches(read_queries(source)):
+        token = digest(content_of(batch), source.name, targets.identity, targets.name, building, settings)
+        own = [DataNode((f"query-{token}", at), query) for at, query in enumerate(batch)]
+        graph |= graph_of(own)
+        histories: list[Any] = [None] * len(batch)
         for number in range(rounds):
-            goes_on = Task((f"goes-on-{token}", number), _goes_on, last)
-            work, own = Work("build profiles", len(query), placement, unit="residues"), DataNode(None, query)
-            profile = work_task((f"profile-{token}", number), work, _profile, own, last, building, source.name)
-            search, found = plan_of(hmmsearch(Lazy({profile.key: profile}, profile.key), **given, alignments=True))
-            done = Task((f"round-{token}", number), _extended, own, last, profile.ref(), found)
+            builds = [
+                work_task(
+                    (f"build-{token}", number, at),
+                    Work("build profiles", len(query.value), placement, unit="residues"),
+                    *(_profile, query.ref(), history, building, source.name),
+                )
+                for at, (query, history) in enumerate(zip(own, histories, strict=True))
+            ]
+            profiles = Task((f"profiles-{token}", number), _present, List(*(each.ref() for each in builds)))
+            goes_on = Task((f"goes-on-{token}", number), bool, profiles.ref())
+            search, found = plan_of(hmmsearch(Lazy({}, profiles.key), **given, alignments=True))
             graph |= {key: _only_if(goes_on.ref(), node) for key, node in search.items()}
-            graph |= {goes_on.key: goes_on, done.key: done}
-            last = done.ref()
-        lasts.append(last)
-    key = f"jackhmmer-{digest([each.key for each in lasts if each])}"
+            done = [
+                Task((f"round-{token}", number, at), _extended, query.ref(), histories[at], builds[at].ref(), found)
+                for at, query in enumerate(own)
+            ]
+            graph |= graph_of([*builds, profiles, goes_on, *done])
+            histories = [each.ref() for each in done]
+        lasts += histories
+    key = f"jackhmmer-{digest([each.key for each in lasts])}"
     graph[key] = Task(key, IteratedResults, List(*lasts), rounds, source.name, [*source.paths, *targets.paths])
     return Lazy(graph, key)
+
+
+def _batches(queries: list["DigitalSequence"]) -> Iterator[list["DigitalSequence"]]:
+    """Queries that share each round's search. Their hits are told apart by name."""
+    batch: list[DigitalSequence] = []
+    for query in queries:
+        taken = {label for each in batch for label in (each.name, each.accession) if label}
+        is_full = len(batch) == _QUERIES_A_SEARCH or sum(map(len, batch)) >= _NODES_A_SEARCH
+        if is_full or taken & {query.name, query.accession}:
+            yield batch
+            batch = []
+        batch.append(query)
+    yield batch
 
 
 def _only_if(condition: TaskRef, node: Any) -> Any:
@@ -106,19 +134,25 @@ def _work_if(device: Any, condition: bool, function: Callable[..., Any], *argume
     return _call_if(condition, function, device, *arguments)
 
 
-def _goes_on(earlier: list[Round] | None) -> bool:
-    return not (earlier and earlier[-1].converged)
-
-
 def _profile(
     _device: None, query: "DigitalSequence", earlier: list[Round] | None, options: BuildOptions, source: str
-) -> "HMM":
+) -> "HMM | None":
     if not earlier:
         return profile_of(query, options, source)
+    if earlier[-1].converged:
+        return None
     msa = earlier[-1].alignment.to_pyhmmer().digitize(query.alphabet)
     return build(msa, options, f'{source}: what "{query.name}" found')
 
 
-def _extended(query: "DigitalSequence", earlier: list[Round] | None, profile: "HMM", results: Any) -> list[Round]:
+def _present(profiles: list["HMM | None"]) -> list["HMM"]:
+    return [each for each in profiles if each is not None]
+
+
+def _extended(
+    query: "DigitalSequence", earlier: list[Round] | None, profile: "HMM | None", results: SearchResults
+) -> list[Round]:
     earlier = earlier or []
-    return earlier if results is None else [*earlier, finished_round(query, earlier, profile, results)]
+    if profile is None:
+        return earlier
+    return [*earlier, finished_round(query, earlier, profile, results.filter(profiles=profile.name))]

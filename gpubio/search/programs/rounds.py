@@ -190,7 +190,7 @@ class IteratedResults:
         for own in self.rounds:
             for number, (before, now) in enumerate(zip([None, *own], own, strict=False), 1):
                 text = now.results.text("report", style)
-                query = text.index("\nQuery:       ") + 1
+                query = text.index(f"\nQuery:       {now.profile.name}  [") + 1  # among others that shared its search
                 scores = text.index("\nScores for complete", query) + 1
                 if before is None:
                     yield text[0 if own is self.rounds[0] else query : scores] + "\n"
@@ -201,7 +201,9 @@ class IteratedResults:
                         f"{count - 1} subseqs from {len(set(before.included))} targets)\n"
                         f"@@ {'Model size:':24}{now.profile.M} positions\n@@\n\n"
                     )
-                yield _marked(text[scores : text.rindex("//\n")], now, set(before.included if before else ()))
+                yield _marked(
+                    text[scores : text.index("\n//\n", scores) + 1], now, set(before.included if before else ())
+                )
                 yield (
                     f"\n@@ {'New targets included:':24}{len(now.new)}\n@@ New alignment includes: {len(now.alignment)} "
                     f"subseqs (was {len(before.alignment) if before else 1}), including original query\n"
