@@ -58,10 +58,8 @@ def plan_search(job: Job, details: Details, threads: int, token: str) -> Plan:
         size, prepared = int(nodes[group.start : group.stop].sum()), TaskRef((f"prepare-profiles-{token}", g))
         # The longest sequences come first: a task with many of their domains should not be the last to finish.
         for s, span in enumerate(reversed(spans)):
-            index = (s,) if shared else (g, s)
-            if (targets := TaskRef((f"digitise-{token}", *index))).key not in graph:
-                read = _read_sequences((f"read-sequences-{token}", *index), job, span, token)
-                graph |= {read.key: read, targets.key: Task(targets.key, digitise, read.ref(), inputs, details)}
+            if (targets := TaskRef((f"read-sequences-{token}", 0 if shared else g, s))).key not in graph:
+                graph[targets.key] = Task(targets.key, digitise, _read_sequences(job, span, token), inputs, details)
             if prepared.key not in graph:
                 profiles = _read_profiles(graph, job, group, targets if share else None, inputs, token)
                 work = Work("prepare profiles", size, placement, memory=2000 * size, unit="nodes")
@@ -92,6 +90,23 @@ def merged(graph: Graph, chunks: list[Key], most: int, token: str) -> list[Key]:
             graph[key] = Task(key, hits.merge, List(*map(TaskRef, chunks[key[2] : key[2] + step])))
         chunks = list(keys)
     return chunks
+
+
+def listed(graph: Graph, results: list[TaskRef], token: str) -> TaskRef:
+    """Add tasks that make one list of `results`.
+
+    Dask works through a tree branch by branch. From a flat list it would pick at random, and hold every group at once.
+    """
+    lists: list[Any] = [List(result) for result in results]
+    while len(lists) > 1 or isinstance(lists[0], List):
+        keys = [(f"list-{token}", len(lists), start) for start in range(0, len(lists), 4)]
+        graph |= {key: Task(key, _joined, *lists[key[2] : key[2] + 4]) for key in keys}
+        lists = list(map(TaskRef, keys))
+    return TaskRef(lists[0].key)
+
+
+def _joined(*lists: list[Any]) -> list[Any]:
+    return [item for each in lists for item in each]
 
 
 def _sizes(job: Job) -> tuple[NDArray[Any], Numbers, Numbers]:
@@ -146,14 +161,14 @@ def _add_inputs(graph: Graph, job: Job, token: str) -> TaskRef:
     return TaskRef(key)
 
 
-def _read_sequences(key: Key, job: Job, span: range, token: str) -> Task | DataNode:
+def _read_sequences(job: Job, span: range, token: str) -> Task | DataNode:
     if not isinstance(sequences := job.sequences, ChunkedSequences):
-        return Task(key, _all_sequences, TaskRef(f"sequences-{token}"))
+        return Task(None, _all_sequences, TaskRef(f"sequences-{token}"))
     if isinstance(sequences.content, list):
-        return Task(key, Chunk.join, DataNode(None, sequences.content[span.start : span.stop]))
+        return Task(None, Chunk.join, DataNode(None, sequences.content[span.start : span.stop]))
     if not span:
-        return DataNode(key, Chunk.join([]))
-    return file_task(key, sequences.content, sequence_store.read_chunks, *sequences.store_arguments(span))
+        return DataNode(None, Chunk.join([]))
+    return file_task(None, sequences.content, sequence_store.read_chunks, *sequences.store_arguments(span))
 
 
 def _read_profiles(

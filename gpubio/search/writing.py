@@ -23,7 +23,7 @@ from gpubio.search.inputs import Inputs
 from gpubio.search.job import Job
 from gpubio.search.outputs import FORMATS, TABLES, File, Outputs
 from gpubio.search.pages import PAGE_BYTES, Outline, Page, Sizes, outline, paginate, scores_first
-from gpubio.search.plan import merged, plan_search
+from gpubio.search.plan import listed, merged, plan_search
 from gpubio.search.ranking import QueryTotals, Ranking, Selection, added_up, rank, totals_of
 
 MOST_SPILLED_CHUNKS = 256  # a page may need a part of each
@@ -64,9 +64,9 @@ class FinishedSearch:
             parts = self.for_each(chunks, totals_of, own.start, inputs.ref(), self.selections)
             graph[totals.key] = Task(totals.key, added_up, parts)
         is_first = own.start == self.inputs.first_query[page.database]
-        listed = own if lists_queries else own[: int(is_first)]
+        queries = own if lists_queries else own[: int(is_first)]
         parts = self.for_each(chunks, HitChunk.between, page.start, page.stop, aligned)
-        return Task(None, _rank_parts, parts, inputs.ref(), self.selections, listed, totals)
+        return Task(None, _rank_parts, parts, inputs.ref(), self.selections, queries, totals)
 
     def printing(self, key: Any, function: Callable[..., Any], *arguments: Any) -> Task:
         """The task that makes a page's bytes."""
@@ -97,9 +97,10 @@ def search_to_files(job: Job, selections: tuple[Selection, ...], outputs: Output
         if (count := saved.setting("threads", count)) != threads.parallelism():
             plan = plan_search(job, details, count, token := digest(job.identity, details, count, "written"))
         keys = merged(plan.graph, plan.chunks, MOST_SPILLED_CHUNKS, token)
-        last = f"hits-{os.urandom(16).hex()}"
-        plan.graph[last] = Task(last, list, List(plan.inputs, *saved.spill(plan.graph, keys, outline)))
-        inputs, *outlines = Lazy[Any](plan.graph, last).compute()
+        last = f"hits-{(run := os.urandom(16).hex())}"
+        spilled = listed(plan.graph, saved.spill(plan.graph, keys, outline), run)
+        plan.graph[last] = Task(last, list, List(plan.inputs, spilled))
+        inputs, outlines = Lazy[Any](plan.graph, last).compute()
 
         def for_each(numbers: list[int], function: Callable[..., Any], *arguments: Any) -> Task:
             return saved.load_parts([keys[number] for number in numbers], function, *arguments)
