@@ -33,6 +33,8 @@ USUAL_RESIDUES, MOST_RESIDUES, MOST_PAIRS = 4 << 20, 16 << 20, 16 << 20
 FORWARD_COST, MOST_CHANCE_HITS = 100, 4096
 # A store that is larger than this is read again for each group, so that it is never all in memory.
 MOST_SHARED_RESIDUES = 48 << 20
+# A job on GPUs alone has tasks of this size, so that even the few pairs that reach the domain stage fill a card.
+GPU_CELLS = 1e12
 FAN_IN = 16
 _LAZY_NODES, _LAZY_RESIDUES, _LAZY_SEQUENCES = 8192, 4 << 20, 10_000  # what an input of unknown size is cut as
 
@@ -50,7 +52,8 @@ def plan_search(job: Job, details: Details, threads: int, token: str) -> Plan:
     nodes, costs, counts = _sizes(job)
     if share := _share_after_screening(job):
         nodes = nodes * share
-    groups, spans, cells_each = _cut(nodes, costs, 1 + FORWARD_COST * filters.viterbi, threads)
+    cut = _cut if placement.device in ("auto", "cpu") else _cut_for_gpus
+    groups, spans, cells_each = cut(nodes, costs, 1 + FORWARD_COST * filters.viterbi, threads)
     spans = [range(len(costs))] if share else spans
     shared = not isinstance(getattr(job.sequences, "content", None), str) or costs.sum() <= MOST_SHARED_RESIDUES
 
@@ -133,6 +136,20 @@ def _cut(nodes: NDArray[Any], costs: Numbers, slowness: float, threads: int) -> 
     most_residues = np.clip(residues * len(groups) / MOST_TASKS, USUAL_RESIDUES, MOST_RESIDUES)
     spans = even_runs(costs, min(cells_each * len(groups) / all_nodes, most_residues))
     return groups, spans or [range(0)], cells_each
+
+
+def _cut_for_gpus(
+    nodes: NDArray[Any], costs: Numbers, slowness: float, threads: int
+) -> tuple[list[range], list[range], float]:
+    """As `_cut`, but a few threads share each card."""
+    cells = float(nodes.sum()) * float(costs.sum())
+    cells_each = max(min(GPU_CELLS / slowness, cells / max(2, threads // 4)), FEWEST_CELLS / slowness)
+    groups = even_runs(nodes, MOST_NODES)
+    return (
+        groups,
+        even_runs(costs, min(cells_each * len(groups) / nodes.sum(), MOST_RESIDUES)) or [range(0)],
+        cells_each,
+    )
 
 
 def _share_after_screening(job: Job) -> float | None:
