@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,8 +10,8 @@ from hypothesis.extra import numpy as arrays
 
 from gpubio.io.tables.pair_files import Batch, text_formatter
 from gpubio_kernels.coabundance.cpu import pairs
-from gpubio_kernels.coabundance.cpu.flat import Flat
-from gpubio_kernels.coabundance.cpu.narrow import GROUP, LARGEST, SEGMENT
+from gpubio_kernels.coabundance.cpu.flat import narrow_rows
+from gpubio_kernels.coabundance.cpu.narrow import GROUP, LARGEST, SEGMENT, WHOLE_SUMS
 from gpubio_kernels.coabundance.cpu.rows import CELL_SCALE, HEAD, ONE, make_heads, make_rows, rank
 from gpubio_kernels.coabundance.cpu.text import parse_lines
 from gpubio_kernels.coabundance.reference import correlations, ranks, unit_rows
@@ -102,13 +106,13 @@ def hard_for_bytes(samples):
 def test_reserves_bound_every_partial_product_of_bytes(samples):
     table = hard_for_bytes(samples)
     count = len(table)
-    narrow = Flat.of(make_rows([table], *table.shape), np.arange(count, dtype=np.int32), np.zeros(count, np.int32)).rows
+    narrow = narrow_rows(make_rows([table], *table.shape), np.arange(count, dtype=np.int32), np.zeros(count, np.int32))
     cells, units, reserves = (
         part.swapaxes(1, 2).reshape(len(part) * GROUP, *part.shape[1:2], *part.shape[3:])[:count].astype(float)
         for part in (narrow.bytes, narrow.units, narrow.reserves)
     )
     halves = (cells.reshape(count, -1, SEGMENT // 4, 2, 2) ** 2).sum(axis=(2, 4))
-    assert np.abs(cells).max() <= LARGEST and halves.max() < 2**15 and reserves[:, -1].max() < 0.06
+    assert np.abs(cells).max() <= LARGEST and (WHOLE_SUMS or halves.max() < 2**15) and reserves[:, -1].max() < 0.06
     sums = np.einsum("isk,jsk,is,js->ijs", cells, cells, units, units).cumsum(axis=2)
     exact = narrow.cells / CELL_SCALE @ narrow.cells.T / CELL_SCALE
     assert (np.abs(exact[:, :, None] - sums) <= reserves[:, None] + reserves).all()
@@ -119,6 +123,47 @@ def test_reserves_bound_every_partial_product_of_bytes(samples):
 def test_dense_rows_equal_the_reference(samples, threshold, absolute):
     table = hard_for_bytes(samples)
     assert_pairs(find(table, None, threshold, absolute), expected_pairs(table, None, "pearson", threshold, absolute))
+
+
+WITH_BYTE_DOTS = """
+import numpy as np
+from gpubio_kernels import vector as v
+from gpubio_kernels.jit import inline
+from gpubio_kernels.vector import host, products
+
+@inline
+def add_byte_products(sums, a, b):
+    for byte in range(4):
+        own = (a >> 8 * byte) & 255 if host.X86 else (a << 24 - 8 * byte) >> 24
+        sums += own * ((b << 24 - 8 * byte) >> 24)
+    return sums
+
+host.byte_dots, products.add_byte_products = lambda: True, add_byte_products
+from tests.coabundance import test_kernels as tests
+assert tests.LARGEST == 127
+for samples in (63, 700):
+    tests.test_reserves_bound_every_partial_product_of_bytes(samples)
+    for threshold, absolute in [(1, True), (0.6, False), (0.02, True)]:
+        tests.test_dense_rows_equal_the_reference(samples, threshold, absolute)
+"""
+
+
+def test_dense_rows_on_a_cpu_with_wide_registers_and_byte_dots(tmp_path, request):
+    """Plain arithmetic stands in for the one instruction, so the code must not reach the shared cache."""
+    environment = os.environ | {"GPUBIO_VECTOR_BYTES": "64", "GPUBIO_CACHE_DIR": str(tmp_path)}
+    (tmp_path / "script.py").write_text(WITH_BYTE_DOTS)
+    command = [sys.executable, tmp_path / "script.py"]
+    subprocess.run(command, check=True, env=environment | {"PYTHONPATH": str(request.config.rootpath)})
+
+
+@pytest.mark.parametrize("absolute", [False, True])
+def test_peaks_lose_no_pair_in_any_panel_of_a_span(absolute, monkeypatch):
+    """Skewed rows and their opposites, in enough panels for several spans, which small batches cut anywhere."""
+    monkeypatch.setattr(pairs, "_BATCH", 3000)
+    rng = np.random.default_rng(0)
+    table = rng.lognormal(0, 2, (4500, 40)) * (rng.random((4500, 40)) < 0.5) * rng.choice([1, 1, -1], (4500, 1))
+    rows = table[::15] * rng.uniform(0.8, 1.2, (300, 40))
+    assert_pairs(find(rows, table, 0.9, absolute), expected_pairs(rows, table, "pearson", 0.9, absolute))
 
 
 def test_rows_that_a_scan_could_not_rule_out_are_multiplied():

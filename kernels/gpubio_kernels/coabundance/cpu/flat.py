@@ -14,39 +14,46 @@ from gpubio_kernels import vector as v
 from gpubio_kernels.coabundance.arrays import LANES, Rows
 from gpubio_kernels.coabundance.cpu.narrow import GROUP, OFFSET, SEGMENT, WHOLE_SUMS, Narrow, set_row, slot
 from gpubio_kernels.coabundance.cpu.rows import CELL_SCALE
-from gpubio_kernels.coabundance.cpu.screen import PANEL, STRIPS, shortlist, size_of
+from gpubio_kernels.coabundance.cpu.screen import PANEL, shortlist, size_of
 from gpubio_kernels.jit import inline, kernel, routine
 from gpubio_kernels.vector.products import add_byte_products, multiply_pairs, prefetch
 
 _WORDS = SEGMENT // 4
-_STEP = 4 * LANES  # the bytes of one word of each of a strip's columns
-_HALVES = 2 * LANES
+# The columns that are multiplied at once. A group's sums with them take 12 registers, or 24 of NEON's.
+_WIDTH = max(LANES, v.VECTOR_BYTES // 2)
+_SLICES = PANEL // _WIDTH
+_STEP, _HALVES = 4 * _WIDTH, 2 * _WIDTH  # the bytes of one word of each of them, and its halves
 
 
 class Flat(NamedTuple):
     """Flat rows, and room for a panel of columns."""
 
-    rows: Narrow  # whose reserves have had their floors taken off
+    rows: Narrow  # as `narrow_rows` makes them
     columns: Narrow
-    strips: NDArray[np.uint8]  # (STRIPS, segments, _WORDS, LANES, 4) the columns' bytes plus OFFSET
-    reserves: NDArray[np.float32]  # (STRIPS, segments, LANES)
+    strips: NDArray[np.uint8]  # (_SLICES, segments, _WORDS, _WIDTH, 4) the columns' bytes plus OFFSET
+    reserves: NDArray[np.float32]  # (_SLICES, segments, _WIDTH)
     units: NDArray[np.float32]  # likewise
-    sums: NDArray[np.float32]  # (GROUP, LANES)
+    sums: NDArray[np.float32]  # (GROUP, _WIDTH)
 
     @classmethod
-    def of(cls, rows: Rows, chosen: NDArray[np.int32], floors: NDArray[np.int32]) -> "Flat":
-        segments = -(-rows.width // SEGMENT)
-        flat = cls(
-            Narrow.empty(len(chosen), rows.width),
-            Narrow.empty(PANEL, rows.width),
-            v.aligned_empty((STRIPS, segments, _WORDS, LANES, 4), np.uint8),
-            v.aligned_empty((STRIPS, segments, LANES), np.float32),
-            v.aligned_empty((STRIPS, segments, LANES), np.float32),
-            v.aligned_empty((GROUP, LANES), np.float32),
+    def of(cls, rows: Narrow, width: int) -> "Flat":
+        segments = -(-width // SEGMENT)
+        return cls(
+            rows,
+            Narrow.empty(PANEL, width),
+            v.aligned_empty((_SLICES, segments, _WORDS, _WIDTH, 4), np.uint8),
+            v.aligned_empty((_SLICES, segments, _WIDTH), np.float32),
+            v.aligned_empty((_SLICES, segments, _WIDTH), np.float32),
+            v.aligned_empty((GROUP, _WIDTH), np.float32),
         )
-        flat.rows.reserves[-1:] = -np.inf  # for the rows that only fill the last group
-        _fill_rows(flat.rows, rows, chosen, floors)
-        return flat
+
+
+def narrow_rows(rows: Rows, chosen: NDArray[np.int32], floors: NDArray[np.int32]) -> Narrow:
+    """The chosen rows, with their floors taken off their reserves."""
+    narrow = Narrow.empty(len(chosen), rows.width)
+    narrow.reserves[-1:] = -np.inf  # for the rows that only fill the last group
+    _fill_rows(narrow, rows, chosen, floors)
+    return narrow
 
 
 def needed_depth(width: int, floor: float) -> int:
@@ -70,16 +77,16 @@ def _fill_rows(narrow: Any, rows: Any, chosen: Any, floors: Any) -> None:
 def fill_strips(flat: Any, columns: Any, chosen: v.Pointer) -> None:
     segments, words = flat.strips.shape[1], v.recast(v.pointer(flat.columns.bytes), np.int32)
     for index in range(PANEL):
-        strip, lane, place = index // LANES, index % LANES, slot(index, segments)
+        strip, lane, place = index // _WIDTH, index % _WIDTH, slot(index, segments)
         if chosen[index] >= 0:
             set_row(flat.columns, index, columns, np.int64(chosen[index]))
-        out = v.recast(v.pointer(flat.strips), np.int32) + (strip * segments * _WORDS * LANES + lane)
+        out = v.recast(v.pointer(flat.strips), np.int32) + (strip * segments * _WORDS * _WIDTH + lane)
         for segment in range(segments):
             reserve = v.pointer(flat.columns.reserves)[place]
             flat.reserves[strip, segment, lane] = reserve if chosen[index] >= 0 else -np.inf
             flat.units[strip, segment, lane] = v.pointer(flat.columns.units)[place]
             for word in range(_WORDS):
-                out[(segment * _WORDS + word) * LANES] = words[place * _WORDS + word]
+                out[(segment * _WORDS + word) * _WIDTH] = words[place * _WORDS + word]
             place += GROUP
     for at in range(0, flat.strips.size, _STEP):
         v.store(v.pointer(flat.strips) + at, v.load(v.pointer(flat.strips) + at, _STEP) + OFFSET)
@@ -88,7 +95,7 @@ def fill_strips(flat: Any, columns: Any, chosen: v.Pointer) -> None:
 @inline
 def _add_halves(sums: v.Pointer, halves: v.Vec, unit: float, units: v.Vec) -> None:
     whole = halves if WHOLE_SUMS else multiply_pairs(v.reinterpret(halves, np.int16), v.splat(np.int16(1), _HALVES))
-    v.store(sums, v.multiply_add(v.convert(whole, np.float32), units * unit, v.load(sums, LANES)))
+    v.store(sums, v.multiply_add(v.convert(whole, np.float32), units * unit, v.load(sums, _WIDTH)))
 
 
 @inline
@@ -97,35 +104,35 @@ def _add_segment(flat: Any, own: int, theirs: int, count: int) -> None:
     words = v.recast(v.pointer(flat.rows.bytes), np.int32) + own * _WORDS
     biases = v.pointer(flat.rows.biases) + own
     strip = v.pointer(flat.strips) + theirs * _WORDS * _STEP
-    a, b, c = v.splat(biases[0], LANES), v.splat(biases[1], LANES), v.splat(biases[2], LANES)
-    d, e, f = v.splat(biases[3], LANES), v.splat(biases[4], LANES), v.splat(biases[5], LANES)
+    a, b, c = v.splat(biases[0], _WIDTH), v.splat(biases[1], _WIDTH), v.splat(biases[2], _WIDTH)
+    d, e, f = v.splat(biases[3], _WIDTH), v.splat(biases[4], _WIDTH), v.splat(biases[5], _WIDTH)
     for at in range(count):
-        cells = v.load(v.recast(strip, np.int32) + at * LANES, LANES)
-        a = add_byte_products(a, cells, v.splat(words[at], LANES))
-        b = add_byte_products(b, cells, v.splat(words[at + _WORDS], LANES))
-        c = add_byte_products(c, cells, v.splat(words[at + 2 * _WORDS], LANES))
-        d = add_byte_products(d, cells, v.splat(words[at + 3 * _WORDS], LANES))
-        e = add_byte_products(e, cells, v.splat(words[at + 4 * _WORDS], LANES))
-        f = add_byte_products(f, cells, v.splat(words[at + 5 * _WORDS], LANES))
+        cells = v.load(v.recast(strip, np.int32) + at * _WIDTH, _WIDTH)
+        a = add_byte_products(a, cells, v.splat(words[at], _WIDTH))
+        b = add_byte_products(b, cells, v.splat(words[at + _WORDS], _WIDTH))
+        c = add_byte_products(c, cells, v.splat(words[at + 2 * _WORDS], _WIDTH))
+        d = add_byte_products(d, cells, v.splat(words[at + 3 * _WORDS], _WIDTH))
+        e = add_byte_products(e, cells, v.splat(words[at + 4 * _WORDS], _WIDTH))
+        f = add_byte_products(f, cells, v.splat(words[at + 5 * _WORDS], _WIDTH))
     sums, unit = v.pointer(flat.sums), v.pointer(flat.rows.units) + own
-    units = v.load(v.pointer(flat.units) + theirs * LANES, LANES)
+    units = v.load(v.pointer(flat.units) + theirs * _WIDTH, _WIDTH)
     _add_halves(sums, a, unit[0], units)
-    _add_halves(sums + LANES, b, unit[1], units)
-    _add_halves(sums + 2 * LANES, c, unit[2], units)
-    _add_halves(sums + 3 * LANES, d, unit[3], units)
-    _add_halves(sums + 4 * LANES, e, unit[4], units)
-    _add_halves(sums + 5 * LANES, f, unit[5], units)
+    _add_halves(sums + _WIDTH, b, unit[1], units)
+    _add_halves(sums + 2 * _WIDTH, c, unit[2], units)
+    _add_halves(sums + 3 * _WIDTH, d, unit[3], units)
+    _add_halves(sums + 4 * _WIDTH, e, unit[4], units)
+    _add_halves(sums + 5 * _WIDTH, f, unit[5], units)
 
 
 @inline
 def _estimates(flat: Any, member: int, absolute: bool) -> v.Vec:
-    return size_of(v.load(v.pointer(flat.sums) + member * LANES, LANES), absolute)
+    return size_of(v.load(v.pointer(flat.sums) + member * _WIDTH, _WIDTH), absolute)
 
 
 @inline
 def _needed(flat: Any, theirs: int) -> v.Vec:
     """What an estimate plus a row's reserve must reach."""
-    return np.float32(0) - v.load(v.pointer(flat.reserves) + theirs * LANES, LANES)
+    return np.float32(0) - v.load(v.pointer(flat.reserves) + theirs * _WIDTH, _WIDTH)
 
 
 @inline
@@ -139,7 +146,7 @@ def _may_match(flat: Any, own: int, theirs: int, absolute: bool) -> Any:
 
 @inline
 def _fine_sum(flat: Any, row: int, column: int) -> Any:
-    length, sums = flat.rows.cells.shape[1], v.splat(np.int32(0), LANES)
+    length, sums = flat.rows.cells.shape[1], v.splat(np.int32(0), _WIDTH)
     a, b = v.pointer(flat.rows.cells) + row * length, v.pointer(flat.columns.cells) + column * length
     for at in range(0, length, _HALVES):
         sums += multiply_pairs(v.load(a + at, _HALVES), v.load(b + at, _HALVES))
@@ -159,9 +166,10 @@ def _judge(plan: Any, flat: Any, first: int, count: int, strip: int, absolute: b
         while doubtful:
             lane = v.lowest_bit(doubtful)
             doubtful &= doubtful - 1
-            fine = _fine_sum(flat, first + member, strip * LANES + lane)
+            fine = _fine_sum(flat, first + member, strip * _WIDTH + lane)
             bits ^= np.int64((abs(fine) if absolute else fine) < plan.fine_floors[row]) << lane
-        shortlist(lists, strip, row, bits)
+        for part in range(_WIDTH // LANES):
+            shortlist(lists, strip * (_WIDTH // LANES) + part, row, bits >> part * LANES & 0xFFFF)
 
 
 @routine
@@ -170,9 +178,9 @@ def multiply(plan: Any, flat: Any, start: int, stop: int, width: int, absolute: 
     segments, first_look = flat.strips.shape[1], (plan.depth - 1) // SEGMENT
     for first in range(start, stop, GROUP):
         fine = v.pointer(flat.rows.cells) + first * segments * SEGMENT  # wanted if a pair is in doubt
-        for strip in range(STRIPS):
+        for strip in range(_SLICES):
             for member in range(GROUP):
-                v.store(v.pointer(flat.sums) + member * LANES, v.splat(np.float32(0), LANES))
+                v.store(v.pointer(flat.sums) + member * _WIDTH, v.splat(np.float32(0), _WIDTH))
             for segment in range(segments):
                 own, theirs = first * segments + segment * GROUP, strip * segments + segment
                 prefetch(fine)

@@ -3,7 +3,7 @@
 Samples go in *segments* of 64, and within those in words of four. A *half* is the first two samples of each of a
 segment's words, or the last two. Each segment's bytes have their own unit, such that neither half has a norm over 181.
 By Cauchy-Schwarz, the products of two rows' halves then sum to less than 2^15, so they can be added up in 16 bits, even
-with wrapping.
+with wrapping. A CPU that adds products of bytes in 32 bits needs no such limit, and gets finer bytes.
 
 With ``x`` and ``y`` the 16-bit rows over `CELL_SCALE`, and ``p`` and ``q`` their bytes times their units,
 
@@ -27,10 +27,10 @@ from gpubio_kernels.vector.products import multiply_pairs
 
 SEGMENT = 64
 GROUP = 6  # rows, whose sums with a strip fill the registers
-LARGEST = 90  # byte. With `OFFSET` added to one side, two products must still fit 16 bits.
-OFFSET = LARGEST if X86 else 0  # x86 multiplies unsigned by signed bytes
 WHOLE_SUMS = byte_dots()  # whether a word's products go to one 32-bit sum, or to a 16-bit sum for each half
-_HALF_NORM = 178  # 181, less the most that rounding can add
+LARGEST = 127 if WHOLE_SUMS else 90  # byte. With `OFFSET` added to one side, two products must fit a sum.
+OFFSET = LARGEST if X86 else 0  # x86 multiplies unsigned by signed bytes
+_HALF_NORM = 1000 if WHOLE_SUMS else 178  # no limit; or 181, less the most that rounding can add
 
 
 class Narrow(NamedTuple):

@@ -16,7 +16,18 @@ from gpubio_kernels.coabundance.cpu.narrow import GROUP
 from gpubio_kernels.coabundance.cpu.order import Best, Packed, in_order
 from gpubio_kernels.coabundance.cpu.plan import FLAT_TIER, Plan, make_plan
 from gpubio_kernels.coabundance.cpu.rows import Heads, make_heads
-from gpubio_kernels.coabundance.cpu.screen import PANEL, STRIPS, Shortlists, fill_panel, scan
+from gpubio_kernels.coabundance.cpu.screen import (
+    MASKS_AT_ONCE,
+    PANEL,
+    SPAN,
+    STRIPS,
+    Shortlists,
+    fill_panel,
+    fill_peaks,
+    look_at_peaks,
+    rows_left,
+    scan,
+)
 from gpubio_kernels.coabundance.cpu.settle import BACKWARD, FORWARD, TRIANGLE, settle
 from gpubio_kernels.jit import kernel
 
@@ -43,12 +54,12 @@ class Block:
         return len(self.rows.offsets)
 
     def __sizeof__(self) -> int:
-        return sum(getattr(part, "nbytes", 0) for part in (*self.rows, *self.heads, *self.plan))
+        return sum(getattr(part, "nbytes", 0) for part in (*self.rows, *self.heads, *self.plan, *self.plan.narrow))
 
     def screening_cost(self) -> float:
         """About how many cycles it takes to screen a pair of such rows."""
         flat = len(self.plan.flat) / max(len(self), 1)
-        return 0.1 + len(self.plan.script) / 2 / max(len(self), 1) / 24 + flat**2 * (0.5 + self.plan.depth / 25)
+        return 0.1 + len(self.plan.script) / 2 / max(len(self), 1) / 48 + flat**2 * (0.5 + self.plan.depth / 25)
 
 
 def find_pairs(a: Block, b: Block | None, absolute: bool) -> Pairs:
@@ -89,6 +100,8 @@ def _cheaper_rows_against(a: Block, b: Block, way: int, absolute: bool) -> Itera
 
 class _Scratch(NamedTuple):
     panel: NDArray[np.int16]
+    rounded: NDArray[np.int16]  # one column's cells
+    masks: NDArray[np.uint16]
     strip: NDArray[np.float64]
     alive: NDArray[np.int32]
     flat: Flat
@@ -103,9 +116,11 @@ def _batches(
     length, flat = padded(columns.width), plan.flat[: reach[:, 1].max()]
     scratch = _Scratch(
         v.aligned_empty((length, PANEL), np.int16),
+        np.empty(length, np.int16),
+        np.empty(len(a) + MASKS_AT_ONCE, np.uint16),
         v.aligned(np.zeros((length + 2, LANES))),
-        np.empty(len(a), np.int32),
-        Flat.of(a.rows, flat, plan.fine_floors),
+        np.empty(len(a) + 1, np.int32),
+        Flat.of(plan.narrow, columns.width),
     )
     # Settling anything but two full rows has a cost for each strip, which bands would repeat.
     full = ((np.diff(columns.starts)[lanes] == length) | (lanes < 0)).reshape(-1, PANEL).all(axis=1)
@@ -143,10 +158,18 @@ def _compare(
             return panel, found
         scanned, flat, band = reach[panel, 0], reach[panel, 1], reach[panel, 2]
         chosen = v.pointer(lanes) + panel * PANEL
-        if scanned:
-            fill_panel(columns, chosen, scratch.panel)
-            before = (panel + 1) * PANEL if way == TRIANGLE else 1 << 30
-            scan(heads, plan, scanned, before, scratch.panel, absolute, scratch.alive, lists)
+        if (panel - first) % SPAN == 0:
+            panels, most = min(SPAN, len(reach) - panel), 0
+            for later in range(panel, panel + panels):
+                most = max(most, reach[later, 0])
+            if most:
+                fill_peaks(columns, chosen, panels, scratch.panel, v.pointer(scratch.rounded))
+                look_at_peaks(plan, most, scratch.panel, scratch.masks)
+        before = (panel + 1) * PANEL if way == TRIANGLE else 1 << 30
+        left = rows_left(plan, scratch.masks, scanned, (panel - first) % SPAN, before, scratch.alive)
+        if left:
+            fill_panel(columns, chosen, scratch.panel, v.pointer(scratch.rounded))
+            scan(heads, plan, left, scratch.panel, absolute, scratch.alive, lists)
         if flat:
             fill_strips(scratch.flat, columns, chosen)
         for start in range(0, max(flat, 1), band):

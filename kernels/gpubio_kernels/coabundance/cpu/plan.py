@@ -7,13 +7,16 @@ from numpy.typing import NDArray
 
 from gpubio_kernels import vector as v
 from gpubio_kernels.coabundance.arrays import Rows
-from gpubio_kernels.coabundance.cpu.flat import needed_depth
+from gpubio_kernels.coabundance.cpu.flat import narrow_rows, needed_depth
+from gpubio_kernels.coabundance.cpu.narrow import Narrow
 from gpubio_kernels.coabundance.cpu.rows import CELL_SCALE, HEAD, ONE, SAMPLE, SLACK, WEIGHT, Heads
 from gpubio_kernels.coabundance.cpu.screen import PANEL
 from gpubio_kernels.jit import kernel
 
-_TIER_ENDS = np.array([6, 24, 96])  # of the number of leading cells
+_TIER_ENDS = np.array([12, 24, 96])  # of the number of leading cells
 _LEAD_SHARE, _LEAD_DEVIATIONS = 0.75, 1.5
+# Up to so many more cells are cheap, and are taken if they make the slack so much less.
+_SHORT_LEAD, _TIGHTER = 12, ONE // 5
 _LONGEST_LEAD = 400  # with more, the rounding errors of a scan hide too much
 FLAT_TIER = len(_TIER_ENDS) + 1
 _FLAT = 1 << 14  # in place of a number of leading cells
@@ -31,7 +34,9 @@ class Plan(NamedTuple):
     scanned: NDArray[np.int32]  # the rows that are scanned, cheapest first
     scanned_places: NDArray[np.int32]
     script: NDArray[np.int16]  # for each of them: a count, a limit, and so many samples with their weights
+    script_starts: NDArray[np.int32]
     flat: NDArray[np.int32]  # the other rows, by place
+    narrow: Narrow  # and rounded
     depth: int  # about how many samples it takes to rule out a pair of them
     lanes: NDArray[np.int32]  # (panels * PANEL,) the row at each place, or -1
     places: NDArray[np.int32]  # (rows,)
@@ -57,13 +62,27 @@ def make_plan(rows: Rows, heads: Heads, floors: NDArray[np.float64]) -> Plan:
     scanned, flat = np.split(order, [len(order) - sizes[FLAT_TIER]])
     scanned = scanned[np.argsort(leads[scanned], kind="stable")]
     coarse = np.floor(floors * ONE).astype(np.int16)
-    script = np.empty(2 * (len(scanned) + int(leads[scanned].sum(dtype=np.int64))), np.int16)
+    starts = np.concatenate([[0], np.cumsum(2 + 2 * leads[scanned].astype(np.int32))]).astype(np.int32)
+    script = np.empty(starts[-1], np.int16)
     _write_script(heads, scanned, leads, coarse, script)
     error = np.sqrt(rows.width) * CELL_SCALE + rows.width  # each row is within sqrt(width) / 2 of its rounding
     fine = np.floor(floors * CELL_SCALE**2 - error).astype(np.int32)
     panel_tiers, tier_ends = np.repeat(np.arange(FLAT_TIER + 1), panels), np.cumsum([0, *sizes[:FLAT_TIER], 0])
     return Plan(
-        floors, coarse, fine, scanned, places[scanned], script, flat, depth, lanes, places, panel_tiers, tier_ends
+        floors,
+        coarse,
+        fine,
+        scanned,
+        places[scanned],
+        script,
+        starts,
+        flat,
+        narrow_rows(rows, flat, fine),
+        depth,
+        lanes,
+        places,
+        panel_tiers,
+        tier_ends,
     )
 
 
@@ -77,6 +96,8 @@ def _count_leads(heads: Any, targets: Any, most: int, leads: Any, peaks: Any) ->
                 lead += 1
             # A first look that falls short of its target rules out little, and the second repeats it.
             cost = lead * 3 if head[(lead - 1) * HEAD + SLACK] > targets[row] else lead
+            while lead < min(count, _SHORT_LEAD) and head[(lead - 1) * HEAD + SLACK] > targets[row] - _TIGHTER:
+                lead += 1
             leads[row] = lead if cost <= most else _FLAT
             peaks[row] = np.int64(np.uint16(head[SAMPLE])) << 16 | np.int64(np.uint16(head[HEAD + SAMPLE]))
 

@@ -2,6 +2,9 @@
 
 Most rows are *scanned*: their largest cells are multiplied with the panel, until the rest could not lift any column to
 the row's floor. A row that would need too many cells for that is left to `flat`.
+
+Before that, the same product is taken with the *peaks* of `SPAN` panels: each strip's largest cell in each sample. As
+neighbouring columns peak in the same samples, that alone rules out most panels.
 """
 
 from typing import Any, NamedTuple
@@ -17,7 +20,10 @@ from gpubio_kernels.vector.products import multiply_high, prefetch
 
 PANEL = 128  # columns
 STRIPS = PANEL // LANES
+SPAN = PANEL // STRIPS  # panels, whose strips' peaks make one panel
 _QUARTER = PANEL // 4  # a cache line of one sample's cells
+MASKS_AT_ONCE = 64
+_PREFETCHED = 256  # cells
 _AHEAD = 8  # rows whose heads are being fetched
 
 
@@ -39,8 +45,29 @@ def rounded_cell(value: float, mean: float) -> Any:
     return np.int16(np.int32(np.rint((value - mean) * CELL_SCALE)))
 
 
+@inline
+def prefetch_row(rows: Any, row: int) -> None:
+    """Start to fetch a row's first cells, after which the CPU goes on by itself."""
+    start = rows.starts[row]
+    for at in range(start, min(rows.starts[row + 1], start + _PREFETCHED), 32):
+        for line in range(4):
+            prefetch(v.pointer(rows.values) + (at + 8 * line))
+        prefetch(v.pointer(rows.samples) + at)
+
+
+@inline
+def _rounded_column(columns: Any, chosen: v.Pointer, left: int, out: v.Pointer) -> Any:
+    """Round the cells of the first of `left` chosen columns. Returns their samples, and their number."""
+    prefetch_row(columns, max(chosen[min(2, left - 1)], 0))
+    start, mean = columns.starts[chosen[0]], columns.offsets[chosen[0]] * (1 / np.sqrt(columns.width))
+    values, count = v.pointer(columns.values) + start, columns.starts[chosen[0] + 1] - start
+    for at in range(count):
+        out[at] = rounded_cell(values[at], mean)
+    return v.pointer(columns.samples) + start, count
+
+
 @routine
-def fill_panel(columns: Any, chosen: v.Pointer, panel: Any) -> None:
+def fill_panel(columns: Any, chosen: v.Pointer, panel: Any, rounded: v.Pointer) -> None:
     """Set ``panel[sample, lane]`` to the centred unit rows of the chosen columns. A choice of -1 gives zeros."""
     cells, root = v.pointer(panel), 1 / np.sqrt(columns.width)
     for lane in range(PANEL):
@@ -50,10 +77,9 @@ def fill_panel(columns: Any, chosen: v.Pointer, panel: Any) -> None:
         v.store(cells + sample * PANEL, empty)
     for lane in range(PANEL):
         if chosen[lane] >= 0:
-            mean = columns.offsets[chosen[lane]] * root
-            samples, values = v.pointer(columns.samples), v.pointer(columns.values)
-            for at in range(columns.starts[chosen[lane]], columns.starts[chosen[lane] + 1]):
-                cells[np.int64(samples[at]) * PANEL + lane] = rounded_cell(values[at], mean)
+            samples, count = _rounded_column(columns, chosen + lane, PANEL - lane, rounded)
+            for at in range(count):
+                cells[np.int64(samples[at]) * PANEL + lane] = rounded[at]
 
 
 @inline
@@ -66,16 +92,67 @@ def _product(cells: v.Pointer, head: v.Pointer, lanes: Any) -> v.Vec:
     return multiply_high(v.load(cells + np.int64(np.uint16(head[SAMPLE])) * PANEL, lanes), head[WEIGHT])
 
 
-@inline
-def _first_look(plan: Any, count: int, before: int, cells: v.Pointer, absolute: bool, alive: v.Pointer) -> int:
-    """Multiplies each row's leading cells with the whole panel. Lists the rows that are not yet ruled out."""
-    script, found = v.pointer(plan.script), 0
-    places, rows = v.pointer(plan.scanned_places), v.pointer(plan.scanned)
+@routine
+def fill_peaks(columns: Any, chosen: v.Pointer, panels: int, peaks: Any, rounded: v.Pointer) -> None:
+    """Set ``peaks[sample, strip * SPAN + panel]`` to the size of that strip's largest cell, as in `fill_panel`."""
+    cells, root = v.pointer(peaks), 1 / np.sqrt(columns.width)
+    for lane in range(PANEL):
+        cells[lane] = 0
+    for place in range(panels * PANEL):
+        if chosen[place] >= 0:
+            lane, absent = place // LANES % STRIPS * SPAN + place // PANEL, columns.offsets[chosen[place]] * root
+            cells[lane] = max(cells[lane], abs(rounded_cell(0.0, absent)))
+    empty = v.load(cells, PANEL)
+    for sample in range(len(peaks)):
+        v.store(cells + sample * PANEL, empty)
+    for place in range(panels * PANEL):
+        if chosen[place] >= 0:
+            own = cells + (place // LANES % STRIPS * SPAN + place // PANEL)
+            samples, count = _rounded_column(columns, chosen + place, panels * PANEL - place, rounded)
+            for at in range(count):
+                cell = own + np.int64(samples[at]) * PANEL
+                cell[0] = max(cell[0], abs(rounded[at]))
+
+
+@routine
+def look_at_peaks(plan: Any, count: int, peaks: Any, masks: Any) -> None:
+    """Give each of the first `count` scanned rows a bit for each panel that its leading cells do not rule out."""
+    script, cells = v.pointer(plan.script), v.pointer(peaks)
     for index in range(count):
         length, limit, lead = np.int64(script[0]), script[1], script + 2
-        script = lead + 2 * length
-        if places[index] >= before:
-            continue
+        script, sums = lead + 2 * length, v.splat(np.int16(0), PANEL)
+        for at in range(length):
+            sizes = v.load(cells + np.int64(np.uint16(lead[2 * at + SAMPLE])) * PANEL, PANEL)
+            sums = v.add_saturating(sums, multiply_high(sizes, abs(lead[2 * at + WEIGHT])))
+        half = v.maximum(v.part(sums, 0, 64), v.part(sums, 64, 64))
+        quarter = v.maximum(v.part(half, 0, 32), v.part(half, 32, 32))
+        masks[index] = v.lane_bits(v.maximum(v.part(quarter, 0, SPAN), v.part(quarter, SPAN, SPAN)) >= limit)
+
+
+@routine
+def rows_left(plan: Any, masks: Any, count: int, panel: int, before: int, alive: Any) -> int:
+    """List those of the first `count` scanned rows that have this panel's bit, and a place less than `before`."""
+    found = 0
+    for first in range(0, count, MASKS_AT_ONCE):
+        bits = v.lane_bits(v.load(v.pointer(masks) + first, MASKS_AT_ONCE) & (1 << panel) != 0)
+        bits &= ~np.uint64(0) >> np.uint64(max(first + MASKS_AT_ONCE - count, 0))
+        while bits:
+            index = first + v.lowest_bit(bits)
+            bits &= bits - np.uint64(1)
+            alive[found] = index
+            found += v.pointer(plan.scanned_places)[index] < before
+    return found
+
+
+@inline
+def _first_look(plan: Any, count: int, cells: v.Pointer, absolute: bool, alive: v.Pointer) -> int:
+    """Multiplies each listed row's leading cells with the whole panel. Lists in their place the rows that are left."""
+    starts, rows, found = v.pointer(plan.script_starts), v.pointer(plan.scanned), 0
+    for listed in range(count):
+        index = alive[listed]
+        prefetch(v.pointer(plan.script) + starts[alive[min(listed + _AHEAD, count - 1)]])
+        script = v.pointer(plan.script) + starts[index]
+        length, limit, lead = np.int64(script[0]), script[1], script + 2
         sums = _product(cells, lead, PANEL)
         for at in range(1, length):
             sums += _product(cells, lead + 2 * at, PANEL)
@@ -112,10 +189,10 @@ def _second_look(head: v.Pointer, count: int, cells: v.Pointer, floor: int, abso
 
 
 @routine
-def scan(heads: Any, plan: Any, count: int, before: int, panel: Any, absolute: bool, alive: Any, lists: Any) -> None:
-    """Screen the plan's first `count` scanned rows, if their place is less than `before`."""
+def scan(heads: Any, plan: Any, count: int, panel: Any, absolute: bool, alive: Any, lists: Any) -> None:
+    """Screen the `count` rows that `rows_left` has listed in `alive`."""
     cells, fields, queue = v.pointer(panel), v.pointer(heads.fields), v.pointer(alive)
-    found = _first_look(plan, count, before, cells, absolute, queue)
+    found = _first_look(plan, count, cells, absolute, queue)
     for index in range(found):
         upcoming = fields + heads.starts[queue[min(index + _AHEAD, found - 1)] >> 4] * HEAD
         prefetch(upcoming)

@@ -6,20 +6,20 @@ import numpy as np
 
 from gpubio_kernels import vector as v
 from gpubio_kernels.coabundance.arrays import LANES
+from gpubio_kernels.coabundance.cpu.screen import prefetch_row
 from gpubio_kernels.jit import inline, routine
-from gpubio_kernels.vector.products import prefetch
 
 FORWARD, BACKWARD, TRIANGLE = range(3)  # how a pair is written: as found, swapped, or with the lesser number first
 
 
 @inline
-def _spread(columns: Any, chosen: v.Pointer, strip: v.Pointer, factor: float) -> None:
-    """Write the chosen columns, times 1 or 0, to ``strip[sample, lane]``."""
+def _spread(columns: Any, chosen: v.Pointer, lanes: int, strip: v.Pointer, clear: bool) -> None:
+    """Write the chosen columns that have a bit in `lanes` to ``strip[sample, lane]``, or clear them."""
     samples, values = v.pointer(columns.samples), v.pointer(columns.values)
     for lane in range(LANES):
-        if chosen[lane] >= 0:
+        if lanes >> lane & 1:
             for at in range(columns.starts[chosen[lane]], columns.starts[chosen[lane] + 1]):
-                strip[np.int64(samples[at]) * LANES + lane] = values[at] * factor
+                strip[np.int64(samples[at]) * LANES + lane] = 0.0 if clear else values[at]
 
 
 @inline
@@ -72,12 +72,9 @@ def settle(
             present |= 1 << lane
             full |= (columns.starts[chosen[lane] + 1] - columns.starts[chosen[lane]] == length) << lane
             offsets[lane] = columns.offsets[chosen[lane]]
-    spread = False
+    spread = 0
     for index in range(count):
-        upcoming = rows.starts[entries[min(index + 2, count - 1)] >> 16]
-        for line in range(4):
-            prefetch(v.pointer(rows.values) + (upcoming + 8 * line))
-        prefetch(v.pointer(rows.samples) + upcoming)
+        prefetch_row(rows, entries[min(index + 2, count - 1)] >> 16)
         row, wanted = np.int64(entries[index]) >> 16, np.int64(entries[index]) & present
         if way == TRIANGLE:
             wanted &= -1 << min(max(plan.places[row] + 1 - place, 0), LANES)
@@ -93,9 +90,9 @@ def settle(
             found += (abs(one) if absolute else one) >= plan.floors[row]
         if not wanted:
             continue
-        if not spread:
-            _spread(columns, chosen, strip, 1.0)
-            spread = True
+        if wanted & ~spread:
+            _spread(columns, chosen, wanted & ~spread, strip, False)
+            spread |= wanted
         r = _sparse_sums(v.pointer(rows.samples) + start, values, size, strip)
         r -= v.load(offsets, LANES) * rows.offsets[row]
         wanted &= np.int64(v.lane_bits((v.maximum(r, 0.0 - r) if absolute else r) >= plan.floors[row]))
@@ -105,6 +102,5 @@ def settle(
             wanted &= wanted - 1
             out[found] = _packed(row, chosen[lane], v.recast(sums, np.uint32)[lane], way)
             found += 1
-    if spread:
-        _spread(columns, chosen, strip, 0.0)
+    _spread(columns, chosen, spread, strip, True)
     return found
