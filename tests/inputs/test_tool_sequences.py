@@ -6,6 +6,7 @@ import pytest
 
 import gpubio
 from gpubio.io.files.source import Source
+from gpubio.io.sequences import interleaved
 from gpubio.io.sequences.records import read_records
 from tests.inputs import formats
 
@@ -122,3 +123,32 @@ def test_damage_is_named(file, text, message):
 def test_accessions(file, text):
     with Source(file(text)) as source:
         assert [record.accession for record in read_records(source)] == [b"P12345"]
+
+
+@pytest.mark.parametrize("write", [formats.phylip, formats.clustal, formats.stockholm, formats.msf, formats.nexus])
+def test_the_kernel_reads_later_blocks_as_python_does(file, monkeypatch, write):
+    """Of a whole file, and with each of its lines lost, doubled, shortened or mistyped."""
+
+    def outcome(text, least):
+        monkeypatch.setattr(interleaved, "LEAST_BYTES", least)
+        try:
+            with Source(file(text)) as source:
+                return [(record.name(), record.body, record.line) for record in read_records(source)]
+        except gpubio.InputError as error:
+            return "refused" if write is formats.nexus else str(error)  # whose joined rows are named by one line
+
+    rows = {name: row * 3 for name, row in DNA.items()}
+    text, skipped = (
+        write(rows).replace("\nelm", "\n#=GR birch SS ...\nelm" if write is formats.stockholm else "\nelm"),
+        [],
+    )
+    monkeypatch.setattr(
+        interleaved, "Blocks", lambda *fields, new=interleaved.Blocks: skipped.append(fields[0].size) or new(*fields)
+    )
+    assert [row for _, row, _ in outcome(text, 0)] == [row.encode() for row in rows.values()] and any(skipped)
+    monkeypatch.setattr("gpubio.io.files.source.BLOCK_BYTES", 50)
+    parts = (text if write is formats.msf else 2 * text).splitlines(keepends=True)
+    for at, line in enumerate(parts):
+        for changed in ("", line, 2 * line, line[:-2] + "\n", line[:-2] + "%\n"):
+            mangled = "".join([*parts[:at], changed, *parts[at + 1 :]])
+            assert outcome(mangled, 0) == outcome(mangled, 1 << 30), mangled

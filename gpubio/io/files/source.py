@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from itertools import chain
+from operator import itemgetter
 from typing import IO, Any, Self
 
 import webencodings
@@ -145,7 +146,7 @@ class Source:
 
     def lines(self) -> Iterator[bytes]:
         """The text's lines, without their line ends."""
-        return chain.from_iterable(block.split(b"\n")[:-1] for block in self.blocks())
+        return lines_of(self.blocks())
 
     def entries(self) -> Iterator[tuple[int, bytes, bool]]:
         """The text between lines of ``//``: for each piece, its first line, its text, and whether it was closed."""
@@ -192,6 +193,11 @@ class Source:
         if self._ended and is_cut_bgzip(self._stored.start, self._stored.end):
             log.warning(f"{self.name}: bgzip's closing block is missing, so the file may be truncated.")
         return block
+
+
+def lines_of(blocks: Iterable[bytes]) -> Iterator[bytes]:
+    """The lines of blocks such as `Source.blocks` gives, without their line ends."""
+    return map(itemgetter(slice(-1)), chain.from_iterable(map(io.BytesIO, blocks)))  # faster than split for long ones
 
 
 def _plain(text: bytes) -> bytes:

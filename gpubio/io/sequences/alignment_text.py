@@ -6,11 +6,14 @@ from collections.abc import Iterator
 from gpubio import limits
 from gpubio.errors import InputError
 from gpubio.io.files.source import Source, decode
-from gpubio.io.sequences.letters import ALIGNED, Pieces, Record, checked_line
+from gpubio.io.sequences.interleaved import Lines, Style
+from gpubio.io.sequences.letters import ALIGNED, BLANKS, LAYOUT, Pieces, Record, checked_line
 from gpubio.io.sequences.phylip import split_name
 
 CLUSTAL = re.compile(rb"\s*CLUSTAL|.{0,160}(multiple sequence alignment|alignment in ClustalW format)", re.IGNORECASE)
 _MSF_NAME = re.compile(rb"\s*Name:\s*(\S+)\s(?:.*\s)?Len:\s*(\d{1,12})\b")
+_CLUSTAL_STYLE = Style(ALIGNED, between=BLANKS + b"*:.")  # the line of conservation
+_STOCKHOLM_STYLE, _MSF_STYLE = Style(ALIGNED, markup=True), Style(ALIGNED, between=LAYOUT)
 
 
 class _Blocks:
@@ -34,6 +37,16 @@ class _Blocks:
         self.in_block.add(name)
         row.letters += checked_line(letters, ALIGNED, self._source, line, name)
 
+    def close(self, lines: Lines, style: Style) -> None:
+        """End a block, and read any plain ones that follow it."""
+        if self.in_block and (plain := lines.plain_blocks(list(self.rows), style)):
+            lines.skip(plain)
+            for row, letters in zip(self.rows.values(), plain.letters, strict=True):
+                row.letters += letters.data
+            self.in_block = set(self.rows)
+        else:
+            self.in_block.clear()
+
     def records(self, dots_are_gaps: bool) -> list[Record]:
         rows = list(self.rows.values())
         for row in rows:
@@ -49,10 +62,10 @@ class _Blocks:
 
 def read_clustal(source: Source) -> Iterator[list[Record]]:
     blocks = None
-    for line, text in enumerate(source.lines(), 1):
-        if not text.strip(b" \t\v\f*:."):  # blank, or the conservation line
+    for line, text in (lines := Lines(source)):
+        if not text.strip(_CLUSTAL_STYLE.between):
             if blocks:
-                blocks.in_block.clear()
+                blocks.close(lines, _CLUSTAL_STYLE)
         elif blocks is None or (not blocks.in_block and _is_another_heading(text)):
             if blocks:
                 yield blocks.records(dots_are_gaps=False)
@@ -68,10 +81,10 @@ def _is_another_heading(text: bytes) -> bool:
 
 
 def read_stockholm(source: Source) -> Iterator[list[Record]]:
-    blocks, line, is_open = _Blocks(source), 0, False
-    for line, text in enumerate(map(bytes.strip, source.lines()), 1):
-        if not text:
-            blocks.in_block.clear()
+    blocks, is_open = _Blocks(source), False
+    for line, whole in (lines := Lines(source)):
+        if not (text := whole.strip()):
+            blocks.close(lines, _STOCKHOLM_STYLE)
         elif text.startswith(b"//"):
             yield blocks.records(dots_are_gaps=True)
             blocks, is_open = _Blocks(source), b"STOCKHOLM" in text
@@ -88,25 +101,25 @@ def read_stockholm(source: Source) -> Iterator[list[Record]]:
             elif words[2] == b"AC":
                 blocks.accessions[name] = words[3].split()[0]
     if blocks.rows or is_open:
-        raise InputError.at(source.name, line, 'the file ends without the "//" that closes an alignment.')
+        raise InputError.at(source.name, lines.line, 'the file ends without the "//" that closes an alignment.')
 
 
 def read_msf(source: Source) -> Iterator[list[Record]]:
-    blocks, lines, lengths = _Blocks(source), enumerate(map(bytes.strip, source.lines()), 1), dict[str, int]()
+    blocks, lines, lengths = _Blocks(source), Lines(source), dict[str, int]()
     for line, text in lines:
-        if text.startswith(b"//"):
+        if text.lstrip().startswith(b"//"):
             break
         if listed := _MSF_NAME.match(text[:10_000]):
             if (name := decode(listed[1])) in lengths:
                 raise InputError.at(source.name, line, f'the name "{name}" is already used.')
             blocks.rows[name], lengths[name] = Pieces(name, line), int(listed[2])
     for line, text in lines:
-        if text and split_name(text, strict=False)[0] in lengths:
+        if text.strip() and split_name(text, strict=False)[0] in lengths:
             blocks.add(line, text)
-        elif text.strip(b" \t0123456789"):
+        elif text.strip(LAYOUT):
             raise InputError.at(source.name, line, f'"{split_name(text, strict=False)[0]}" has no "Name:" line.')
         else:
-            blocks.in_block.clear()
+            blocks.close(lines, _MSF_STYLE)
     sites = max(lengths.values(), default=0)
     for name, row in blocks.rows.items():
         if len(row.letters) not in (lengths[name], sites):

@@ -6,6 +6,7 @@ Biopython's reader stops at mixed data, takes no line numbers and reads a letter
 import logging
 import re
 from collections.abc import Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from gpubio import limits
 from gpubio.errors import InputError
 from gpubio.io.files.source import Source, decode
 from gpubio.io.sequences.dna import CODES, LETTERS
+from gpubio.io.sequences.interleaved import Style, plain_blocks
 from gpubio.io.sequences.letters import ALIGNED, ALIGNED_DNA, BLANKS, Pieces, Record, checked_line
 
 log = logging.getLogger(__name__)
@@ -70,8 +72,16 @@ def commands(text: bytes, source: str) -> Iterator[list[Token]]:
     command: list[Token] = []
     position = counted = text[: 1 << 20].lower().find(b"#nexus") + len(b"#nexus")
     line = 1 + text.count(b"\n", 0, position)
+    in_first_block = False
     while match := _TOKEN.match(text, position):
-        line, counted, position = line + text.count(b"\n", counted, match.start(1)), match.start(1), match.end()
+        ends, counted, position = text.count(b"\n", counted, match.start(1)), match.start(1), match.end()
+        line += ends
+        if in_first_block and ends > 1 and len(command) > 1:
+            in_first_block = False
+            if later := _later_blocks(text, text.rfind(b"\n", 0, counted) + 1, command[1:], line):
+                command += later[0]
+                position = later[1]
+                continue
         if match[1] == b"[":
             depth = 1
             while depth:
@@ -79,12 +89,23 @@ def commands(text: bytes, source: str) -> Iterator[list[Token]]:
                     raise InputError.at(source, line, "this comment is never closed.")
                 depth, position = depth + (1 if bracket[0] == b"[" else -1), bracket.end()
         elif match[1] != b";":
+            in_first_block = in_first_block if command else match[1].lower() == b"matrix"
             command.append(Token(match[1], line))
         elif command:
             yield command
             command = []
     if command and command[0].text.lower() not in (b"end", b"endblock"):
         raise InputError.at(source, command[0].line, f'the file ends before the ";" of {command[0].name()!r}.')
+
+
+def _later_blocks(text: bytes, at: int, first: list[Token], line: int) -> tuple[list[Token], int] | None:
+    """The words of one block that holds all plain ones after the `first` of a matrix, and where those end."""
+    names = [next(words).text for _, words in groupby(first, key=lambda token: token.line)]
+    if any(b"\n" in name for name in names) or not (plain := plain_blocks(text, at, names, Style(ALIGNED, BLANKS))):
+        return None
+    rows = enumerate(zip(names, plain.letters, strict=True), line)
+    words = [Token(word, number) for number, (name, letters) in rows for word in (name, letters.tobytes())]
+    return (words, plain.end) if plain.letters.size else None
 
 
 def settings_of(tokens: list[Token]) -> dict[bytes, bytes]:

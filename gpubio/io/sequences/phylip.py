@@ -11,6 +11,7 @@ from gpubio import limits
 from gpubio.alphabet import guess_alphabet
 from gpubio.errors import InputError
 from gpubio.io.files.source import Source, decode
+from gpubio.io.sequences.interleaved import Lines, Style
 from gpubio.io.sequences.letters import (
     ALIGNED,
     ALIGNED_DNA,
@@ -39,8 +40,8 @@ def split_name(text: bytes, strict: bool) -> tuple[str, bytes]:
 def read_phylip(source: Source) -> Iterator[list[Record]]:
     """Each data set's rows. The first line that is not blank must be a header."""
     held: list[Line] = []
-    most = 0
-    for line, text in enumerate(source.lines(), 1):
+    most = count = sites = 0
+    for line, text in (lines := Lines(source)):
         if header := HEADER.match(text):
             if held:
                 yield _read_set(held, source.name)
@@ -55,7 +56,20 @@ def read_phylip(source: Source) -> Iterator[list[Record]]:
             held.append((line, text))
             if len(held) > most:  # no layout has so many lines, so this names the fault
                 _read_set(held, source.name)
+        elif count and len(held) == count + 1 and line == held[-1][0] + 1:
+            held += _later_blocks(lines, held[1:], sites)
     yield _read_set(held, source.name)
+
+
+def _later_blocks(lines: Lines, first: list[Line], sites: int) -> list[Line]:
+    """All blocks after the `first` as one, if they are plain and just complete the data set."""
+    plain = lines.plain_blocks([""] * len(first), Style(ALIGNED, BLANKS))
+    if not (plain and 0 < sites - plain.letters.shape[1] < len(first[0][1])):
+        return []
+    if (following := lines.line_after(plain)) and not HEADER.match(following):
+        return []
+    lines.skip(plain)
+    return [(line, letters.tobytes()) for (line, _), letters in zip(first, plain.letters, strict=True)]
 
 
 def _read_set(lines: list[Line], source: str) -> list[Record]:

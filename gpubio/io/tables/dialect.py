@@ -44,7 +44,7 @@ def split(line: str, separator: str) -> list[str]:
 
 def is_blank(cells: list[str]) -> bool:
     """Whether a line among the values is empty, or a comment. A name may start with # too, but numbers follow it."""
-    return not _filled(cells) or (cells[0].startswith("#") and not any(map(is_number, cells[1:])))
+    return not any(map(str.strip, cells)) or (cells[0].startswith("#") and not any(map(is_number, cells[1:])))
 
 
 def is_number(cell: str) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpubio.errors import InputError
 from gpubio.io.files.delimited import restored
-from gpubio.io.files.source import PathLike, Source, decode
+from gpubio.io.files.source import PathLike, Source, decode, lines_of
 from gpubio.io.tables.dialect import is_blank, open_text, split
 from gpubio.io.tables.formats import table_blocks
 
@@ -24,7 +24,7 @@ def read_gene_lengths(path: PathLike) -> dict[str, float]:
         )
         dialect, body = open_text(table_blocks(source), source.name, header)
         column = next((at for at, heading in enumerate(dialect.headings) if at and "len" in heading.lower()), 1)
-        for line, text in enumerate((text for block in body for text in block.split(b"\n")[:-1]), dialect.preamble + 1):
+        for line, text in enumerate(lines_of(body), dialect.preamble + 1):
             cells = split(decode(text), dialect.separator)
             if is_blank(cells):
                 continue

@@ -61,7 +61,9 @@ def _read_one(lines: Iterator[Line], source: str, line: int, size: int, splitter
     names, values = [], allocate(size, size, source)
     for index, (name, row) in enumerate(_rows(replay, source, line, size, splitter, shape)):
         names.append(name)
-        values[index, (span := shape.span(index, size)).start : span.stop] = np.where(row == -1, np.nan, row)
+        values[index, (span := shape.span(index, size)).start : span.stop] = row
+    for start in range(0, size, 64):
+        np.putmask(band := values[start : start + 64], band == -1, np.nan)
     shape.complete(values)
     return Cells(names, names, values)
 
@@ -93,7 +95,7 @@ def _rows(
                 raise InputError.at(source, first_line, f'"{name}" has {found:,} distances, but needs {needed:,}.')
             parts.append(numbers(text, source, line, name, needed - found))
             found += len(parts[-1])
-        row = np.concatenate(parts)
+        row = np.concatenate(parts) if len(parts) > 1 else parts[0]
         if shape.diagonal:
             own = row[index - span.start]
             itself = itself if index else to_itself(own) or 0

@@ -12,7 +12,7 @@ import numpy as np
 from gpubio import limits
 from gpubio.errors import InputError
 from gpubio.io.files.delimited import restored
-from gpubio.io.files.source import Source, decode
+from gpubio.io.files.source import Source, decode, lines_of
 from gpubio.io.tables.dialect import (
     Dialect,
     are_numbered,
@@ -30,6 +30,7 @@ from gpubio.io.trees.matrix_values import Cells, Shape, allocate, has_diagonal, 
 
 _NO_VALUE = ("", "-", "--", "---", "*", "x", "X")  # as tables of a triangle have on the diagonal
 _VALUE_HEADING = re.compile(r"dist|(?<![a-z])a[na]i(?![a-z])|ident|simil|^value$|^snps?$", re.IGNORECASE)
+_MOST_TITLES = 12  # lines in which a triangle must show
 Row = tuple[int, list[str]]  # a line's number, and its cells
 
 
@@ -44,7 +45,7 @@ def read_table(file: Source) -> Cells:
     if are_numbered(trial[1:]) and _counts_up(trial[1:]):  # by pandas or R, or in Clustal's percent identities
         blocks, lines = _without_first_field(blocks, separator, trial)
         trial = [cells for _, cells in _rows(lines, separator)]
-    all_rows = _rows((decode(line) for block in blocks for line in block.split(b"\n")[:-1]), separator)
+    all_rows = _rows(map(decode, lines_of(blocks)), separator)
     notation = Notation.of([cell for cells in trial[1:9] for cell in cells[1:200]], separator)
     if (first := _first_pair(trial)) is not None:
         return _read_pairs(all_rows, first, notation, separator, source)
@@ -142,8 +143,8 @@ def _filled(cells: list[str]) -> list[str]:
 
 def _first_of_triangle(trial: list[list[str]]) -> tuple[int, bool] | None:
     """Where rows start that each have one number more than the last, or one fewer; and whether it is more."""
-    sizes = [sum(map(bool, map(str.strip, cells[:1]))) + len(_filled(cells[1:])) for cells in trial]
-    for first in range(len(trial) - 2):
+    sizes = [bool(cells[0].strip()) + len(_filled(cells[1:])) for cells in trial[:_MOST_TITLES]]
+    for first in range(len(sizes) - 2):
         step = sizes[first + 1] - sizes[first]
         if abs(step) == 1 and sizes[first + 2] - sizes[first + 1] == step and (step < 0 or sizes[first] <= 2):
             rows = [_filled(cells)[1:20] for cells in trial[first : first + 3]]
@@ -207,7 +208,7 @@ def _read_rectangle(blocks: Iterator[bytes], source: str) -> Cells:
     limits.MATRIX_SIDE.check(width := len(columns), source)
     names, values = list[str](), allocate(min(width + 1, limits.memory() // (16 * width + 1)), width, source)
     lacks_diagonal = width > 2 and bool(dialect.rows) and dialect.rows[0][1].strip() in _NO_VALUE
-    for line, text in enumerate((text for block in body for text in block.split(b"\n")[:-1]), dialect.preamble + 1):
+    for line, text in enumerate(lines_of(body), dialect.preamble + 1):
         if not text.strip(b' \t"' + dialect.separator.encode()):
             continue
         if text.startswith(b"#") and is_blank(split(decode(text), dialect.separator)):
@@ -246,7 +247,14 @@ def _table_row(text: bytes, dialect: Dialect, width: int, hole: int | None, sour
     tight = rest.count(separator) == width - 1 and not any(blank in rest for blank in {b" ", b"\t"} - {separator})
     if tight and hole is None and notation.point == "." and first.strip() and first.count(b'"') % 2 == 0:
         with contextlib.suppress(InputError):
-            if len(row := numbers(rest.replace(separator, b" "), source, line, "", width)) == width:
+            if (
+                len(
+                    row := numbers(
+                        rest if separator == b"\t" else rest.replace(separator, b" "), source, line, "", width
+                    )
+                )
+                == width
+            ):
                 return split(decode(first), dialect.separator)[0].strip(), row
     cells = split(decode(text), dialect.separator)
     check_quotes(cells, source, line)

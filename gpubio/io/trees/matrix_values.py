@@ -39,7 +39,7 @@ def numbers(text: bytes, source: str, line: int, name: str, most: int) -> Values
     try:
         if b"_" in text:  # Python would read 1_2 as 12
             raise ValueError(f": {next(word for word in text.split() if b'_' in word)!r}")
-        values = parse_numbers(text.replace(b"NA", b"nan") if b"NA" in text else text)
+        values = parse_numbers(text.replace(b"NA", b"nan") if b"N" in text else text)
     except ValueError as error:
         word = str(error).rpartition(": b")[2]
         raise InputError.at(source, line, f'the row of "{name}" has {word[:40]}, which is not a number.') from None
