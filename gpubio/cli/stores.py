@@ -30,9 +30,7 @@ def ingest(file: str, store: str, kind: str | None, **layout: Any) -> None:
         raise click.UsageError(f"{file} is a store of {read_stamp(file)['kind']} already. Copy it like any folder.")
     kind = kind or _guess_kind(file)
     if kind == "alignment":
-        from gpubio.phylo.alignments import ingest_alignment
-
-        ingest_alignment(file, store)
+        gpubio.alignment(file, store=store)
     elif kind == "table":
         gpubio.read_table(file, store=store, **layout)
     else:

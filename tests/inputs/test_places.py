@@ -85,3 +85,20 @@ def test_a_store_is_on_the_disk_before_it_has_its_name(tmp_path, monkeypatch):
     gpubio.read_sequences(PROTEINS, store=store)
     assert {(path.stat().st_ino, False) for path in (store, *store.rglob("*"))} <= set(flushed)
     assert flushed[-1] == (tmp_path.stat().st_ino, True)
+
+
+def test_what_other_programs_leave_in_a_store_does_no_harm(tmp_path):
+    gpubio.read_sequences(PROTEINS, store=(store := tmp_path / "a.zarr"))
+    for name in (".snakemake_timestamp", "._zarr.json", "residues/c/.DS_Store"):
+        (store / name).touch()
+    assert formats.read_sequences(store) == PROTEINS
+    gpubio.read_sequences({"a": "MKV"}, store=store)
+    assert formats.read_sequences(store) == {"a": "MKV"}
+
+
+def test_every_kind_of_store_is_read_from_a_url(cli, tmp_path, served):
+    for form in ("proteins in GenBank", "alignment in NEXUS", "profiles"):
+        read, text, value = TEXTS[form]
+        (tmp_path / "in").write_text(text)
+        assert cli("ingest", f"{served}/in", tmp_path / "a.zarr").status == 0
+        assert read(f"{served}/a.zarr") == value, form

@@ -95,7 +95,7 @@ class Source:
 
     def start(self) -> bytes:
         """The start of the text as `blocks` will give it, to tell a format by."""
-        return _plain(next(self._as_utf8([self.peek()]), b""))
+        return _plain(next(self._as_utf8([self.peek()], "replace"), b""))
 
     def first_line(self) -> bytes:
         """The start of the first line that is not blank."""
@@ -165,11 +165,13 @@ class Source:
             limits.RECORD.check(sum(map(len, parts)), f"{self.name}, line {line:,}: the record")
         yield line, b"".join(parts), False
 
-    def _as_utf8(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
-        """Bytes that are not UTF-8 pass through, for `decode`."""
+    def _as_utf8(self, blocks: Iterable[bytes], errors: str = "strict") -> Iterator[bytes]:
+        """Text without a UTF-16 mark passes through as it is, for `decode`."""
+        _, encoding = webencodings.decode(self.peek()[:3], "utf-8")
         try:
-            for text in webencodings.iter_decode(blocks, "utf-8", "surrogateescape")[0]:
-                yield text.encode(errors="surrogateescape")
+            if encoding.name != "utf-8":
+                blocks = map(str.encode, webencodings.iter_decode(blocks, encoding, errors)[0])
+            yield from blocks
         except UnicodeError as error:
             raise InputError(f"{self.name}: its UTF-16 text is truncated or damaged.") from error
 

@@ -7,16 +7,13 @@ import re
 from collections.abc import Callable
 from typing import IO, Any
 
-import filetype
-from xopen import xopen
-
 from gpubio import limits
 from gpubio.errors import InputError
 
 ZIP_MARK = b"PK\x03\x04"
 _MOST_LAYERS = 3  # a browser may compress a .gz again, and a mail program zip that
 _COMPRESSIONS = ("gz", "bz2", "xz", "zst")
-_ARCHIVES = [filetype.get_type(ext=kind) for kind in (*_COMPRESSIONS, "zip", "tar", "7z", "rar", "lz4", "Z")]
+_ARCHIVES = (*_COMPRESSIONS, "zip", "tar", "7z", "rar", "lz4", "Z")
 _MULTI_STREAM = {"bz2": bz2.BZ2Decompressor, "xz": lzma.LZMADecompressor}
 _MISTAKES = {
     rb"\xd0\xcf\x11\xe0": "an old or encrypted Office file. Save it as .xlsx or as plain text.",
@@ -33,8 +30,10 @@ def unpacked(stored: io.RawIOBase, name: str) -> IO[bytes]:
     for _ in range(_MOST_LAYERS + 1):
         start = stream.peek(512)
         is_text = start.isascii() and b"\0" not in start  # which may say "mustard" just where tar says "ustar"
-        kind = None if is_text else getattr(filetype.match(start, _ARCHIVES), "extension", None)
+        kind = None if is_text else _archive_kind(start)
         if kind in _COMPRESSIONS:
+            from xopen import xopen
+
             strict = _MULTI_STREAM.get(kind)
             content: Any = _Members(stream, strict) if strict else xopen(stream, "rb", threads=0, format=kind)
             stream = io.BufferedReader(content)
@@ -49,6 +48,12 @@ def unpacked(stored: io.RawIOBase, name: str) -> IO[bytes]:
         else:
             return stream
     raise InputError(f"{name}: it is compressed more than {_MOST_LAYERS} times over.")
+
+
+def _archive_kind(start: bytes) -> str | None:
+    import filetype
+
+    return getattr(filetype.match(start, [filetype.get_type(ext=kind) for kind in _ARCHIVES]), "extension", None)
 
 
 def is_cut_bgzip(start: bytes, end: bytes) -> bool:

@@ -9,6 +9,7 @@ import errno
 import functools
 import json
 import os
+import re
 import tempfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 # The newest of each kind
 VERSIONS = {"sequences": 1, "profiles": 1, "alignment": 1, "distances": 1, "table": 1, "pairs": 1, "groups": 1}
 _TEMPORARY: set[str] = set()  # stores that end with this process, and so need not be on the disk
+_LITTER = re.compile(r"\.DS_Store|\._.*|Thumbs\.db|desktop\.ini|\.directory|\.snakemake_timestamp")
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
@@ -119,7 +121,7 @@ def check_replaceable(path: PathLike) -> None:
     target = Path(expanded(path))
     if os.fspath(path) == "-":
         raise UsageError("a store is a folder, so it cannot go to standard output.")
-    if not target.exists() or (target.is_dir() and not any(target.iterdir())):
+    if not target.exists() or (target.is_dir() and not _contents(target)):
         return
     try:
         stamp = _unchecked_stamp(target)
@@ -127,9 +129,14 @@ def check_replaceable(path: PathLike) -> None:
         raise GpubioError(f"{path}: this exists and is not a gpubio store, so it is not replaced.") from None
     if stamp["format_version"] > VERSIONS.get(stamp["kind"], 0):
         raise GpubioError(f"{path}: this store is from a newer gpubio, so it is not replaced.")
-    for name in sorted(entry.name for entry in target.iterdir()):
-        if name not in ("zarr.json", ".DS_Store", *stamp.get("arrays", [name])):
+    for name in _contents(target):
+        if name not in ("zarr.json", *stamp.get("arrays", [name])):
             raise GpubioError(f"{path}: this store also holds {name}, so it is not replaced.")
+
+
+def _contents(folder: Path) -> list[str]:
+    """The names in a folder, but for what file managers and workflow engines leave in any."""
+    return sorted(entry.name for entry in folder.iterdir() if not _LITTER.fullmatch(entry.name))
 
 
 def publish(finished: Path, path: PathLike) -> None:
