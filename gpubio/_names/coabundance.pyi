@@ -1,7 +1,10 @@
-from gpubio.coabundance.correlation import correlate as correlate
-from gpubio.coabundance.correlation import correlation_matrix as correlation_matrix
-from gpubio.coabundance.groups import Groups as Groups
-from gpubio.coabundance.groups import species as species
-from gpubio.coabundance.reading import read_table as read_table
+from gpubio.coabundance.api import correlate as correlate
+from gpubio.coabundance.api import correlation_matrix as correlation_matrix
+from gpubio.coabundance.api import estimate_correlations as estimate_correlations
+from gpubio.coabundance.api import species as species
+from gpubio.coabundance.api import write_correlations as write_correlations
+from gpubio.coabundance.inputs import read_table as read_table
+from gpubio.coabundance.results import Correlations as Correlations
+from gpubio.coabundance.species.results import Groups as Groups
+from gpubio.coabundance.species.search import GroupSearch as GroupSearch
 from gpubio.coabundance.tables import Table as Table
-from gpubio.coabundance.writing import write_correlations as write_correlations

@@ -4,14 +4,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+import gpubio
 from gpubio.cli.options import execution_options, with_options
 
 if TYPE_CHECKING:
-    from gpubio.coabundance.tables import Table
     from gpubio.runtime.execution import Execution
 
 _LAYOUT_OPTIONS = [
-    click.option("--samples-in-rows", is_flag=True, help="The table has a row for each sample."),
+    click.option(
+        "--samples-in-rows/--genes-in-rows",
+        default=None,
+        help="What the table has a row for.  [default: genes, unless the columns are named like genes or OTUs]",
+    ),
     click.option(
         "--header/--no-header", default=None, help="Whether line 1 names the columns.  [default: by its look]"
     ),
@@ -25,8 +29,14 @@ _LAYOUT_OPTIONS = [
         show_default=True,
         help="An empty cell or NA is an error, is 0, or leaves its gene out.",
     ),
+    click.option("--measure", metavar="NAME", help="Which of each sample's several columns to read, as TPM or frac."),
+    click.option(
+        "--level", metavar="RANK", help="Which of nested rows: a rank such as species, a depth from 1, or all."
+    ),
+    click.option("--keep", default="", metavar="LIST", help="Columns or rows to read though they look like totals."),
 ]
-_LAYOUT = ("samples_in_rows", "header", "skip_columns", "missing")
+_LAYOUT = ("samples_in_rows", "header", "skip_columns", "missing", "measure", "level", "keep")
+_SCALING = ("min_prevalence", "depth", "transform", "pseudocount")
 _SCALING_OPTIONS = [
     click.option(
         "--min-prevalence", type=float, default=0, metavar="N", help="Samples, or a share, a gene must be in."
@@ -39,104 +49,110 @@ _SCALING_OPTIONS = [
         help="Logarithms, or centred log-ratios.",
     ),
     click.option("--pseudocount", type=float, default=1.0, metavar="X", help="For --transform.  [default: 1]"),
-    click.option(
-        "--method",
-        type=click.Choice(["pearson", "spearman"], case_sensitive=False),
-        default="pearson",
-        show_default=True,
-    ),
 ]
-
 
 layout_options = with_options(_LAYOUT_OPTIONS)
 
 
-def _read(path: str, gene_lengths: str | None, **options: Any) -> "Table":
-    from gpubio.coabundance.reading import read_table
+def _method_option(*methods: str) -> Any:
+    return click.option(
+        "--method", type=click.Choice(methods, case_sensitive=False), default="pearson", show_default=True
+    )
 
-    table = read_table(path, **{name: options.pop(name) for name in _LAYOUT})
-    return table.normalise(gene_lengths=gene_lengths == "table" or gene_lengths, **options)
+
+def _read(paths: tuple[str, ...], options: dict[str, Any]) -> "gpubio.Table":
+    """Takes its own out of `options`."""
+    table, lengths = (
+        gpubio.read_table(paths, **{name: options.pop(name) for name in _LAYOUT}),
+        options.pop("gene_lengths"),
+    )
+    return table.normalise(gene_lengths=lengths == "table" or lengths, **{name: options.pop(name) for name in _SCALING})
+
+
+def _check_outputs(outputs: list[str | None], inputs: list[str | None]) -> None:
+    """Before a table is read, which can take minutes."""
+    from gpubio.io.files.output import check_outputs
+
+    check_outputs(outputs, inputs, also=[".zarr", ".parquet", ".biom"])
 
 
 @click.command()
-@click.argument("table")
+@click.argument("tables", metavar="TABLE...", nargs=-1, required=True)
 @click.option(
-    "-o", "--output", default="-", metavar="OUT", help="A .tsv, .csv, .parquet or .zarr.  [default: TSV on stdout]"
+    "-o",
+    "--output",
+    default="-",
+    metavar="OUT",
+    help="A .tsv, .csv, .parquet, .zarr or .graphml.  [default: TSV on stdout]",
 )
 @click.option("--threshold", type=float, metavar="R", help="The least r.  [default: 0.9, or none with --top]")
 @click.option("--absolute", is_flag=True, help="Judge pairs by the size of r, whatever its sign.")
 @click.option("--top", "--top-k", type=click.IntRange(min=1), metavar="K", help="Only each gene's K best partners.")
 @click.option("--against", metavar="PROFILES", help="Compare each gene with the rows of this table instead.")
 @click.option(
+    "--adjust", type=click.Choice(["bh", "bonferroni"], case_sensitive=False), help="Add p-values, adjusted this way."
+)
+@click.option(
     "--format",
-    "form",
-    type=click.Choice(["tsv", "csv", "parquet", "zarr"], case_sensitive=False),
+    type=click.Choice(["tsv", "csv", "parquet", "zarr", "graphml"], case_sensitive=False),
     help="[default: by suffix]",
 )
 @click.option("--dry-run", is_flag=True, help="Only estimate the time, the memory and the output's size.")
+@_method_option("pearson", "spearman", "rho")
 @with_options(_SCALING_OPTIONS + _LAYOUT_OPTIONS)
 @execution_options
-def correlate(
-    table: str,
-    output: str,
-    threshold: float | None,
-    absolute: bool,
-    top: int | None,
-    against: str | None,
-    form: str | None,
-    dry_run: bool,
-    method: str,
-    execution: "Execution",
-    **options: Any,
-) -> None:
+def correlate(tables: tuple[str, ...], output: str, dry_run: bool, execution: "Execution", **options: Any) -> None:
     """Every pair of genes whose abundances are correlated across samples.
 
     TABLE has a row for each gene: a store, or TSV, CSV, BIOM, .npy or .xlsx. Repeat a killed command to resume it.
     """
-    from gpubio.coabundance.correlation import tiling_of
-    from gpubio.coabundance.tiles import Question
-    from gpubio.coabundance.writing import Output, estimate, write_pairs
-
-    question, placement = Question.of(method, threshold, absolute, top), execution.placement
-    target = Output.of(output, form, [table, against, options["gene_lengths"]])
+    _check_outputs([output], [*tables, options["against"], options["gene_lengths"]])
     with execution.active("correlate"):
-        tiling = tiling_of(_read(table, **options), against, question, placement.device, placement.workers)
+        table = _read(tables, options)
         if dry_run:
-            click.echo("\n".join(f"{name:12} {value}" for name, value in estimate(tiling, target).items()))
+            estimate = gpubio.estimate_correlations(table, output, **options)
+            click.echo("\n".join(f"{name:12} {value}" for name, value in estimate.items()))
         else:
-            write_pairs(tiling, target)
+            gpubio.write_correlations(table, output, **options, **vars(execution.placement))
 
 
 @click.command()
-@click.argument("table")
-@click.option("-o", "--output", default="-", metavar="OUT.tsv", help="Each gene's group.  [default: stdout]")
-@click.option("--profiles", metavar="FILE", help="Write each group's abundance in each sample.")
+@click.argument("tables", metavar="TABLE...", nargs=-1, required=True)
+@click.option(
+    "-o", "--output", default="-", metavar="OUT", help="Each gene's group, or as .zarr all tables.  [default: stdout]"
+)
+@click.option("--profiles", metavar="FILE", help="Write what each group's genes are correlated with.")
+@click.option("--abundance", metavar="FILE", help="Write each group's abundance in the table's units: text or .biom.")
+@click.option("--classes", metavar="FILE", help="Write whether each gene is core, accessory or shared.")
 @click.option("--summary", metavar="FILE", help="Write a line about each group.")
 @click.option("--canopy", is_flag=True, help="Write groups and profiles in canopy's layout, which has no headers.")
+@click.option("--markers", metavar="HMMS", help="Single-copy markers, for completeness and contamination.")
+@click.option("--proteins", metavar="FASTA", help="The genes' proteins, in which --markers are searched for.")
+@click.option("--marker-evalue", type=float, default=1e-10, show_default=True, metavar="E", help="For a marker's hit.")
+@click.option("--cut-ga", is_flag=True, help="Use the markers' gathering thresholds instead.")
+@click.option("--taxonomy", metavar="FILE", help="Name groups from lines of a gene and its lineage.")
 @click.option("--threshold", type=float, default=0.9, show_default=True, metavar="R", help="A gene's r with its group.")
-@click.option("--merge", type=float, metavar="R", help="Join groups this correlated.  [default: the threshold]")
-@click.option("--recruit", type=float, metavar="R", help="The r for stray genes.  [default: the threshold less 0.1]")
+@click.option(
+    "--merge", type=float, metavar="R", help="Join groups this correlated.  [default: unless they are distinct]"
+)
+@click.option("--recruit", type=float, metavar="R", help="The least r of any gene in a group.  [default: by its fit]")
 @click.option("--min-genes", type=click.IntRange(min=2), default=2, show_default=True, metavar="N", help="In a group.")
 @click.option("--root-check/--no-root-check", default=True, help="Square roots must be correlated too.  [default: on]")
 @click.option(
-    "--max-top-share",
-    type=float,
-    default=0.9,
-    show_default=True,
-    metavar="X",
-    help="Leave out genes with more of their signal than this in 3 samples.",
+    "--max-top-share", type=float, metavar="X", help="Leave out genes with more of their signal in 3 samples."
 )
+@_method_option("pearson", "spearman")
 @with_options(_SCALING_OPTIONS + _LAYOUT_OPTIONS)
 @execution_options
 def species(
-    table: str,
+    tables: tuple[str, ...],
     output: str,
-    profiles: str | None,
-    summary: str | None,
     canopy: bool,
-    threshold: float,
-    merge: float | None,
-    recruit: float | None,
+    markers: str | None,
+    proteins: str | None,
+    marker_evalue: float,
+    cut_ga: bool,
+    taxonomy: str | None,
     execution: "Execution",
     **options: Any,
 ) -> None:
@@ -144,17 +160,20 @@ def species(
 
     TABLE has a row for each gene: a store, or TSV, CSV, BIOM, .npy or .xlsx. Repeat a killed command to resume it.
     """
-    import gpubio
-    from gpubio.coabundance.canopies import Rules
-    from gpubio.coabundance.groups import find_groups
-    from gpubio.graph.checkpoint import saved_steps
-    from gpubio.io.files.output import check_outputs
-
-    others = {name: options.pop(name) for name in ("method", "min_genes", "root_check", "max_top_share")}
-    rules = Rules.of(threshold, merge, recruit, **others)
-    check_outputs([output, profiles, summary], [table, options["gene_lengths"]])
+    files = {name: options.pop(name) for name in ("profiles", "summary", "classes", "abundance")}
+    if (markers is None) != (proteins is None):
+        raise click.UsageError("--markers and --proteins need each other.")
+    summed_up = files["summary"] or output.rstrip("/").lower().endswith(".zarr")
+    if (markers or (taxonomy and not str(files["abundance"]).lower().endswith(".biom"))) and not summed_up:
+        raise click.UsageError("--markers and --taxonomy add to the summary, so they need --summary FILE.")
+    _check_outputs([output, *files.values()], [*tables, options["gene_lengths"], markers, proteins, taxonomy])
+    placement = vars(execution.placement)
     with execution.active("species"):
-        genes = _read(table, **options)
-        with saved_steps(output, gpubio.__version__, genes._identity, rules) as steps:
-            groups = find_groups(genes, rules, execution.placement, steps)
-            groups.write(output, profiles=profiles, summary=summary, canopy=canopy)
+        search = gpubio.species(_read(tables, options), **options, **placement)
+        if markers and proteins:
+            profiles = gpubio.read_profiles(markers)
+            cutoff: dict[str, Any] = {"cutoffs": "ga"} if cut_ga else {"E": marker_evalue, "incE": marker_evalue}
+            search = search.with_markers(gpubio.hmmsearch(profiles, proteins, **cutoff, **placement), len(profiles))
+        if taxonomy:
+            search = search.with_taxonomy(taxonomy)
+        search.write(output, canopy=canopy, **files)

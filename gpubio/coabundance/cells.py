@@ -1,7 +1,7 @@
 """What a task needs to read some of a table's rows, normalised, wherever the table is kept."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,11 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpubio.errors import InputError
+from gpubio.graph.nodes import DataNode, Key, List, Task, TaskRef
+from gpubio.graph.tasks import file_task
 from gpubio.io.tables.store import StoredCells
 from gpubio.io.tables.stream import check_cells
 
 Transform = Literal["log", "clr"]
+Rows = range | NDArray[np.int64]  # ascending
 _CACHED_CELLS = 1 << 16  # so that a piece stays in the cache from one step to the next
+
+
+def as_array(rows: Rows) -> NDArray[np.int64]:
+    return np.arange(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows
 
 
 @dataclass(frozen=True)
@@ -43,55 +50,46 @@ class Scaling:
     factors: NDArray[np.float64] | None = None  # of each sample, after division by the gene's length
     pseudocount: float | None = None  # if given, the logarithm is taken
     centres: NDArray[np.float64] | None = None  # of each sample's logarithms
-    roots: bool = False  # square roots, keeping the sign
+    order: NDArray[np.int64] | None = None  # of the samples, if it is not the table's
 
 
 @dataclass(frozen=True)
-class Slab:
-    """Chosen rows of a table."""
+class Chunk:
+    """Chosen rows of a table, which can be read once."""
 
     name: str
-    cells: NpyCells | StoredCells | NDArray[Any]  # an array holds just the chosen rows
-    rows: range | NDArray[np.int64]  # ascending
+    rows: Rows
+    width: int
+    stored: Iterator[NDArray[Any]]
     lengths: NDArray[np.float64] | None  # of these rows, in kilobases
     scaling: Scaling
 
-    @property
-    def width(self) -> int:
-        return self.cells.shape[1] if isinstance(self.cells, np.ndarray) else self.cells.width
-
-    def pieces(self, path: str | None) -> Iterator[NDArray[np.float64]]:
+    def pieces(self) -> Iterator[NDArray[np.float64]]:
         """The rows, a few at a time, in arrays that the caller may change. A gene that is left out is all zeros."""
         done, step = 0, max(1, _CACHED_CELLS // self.width)
-        for stored in self._stored(path):
+        for stored in self.stored:
             for at in range(0, len(stored), step):
                 piece = stored[at : at + step].astype(np.float64, order="C")
                 self._scale(piece, done)
                 done += len(piece)
-                yield piece
+                yield piece if self.scaling.order is None else piece.take(self.scaling.order, axis=1)
 
-    def _stored(self, path: str | None) -> Iterator[NDArray[Any]]:
-        if isinstance(self.cells, np.ndarray):
-            yield self.cells
-            return
-        assert path is not None
-        step, rows = self.cells.step, self.rows
-        if isinstance(rows, range):
-            for start in range(rows.start - rows.start % step, rows.stop, step):
-                yield self.cells.read(path, max(start, rows.start), min(start + step, rows.stop))
-        elif len(rows):
-            for near in np.split(rows, np.flatnonzero(np.diff(rows // step)) + 1):
-                yield self.cells.read(path, near[0], near[-1] + 1)[near - near[0]]
+    def values(self) -> NDArray[np.float64]:
+        return np.concatenate(list(self.pieces()))
+
+    def check_signs(self, piece: NDArray[np.float64], first: int) -> None:
+        if piece.min() < 0:
+            row, column = np.argwhere(piece < 0)[0]
+            place = f"{self.name}, gene {self.rows[first + row] + 1:,}, sample {column + 1:,}"
+            raise InputError(f"{place}: {piece[row, column]:g} is negative, so the table cannot be normalised.")
 
     def _scale(self, piece: NDArray[np.float64], first: int) -> None:
         scaling = self.scaling
         # Centring would give absent genes a profile, and the same one.
         least = max(scaling.min_prevalence, scaling.centres is not None)
         rare = np.count_nonzero(piece, axis=1) < least if least else None
-        if (scaling.factors is not None or scaling.pseudocount is not None) and piece.min() < 0:
-            row, column = np.argwhere(piece < 0)[0]
-            place = f"{self.name}, gene {self.rows[first + row] + 1:,}, sample {column + 1:,}"
-            raise InputError(f"{place}: {piece[row, column]:g} is negative, so the table cannot be normalised.")
+        if scaling.factors is not None or scaling.pseudocount is not None:
+            self.check_signs(piece, first)
         if self.lengths is not None:
             piece /= self.lengths[first : first + len(piece), None]
         if scaling.factors is not None:
@@ -102,7 +100,80 @@ class Slab:
             np.log(piece, out=piece)
         if scaling.centres is not None:
             piece -= scaling.centres
-        if scaling.roots:
-            np.copysign(np.sqrt(np.abs(piece)), piece, out=piece)
         if rare is not None:
             piece[rare] = 0
+
+
+# Each kind of place where cells are kept has ``task(key, rows, chunk, function, *args)``, which plans the call
+# ``function(chunk, *args)``. What it is given as `chunk` is a node whose result lacks only the cells.
+
+
+@dataclass(frozen=True)
+class InFile:
+    path: str
+    reader: NpyCells | StoredCells
+
+    def task(self, key: Key | None, rows: Rows, chunk: Task, function: Callable[..., Any], *args: Any) -> Task:
+        return file_task(key, self.path, _from_file, self.reader, chunk, function, *args)
+
+
+@dataclass(frozen=True)
+class InMemory:
+    values: NDArray[Any]
+
+    def task(self, key: Key | None, rows: Rows, chunk: Task, function: Callable[..., Any], *args: Any) -> Task:
+        chosen = self.values[slice(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows]
+        return Task(key, _from_arrays, List(DataNode(None, chosen)), chunk, function, *args)
+
+
+@dataclass(frozen=True)
+class InDaskArray:
+    keys: list[Key]  # of chunks that each have all the samples
+    bounds: NDArray[np.int64]
+
+    def task(self, key: Key | None, rows: Rows, chunk: Task, function: Callable[..., Any], *args: Any) -> Task:
+        cuts = np.searchsorted(as_array(rows), self.bounds).tolist()
+        parts = [
+            Task(None, _checked_rows, TaskRef(source), rows[first:last], top)
+            for source, top, first, last in zip(self.keys, self.bounds.tolist(), cuts, cuts[1:], strict=False)
+            if last > first
+        ]
+        return Task(key, _from_arrays, List(*parts), chunk, function, *args)
+
+
+@dataclass(frozen=True)
+class InResult:
+    """A data frame that another analysis will give. Its height is not known, so a task gets all of it."""
+
+    key: Key
+
+    def task(self, key: Key | None, rows: Rows, chunk: Task, function: Callable[..., Any], *args: Any) -> Task:
+        return Task(key, _from_frame, TaskRef(self.key), chunk, function, *args)
+
+
+def _from_file(
+    path: str, reader: NpyCells | StoredCells, chunk: Chunk, function: Callable[..., Any], *args: Any
+) -> Any:
+    return function(replace(chunk, stored=_read(path, reader, chunk.rows)), *args)
+
+
+def _read(path: str, reader: NpyCells | StoredCells, rows: Rows) -> Iterator[NDArray[Any]]:
+    numbers = as_array(rows)
+    for near in np.split(numbers, np.flatnonzero(np.diff(numbers // reader.step)) + 1):
+        values = reader.read(path, int(near[0]), int(near[-1]) + 1)
+        yield values if len(values) == len(near) else values[near - near[0]]
+
+
+def _from_arrays(arrays: list[NDArray[Any]], chunk: Chunk, function: Callable[..., Any], *args: Any) -> Any:
+    return function(replace(chunk, stored=iter(arrays)), *args)
+
+
+def _from_frame(frame: Any, chunk: Chunk, function: Callable[..., Any], *args: Any) -> Any:
+    return function(replace(chunk, rows=range(len(frame)), stored=iter([frame.to_numpy()])), *args)
+
+
+def _checked_rows(values: Any, rows: Rows, top: int) -> NDArray[Any]:
+    values = values[slice(rows.start - top, rows.stop - top, rows.step) if isinstance(rows, range) else rows - top]
+    values = values.toarray() if hasattr(values, "toarray") else np.asarray(values)
+    check_cells(values, "error", lambda row, column: f"a Dask array, gene {rows[row] + 1:,}, sample {column + 1:,}")
+    return values

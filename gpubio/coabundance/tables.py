@@ -3,83 +3,83 @@
 import functools
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Hashable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
-from dask.task_spec import DataNode, Task
-from dask.typing import Key
 from numpy.typing import NDArray
 
-from gpubio import display, limits
-from gpubio.coabundance.cells import NpyCells, Scaling, Slab, Transform
+from gpubio import display
+from gpubio.coabundance.abundances import Abundances, Names
+from gpubio.coabundance.cells import Chunk, Rows, Scaling, Transform
 from gpubio.errors import InputError, UsageError
 from gpubio.graph.tokens import digest
-from gpubio.graph.work import file_task
-from gpubio.io.tables.store import StoredCells
+from gpubio.io.tables.lengths import read_gene_lengths
 
 if TYPE_CHECKING:
     import pandas as pd
+    import xarray as xr
 
 
-def check_shape(source: str, genes: int | None, samples: int) -> None:
-    hint = " If the samples are in its rows, use --samples-in-rows."
-    if genes == 0:
-        raise InputError(f"{source}: the table has no genes.")
-    if samples < 3:
-        cause = f"each row has {samples} sample column{'s' * (samples != 1)}, but a correlation needs at least 3."
-        raise InputError(f"{source}: {cause}{hint}")
-    limits.SAMPLES.check(samples, f"{source}: a table of {samples:,} samples", hint.strip())
-
-
-def _no_lengths() -> None:
-    return None
-
-
-@dataclass(frozen=True, eq=False, repr=False)
 class Table:
     """Abundances of genes in samples, from `read_table`. Those of a large table stay on disk."""
 
-    shape: tuple[int, int]
-    _source: Mapping[str, str]
-    _identity: str  # equal for tables with equal values
-    _cells: NpyCells | StoredCells | NDArray[Any]
-    _path: str | None
-    _names: Callable[[str], list[str]]  # of "gene" or "sample"
-    _own_lengths: Callable[[], NDArray[np.float64] | None] = _no_lengths
-    _kilobases: NDArray[np.float64] | None = None
-    _scaling: Scaling = field(default_factory=Scaling)
-    _steps: Mapping[str, Any] = field(default_factory=dict)  # the normalisation, for provenance
-    _rows: NDArray[np.int64] | None = None  # of the cells, if only some are used; names then do not apply
+    def __init__(self, abundances: Abundances) -> None:
+        self._abundances = abundances
 
-    def __post_init__(self) -> None:
-        check_shape(self._source["name"], *self.shape)
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._abundances.shape
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __repr__(self) -> str:
-        return f"<Table: {self.shape[0]:,} genes in {self.shape[1]:,} samples, from {self._source['name']}>"
+        return f"<Table: {self.shape[0]:,} genes in {self.shape[1]:,} samples, from {self._abundances.name}>"
 
     def _repr_html_(self) -> str:
-        steps = {name.replace("_", " "): value for name, value in self._steps.items()}
-        facts = {"source": self._source["name"], "genes": self.shape[0], "samples": self.shape[1]}
-        return display.card("Abundance table", facts | {"held": "on disk" if self._path else "in memory"} | steps)
+        table = self._abundances
+        held = "not computed" if table.is_lazy else "on disk" if table.path else "in memory"
+        facts = {"source": table.name, "genes": self.shape[0], "samples": self.shape[1], "held": held}
+        return display.card("Abundance table", facts | {name.replace("_", " "): x for name, x in table.steps.items()})
 
     @functools.cached_property
-    def genes(self) -> list[str]:
-        return self._names("gene")
+    def genes(self) -> Names:
+        return self._abundances.names("gene")
 
     @functools.cached_property
-    def samples(self) -> list[str]:
-        return self._names("sample")
+    def samples(self) -> Names:
+        return self._abundances.names("sample")
+
+    def __contains__(self, gene: object) -> bool:
+        return gene in self.genes
+
+    def __getitem__(self, gene: Hashable) -> "pd.Series[float]":
+        """One gene's abundance in each sample."""
+        if gene not in self:
+            raise KeyError(f"{self._abundances.name} has no gene {gene!r}.")
+        return self._frame(np.array([self.genes.index(gene)])).iloc[0]
+
+    def head(self, n: int = 5) -> "pd.DataFrame":
+        """The first `n` genes."""
+        return self._frame(range(len(self))[:n] or range(1)).head(len(range(len(self))[:n]))
 
     def to_pandas(self) -> "pd.DataFrame":
         """The whole table, normalised if that was asked for. A gene that is left out is all zeros."""
+        return self._frame(range(len(self)))
+
+    def to_xarray(self) -> "xr.DataArray":
+        """The same, over ``(gene, sample)``."""
+        import xarray as xr
+
+        return xr.DataArray(self.to_pandas(), name="abundance")
+
+    def _frame(self, rows: Rows) -> "pd.DataFrame":
         import pandas as pd
 
-        return pd.DataFrame(self._values(), pd.Index(self.genes, name="gene"), pd.Index(self.samples, name="sample"))
+        genes = pd.Index([self.genes[row] for row in rows], name="gene")
+        return pd.DataFrame(self._abundances.call(rows, Chunk.values), genes, pd.Index(self.samples, name="sample"))
 
     def normalise(
         self,
@@ -90,7 +90,7 @@ class Table:
         transform: Transform | None = None,
         pseudocount: float = 1.0,
     ) -> "Table":
-        """A view of the table with these steps applied. `depth` and ``"clr"`` each read it once now.
+        """A view of the table with these steps applied. `depth` and ``"clr"`` each read it once now, unless it is lazy.
 
         Parameters
         ----------
@@ -105,99 +105,77 @@ class Table:
         transform, pseudocount
             Then take ``log(1 + x / pseudocount)``. ``"clr"`` also subtracts each sample's mean of that.
         """
-        if self._steps:
+        table = self._abundances
+        if table.steps:
             raise UsageError("this table is already normalised. Give all the steps in one call.")
         if transform not in (None, *get_args(Transform)):
             raise UsageError(f"transform must be log or clr, not {transform!r}.")
         if not (0 < pseudocount < math.inf and 0 <= min_prevalence <= self.shape[1]):
             raise UsageError(f"the pseudocount must be above 0, and the prevalence from 0 to {self.shape[1]:,}.")
         least = math.ceil(min_prevalence * self.shape[1] - 1e-9 if min_prevalence < 1 else min_prevalence)
-        kilobases = None if gene_lengths is None or gene_lengths is False else self._lengths(gene_lengths) / 1000
-        table = replace(self, _kilobases=kilobases)
+        if gene_lengths is not None and gene_lengths is not False:
+            kilobases = self._lengths(gene_lengths) / 1000
+            inputs = [*table.inputs, os.fspath(gene_lengths)] if _is_path(gene_lengths) else table.inputs
+            table = _after(replace(table, kilobases=kilobases, inputs=inputs), kilobases, gene_lengths=True)
         if depth:
-            sums = table._scaled(factors=np.ones(self.shape[1]))._sums()
-            table = table._scaled(factors=1e6 / np.where(sums > 0, sums, 1))
+            table = table.scaled(_with, {"factors": np.ones(self.shape[1])})
+            table = _after(table.scaled_by_sums(_to_a_million, table.identity), depth=True)
         if transform:
-            table = table._scaled(pseudocount=pseudocount)
-        if transform == "clr":
-            table = table._scaled(centres=table._sums() / len(self))
-        steps: dict[str, Any] = {
-            "min_prevalence": least,
-            "gene_lengths": kilobases is not None,
-            "depth": depth,
-            "transform": transform,
-        }
-        steps = {name: value for name, value in (steps | {"pseudocount": transform and pseudocount}).items() if value}
-        identity = digest(self._identity, steps, kilobases)
-        return replace(table._scaled(min_prevalence=least), _steps=steps, _identity=identity)
-
-    @property
-    def _files(self) -> list[str]:
-        """What it was read from, which no output may replace."""
-        return [self._source["name"], *filter(None, [self._path])]
-
-    @property
-    def _cause_of_unused(self) -> str:
-        return "constant or too rare" if self._scaling.min_prevalence else "constant"
-
-    def _values(self) -> NDArray[np.float64]:
-        return np.concatenate(list(self._slab(range(len(self))).pieces(self._path)))
-
-    def _scaled(self, **changes: Any) -> "Table":
-        return replace(self, _scaling=replace(self._scaling, **changes))
-
-    def _sums(self) -> NDArray[np.float64]:
-        return np.asarray(sum(piece.sum(axis=0) for piece in self._slab(range(len(self))).pieces(self._path)))
+            table = transformed(table, transform, pseudocount)
+        if least:
+            table = _after(table.scaled(_with, {"min_prevalence": least}), min_prevalence=least)
+        return Table(table)
 
     def _lengths(self, given: Any) -> NDArray[np.float64]:
-        if isinstance(given, str | os.PathLike):
-            from gpubio.coabundance.reading import read_gene_lengths
-
+        name = self._abundances.name
+        if _is_path(given):
             given = read_gene_lengths(given)
-        if given is True and (given := self._own_lengths()) is None:
-            raise InputError(f"{self._source['name']} has no column of lengths. Give them in a file.")
+        if given is True and (given := self._abundances.own_lengths()) is None:
+            raise InputError(f"{name} has no column of lengths. Give them in a file.")
         if hasattr(given, "items"):
             known = {str(gene): length for gene, length in given.items()}
-            given = [known.get(gene, np.nan) for gene in self.genes]
+            given = [known.get(str(gene), np.nan) for gene in self.genes]
         lengths = np.asarray(given, np.float64)
         if lengths.shape != self.shape[:1]:
             raise InputError(f"there are {lengths.size:,} lengths, but {len(self):,} genes.")
         for row in np.flatnonzero(~((lengths > 0) & np.isfinite(lengths)))[:1]:
-            raise InputError(f'{self._source["name"]}: gene "{self.genes[row]}" has no length above 0.')
+            raise InputError(f'{name}: gene "{self.genes[row]}" has no length above 0.')
         return lengths
 
-    def _subset(self, rows: NDArray[np.int64]) -> "Table":
-        return replace(self, shape=(len(rows), self.shape[1]), _rows=rows, _identity=digest(self._identity, rows))
 
-    def _rooted(self) -> "Table":
-        return replace(self._scaled(roots=True), _identity=digest(self._identity, "roots"))
-
-    def _slab(self, rows: range | NDArray[np.int64]) -> Slab:
-        if self._rows is not None:
-            rows = self._rows[rows.start : rows.stop] if isinstance(rows, range) else self._rows[rows]
-        index: Any = slice(rows.start, rows.stop) if isinstance(rows, range) else rows
-        cells = self._cells[index] if isinstance(self._cells, np.ndarray) else self._cells
-        lengths = None if self._kilobases is None else self._kilobases[index]
-        return Slab(self._source["name"], cells, rows, lengths, self._scaling)
-
-    def _task(self, key: Key, rows: range | NDArray[np.int64], function: Callable[..., Any], *args: Any) -> Task:
-        """A task that calls ``function(path, slab, *args)``."""
-        slab = DataNode(None, self._slab(rows))
-        return (
-            file_task(key, self._path, function, slab, *args) if self._path else Task(key, function, None, slab, *args)
-        )
-
-    def _spread_rows(self, count: int) -> NDArray[np.int64]:
-        """About `count` rows from all over the table, in few enough chunks to be read quickly."""
-        if len(self) <= count:
-            return np.arange(len(self))
-        runs, step = 128, getattr(self._cells, "step", len(self))
-        span = min(step, len(self) // runs)
-        starts = np.arange(runs) * len(self) // runs
-        return np.unique(starts[:, None] + np.arange(count // runs) * span // (count // runs))
+def abundances_of(table: Table) -> Abundances:
+    return table._abundances
 
 
-def in_memory(values: NDArray[Any], genes: Sequence[str], samples: Sequence[str], source: Mapping[str, str]) -> Table:
-    names = {"gene": list(genes), "sample": list(samples)}
-    identity = digest(source.get("sha256"), values)
-    return Table((len(genes), len(samples)), source, identity, values, None, names.__getitem__)
+def transformed(table: Abundances, transform: Transform, pseudocount: float) -> Abundances:
+    table = _after(table.scaled(_with, {"pseudocount": pseudocount}), transform=transform, pseudocount=pseudocount)
+    return table.scaled_by_sums(_centred, table.identity) if transform == "clr" else table
+
+
+def reordered(table: Abundances, order: NDArray[np.int64]) -> Abundances:
+    """With these of its samples, in this order. Its shape and names stay as they were."""
+    return replace(table.scaled(_in_order, order), identity=digest(table.identity, order))
+
+
+def _is_path(given: object) -> bool:
+    return isinstance(given, str | os.PathLike)
+
+
+def _after(table: Abundances, *data: Any, **steps: Any) -> Abundances:
+    return replace(table, steps={**table.steps, **steps}, identity=digest(table.identity, steps, *data))
+
+
+def _with(scaling: Scaling, changes: dict[str, Any]) -> Scaling:
+    return replace(scaling, **changes)
+
+
+def _in_order(scaling: Scaling, order: NDArray[np.int64]) -> Scaling:
+    return replace(scaling, order=order)
+
+
+def _to_a_million(scaling: Scaling, sums: NDArray[np.float64], _genes: int) -> Scaling:
+    return replace(scaling, factors=1e6 / np.where(sums > 0, sums, 1))
+
+
+def _centred(scaling: Scaling, sums: NDArray[np.float64], genes: int) -> Scaling:
+    return replace(scaling, centres=sums / genes)

@@ -4,15 +4,16 @@ from importlib import import_module
 
 import numpy as np
 
-from gpubio.coabundance.correlation import found_pairs, tiling_of
-from gpubio.coabundance.tables import in_memory
-from gpubio.coabundance.tiles import Question
+from gpubio.coabundance.api import correlate, species
+from gpubio.io.tables.pair_files import NO_PAIRS, text_formatter
 
 
 def warm() -> None:
     """Import what tasks import, and compile or load every CPU kernel that they call."""
-    for module in ("numcodecs", "pandas", "gpubio.coabundance.writing", "gpubio.coabundance.canopies"):
-        import_module(module)
-    table = in_memory(np.arange(12.0).reshape(3, 4), list("abc"), list("wxyz"), {"name": "a sample"})
-    for question in (Question("spearman"), Question(top=1)):
-        found_pairs(tiling_of(table, None, question, "cpu", None)).compute(scheduler="synchronous")
+    import_module("numcodecs")
+    profiles = np.arange(1, 25).reshape(2, 12) ** 2 % 23
+    table = np.repeat(profiles, 12, axis=0) * np.arange(10, 34)[:, None]
+    pairs = [correlate(table, method="spearman", device="cpu"), correlate(table, top=1, device="cpu")]
+    for job in (*pairs, species(table, device="cpu")):
+        job.compute(scheduler="synchronous")
+    text_formatter(["a"], ["b"], b"\t")(NO_PAIRS)

@@ -1,41 +1,42 @@
-"""Finds correlated pairs straight to a file or a store, in bounded memory."""
+"""Finds correlated pairs straight to a file or a store, in bounded memory, and estimates what that will take."""
 
 import logging
 import os
 import shutil
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, get_args
 
-import dask.config
-import dask.system
 import numpy as np
 
-from gpubio.coabundance.correlation import tiling_of
-from gpubio.coabundance.merging import merges
-from gpubio.coabundance.tables import Table
-from gpubio.coabundance.tiles import Found, Method, Question, Tiling, load_block, report_unused, search_tile
-from gpubio.errors import GpubioError, UsageError, import_extra
-from gpubio.graph.checkpoint import checkpoint, read_tile, tile_path
-from gpubio.graph.work import DeviceChoice
-from gpubio.io.files.output import check_outputs, format_suffix, is_stream, open_output
-from gpubio.io.files.scratch import write_whole
-from gpubio.io.files.source import PathLike
-from gpubio.io.stores.store import check_replaceable
+from gpubio.coabundance import tasks
+from gpubio.coabundance.abundances import Names
+from gpubio.coabundance.options import PairFormat, check_choice
+from gpubio.coabundance.plan import PairPlan
+from gpubio.coabundance.results import report_unused
+from gpubio.coabundance.tiles import Tiling
+from gpubio.errors import GpubioError, import_extra
+from gpubio.graph.lazy import Lazy
+from gpubio.graph.nodes import List, Task, TaskRef
+from gpubio.graph.remote import ClientValue
+from gpubio.graph.resume import resuming
+from gpubio.graph.tasks import file_task
+from gpubio.graph.work import Placement
+from gpubio.graph.writing import ordered_output
+from gpubio.io.files.output import check_outputs, choose_format, compression_of, is_stream, open_output
+from gpubio.io.files.paths import PathLike
+from gpubio.io.stores.store import check_replaceable, create_store
 from gpubio.io.tables import pair_files
 from gpubio.limits import size_text
-from gpubio.runtime.execution import parallelism
-from gpubio_kernels.coabundance.arrays import Pairs
+from gpubio.runtime.threads import parallelism
 
 log = logging.getLogger(__name__)
-T = TypeVar("T")
-FORMATS = ("tsv", "csv", "parquet", "zarr")
+_SUFFIXES = {f".{name}": name for name in get_args(PairFormat)}
 _TILE_BYTES_PER_PAIR = 6
-_SPARE_BYTES = 1 << 24
 _PROCESS_BYTES = 300_000_000
 _WRITTEN_BYTES_PER_SECOND = 5e8
 
@@ -46,153 +47,147 @@ class Output:
     format: str
 
     @classmethod
-    def of(cls, path: PathLike, format: str | None, inputs: Iterable[Any]) -> "Output":
+    def of(cls, path: PathLike, format: PairFormat | None, inputs: Iterable[PathLike]) -> "Output":
         """Settle the format, and refuse what cannot be written, before any work."""
-        suffix = format_suffix(path).lstrip(".")
-        format = format or (suffix if suffix in FORMATS else "tsv")
-        if format not in FORMATS:
-            raise UsageError(f"the format must be one of {', '.join(FORMATS)}, not {format!r}.")
-        if format == "zarr":
+        check_outputs([path], inputs, also=[".zarr", ".parquet"])
+        check_choice("the format", chosen := choose_format(path, _SUFFIXES, "tsv", format), PairFormat)
+        if chosen == "zarr":
             check_replaceable(path)
         elif Path(path).is_dir():
             raise GpubioError(f"{path}: cannot be written: it is a folder.")
-        if format == "parquet":
+        if chosen == "parquet":
             import_extra("pyarrow", "parquet", "Parquet output")
-        files = [file for source in inputs for file in (source._files if isinstance(source, Table) else [source])]
-        check_outputs(
-            [path], [file for file in files if isinstance(file, str | os.PathLike)], also=[".zarr", ".parquet"]
-        )
-        return cls(path, format)
+        return cls(path, chosen)
 
-    def bytes_per_pair(self, tiling: Tiling) -> float:
-        if self.format in ("zarr", "parquet") or format_suffix(self.path) != Path(self.path).suffix.lower():
-            return 12 if self.format == "zarr" else 8  # what compresses varies
-        names = (table.genes[:: len(table) // 1000 + 1] for table in tiling.tables)
-        return 11 + sum(len("".join(some)) / len(some) for some in names)
+    def bytes_per_pair(self, tiling: Tiling, name_bytes: float = 4) -> float:
+        p_values = 2 * bool(tiling.options.adjust)
+        if self.format in ("zarr", "parquet") or compression_of(self.path):
+            return (12 if self.format == "zarr" else 8) + 8 * p_values  # what compresses varies
+        return 2 * name_bytes + (60 + 35 * p_values if self.format == "graphml" else 11 + 10 * p_values)
 
 
-def write_correlations(
-    table: Any,
-    path: PathLike,
-    *,
-    method: Method = "pearson",
-    threshold: float | None = None,
-    absolute: bool = False,
-    top: int | None = None,
-    against: Any = None,
-    format: str | None = None,
-    device: DeviceChoice = "auto",
-    workers: Sequence[str] | None = None,
-) -> int:
-    """Write the pairs that `correlate` finds, and return their number. If the run is killed, the same call resumes it.
-
-    The format is ``"tsv"``, ``"csv"``, ``"parquet"`` or ``"zarr"``. By default it follows the path's suffix.
-    """
-    output = Output.of(path, format, [table, against])
-    return write_pairs(
-        tiling_of(table, against, Question.of(method, threshold, absolute, top), device, workers), output
-    )
-
-
-def write_pairs(tiling: Tiling, output: Output) -> int:
+def write_pairs(tiling: Tiling, placement: Placement, output: Output) -> int:
     tiling.warn_of_chance()
-    each = 0 if is_stream(output.path) else output.bytes_per_pair(tiling)
-    with checkpoint(output.path, tiling, "pairs") as saved:
-        kept = sum(counts[0] for counts in saved.done.values())
-        expected = max(tiling.expected_pairs, kept)
-        _check_room(saved.data, expected * each + (_saved_pairs(tiling) - kept) * _TILE_BYTES_PER_PAIR, expected)
-        count, unused = saved.complete(tiling.task, _save_tile, tiling.triangle, wave=tiling.wave)
-        report_unused(unused, tiling.shape[0], tiling.tables[0]._cause_of_unused)
-        if tiling.question.top:
-            count = sum(len(merge().r) for merge in _saved_merges(tiling, saved.data))
-        _check_room(saved.data, count * each, count)
-        _write(tiling, output, _saved_merges(tiling, saved.data), count)
+    with resuming(output.path, "pairs", tiling.identity) as saved:
+        tiling.grid = replace(tiling.grid, edge=saved.setting("edge", tiling.grid.edge))
+        if tiling.is_surveyed:
+            _check_room(saved.data, tiling, 0 if is_stream(output.path) else output.bytes_per_pair(tiling))
+        write = {"zarr": _write_store, "parquet": _write_parquet}.get(output.format, _write_text)
+        count, genes, used = write(PairPlan(tiling, placement, saved), output)
+    report_unused(genes, used, tiling.tables[0].cause_of_unused)
     log.info(f"found {count:,} pair{'s' * (count != 1)}")
     return count
 
 
 def _saved_pairs(tiling: Tiling) -> int:
     """Each tile keeps its own best pairs."""
-    return min(tiling.expected_pairs * (tiling.grid.blocks[1] if tiling.question.top else 1), tiling.all_pairs)
+    return min(tiling.expected_pairs * (tiling.grid.blocks[1] if tiling.options.top else 1), tiling.all_pairs)
 
 
-def _check_room(folder: Path, needed: float, pairs: int) -> None:
-    free = shutil.disk_usage(folder).free
-    if needed > free:
+def _check_room(data: Path, tiling: Tiling, bytes_per_pair: float) -> None:
+    kept = sum(file.stat().st_size for file in data.parent.rglob("*"))
+    needed = tiling.expected_pairs * bytes_per_pair + max(_saved_pairs(tiling) * _TILE_BYTES_PER_PAIR - kept, 0)
+    if needed > (free := shutil.disk_usage(data).free):
         raise GpubioError(
-            f"about {pairs:,} pairs need {size_text(needed)} more in {folder.parents[2]}, "
+            f"about {tiling.expected_pairs:,} pairs need {size_text(needed)} more in {data.parents[2]}, "
             f"but only {size_text(free)} is free. "
             "Raise the threshold, leave out rare genes with --min-prevalence, or write to another disk."
         )
 
 
-def _save_tile(data: Path, i: int, j: int, found: Found, triangle: bool) -> tuple[int, int]:
-    pairs = found.pairs
-    parts = [part.view(np.uint8) for part in (pairs.starts, pairs.r, pairs.columns)]
-    _check_room(data, sum(map(len, parts)) + _SPARE_BYTES, len(pairs.r))
-    write_whole(tile_path(data, i, j), parts)
-    return len(pairs.r), found.unused_rows if j == (i if triangle else 0) else 0
+def _run(plan: PairPlan, *wanted: Any) -> list[Any]:
+    """The number of genes and of those that vary, and what else is `wanted`."""
+    results = List(Task(None, len, plan.names[0]), plan.varying, *wanted)
+    last = plan.add(f"written-{os.urandom(8).hex()}", list, results)
+    genes, varying, *others = Lazy[list[Any]](plan.graph, last.key).compute()
+    return [genes, varying[0], *others]
 
 
-def _saved_merges(tiling: Tiling, data: Path) -> Iterator[Callable[[], pair_files.Batch]]:
-    def tile(i: int, j: int) -> Pairs:
-        content = read_tile(data, i, j)
-        starts = np.frombuffer(content, np.int64, len(tiling.grid.span(0, i)) + 1)
-        r = np.frombuffer(content, np.float32, starts[-1], starts.nbytes)
-        return Pairs(starts, np.frombuffer(content, np.uint16, starts[-1], starts.nbytes + r.nbytes), r)
-
-    return merges(tiling.grid, tiling.question, tile)
-
-
-def _in_turn(jobs: Iterable[Callable[[], Any]], finish: Callable[[Any], T]) -> Iterator[T]:
-    """``finish(job())`` for each job in order, with a few computed ahead on other threads."""
-    threads = min(dask.config.get("num_workers", None) or dask.system.CPU_COUNT, 8)
-    pending: deque[Future[T]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for job in jobs:
-            pending.append(pool.submit(lambda job: finish(job()), job))
-            if len(pending) > threads:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
-
-
-def _write(tiling: Tiling, output: Output, jobs: Iterable[Callable[[], pair_files.Batch]], count: int) -> None:
-    rows, columns = (table.genes for table in tiling.tables)
-    if output.format == "zarr":
-        sources = [table._source for table in tiling.tables[: 2 - tiling.alone]]
-        parameters = vars(tiling.question) | dict(tiling.tables[0]._steps)
-        stamp = pair_files.PAIRS.stamp({"pairs": count, "genes": len(rows)}, sources, **parameters)
-        names: dict[str, Sequence[str]] = {"gene": rows} if tiling.alone else {"gene": rows, "profile": columns}
-        pair_files.write_store(output.path, _in_turn(jobs, lambda batch: batch), count, names, stamp)
-        return
-    with open_output(output.path) as stream:
-        if output.format == "parquet":
-            pair_files.write_parquet(stream, _in_turn(jobs, lambda batch: batch), rows, columns)
-            return
+def _write_text(plan: PairPlan, output: Output) -> tuple[int, int, int]:
+    measures, options = plan.headings[2:], plan.tiling.options
+    head: Task | bytes
+    if output.format == "graphml":
+        linked = plan.fold("linked", tasks.with_genes, [np.zeros(0, np.uint32)] * 2, plan.batches())
+        head, end = (
+            Task(None, _graphml_start, linked, List(*plan.names), measures, bool(options.top)),
+            pair_files.GRAPHML_END,
+        )
+        lines = plan.add("graphml", pair_files.graphml_formatter, *plan.names, measures)
+    else:
         separator = b"\t" if output.format == "tsv" else b","
-        stream.write(separator.join(name.encode() for name in pair_files.COLUMNS) + b"\n")
-        for text in _in_turn(jobs, pair_files.text_formatter(rows, columns, separator)):
-            stream.write(text)
+        head, end = separator.join(heading.encode() for heading in plan.headings) + b"\n", b""
+        lines = plan.add(output.format, pair_files.text_formatter, *plan.names, separator, len(measures) - 1)
+    parts = [Task(None, pair_files.Lines.__call__, lines, columns) for columns in plan.columns()]
+    with ordered_output(output.path) as out:
+        genes, used, count, _ = _run(plan, plan.count(), out.append(plan.graph, [head, *parts, *[end][: len(end)]]))
+    return count, genes, used
+
+
+def _graphml_start(linked: Sequence[Any], names: Sequence[Names], measures: Sequence[str], directed: bool) -> bytes:
+    genes = [side[row] for side, rows in zip(names, linked, strict=True) for row in rows.tolist()]
+    return pair_files.graphml_start(genes, measures, directed)
+
+
+def _append_all(plan: PairPlan, state: Any, append: Callable[[Any, Any, TaskRef], Task]) -> Any:
+    """``append(key, state, columns)`` plans each part's writing. Parts are made only a little ahead of that."""
+    recent, token = deque[TaskRef](maxlen=2 * parallelism() + 2), os.urandom(8).hex()
+    for index, columns in enumerate(plan.columns()):
+        turn = recent[0] if len(recent) == recent.maxlen else None
+        part = plan.add(plan.key(f"part-{token}", index), tasks.after, turn, columns)
+        task = append(plan.key(f"write-{token}", index), state, part)
+        plan.graph[task.key] = task
+        recent.append(state := task.ref())
+    return state
+
+
+def _write_parquet(plan: PairPlan, output: Output) -> tuple[int, int, int]:
+    with open_output(output.path) as stream, closing(pair_files.ParquetFile(stream, plan.headings)) as file:
+        held, methods = ClientValue(file, os.urandom(16).hex(), may_travel=False), pair_files.ParquetFile
+        begun = plan.add(f"begin-{os.urandom(8).hex()}", ClientValue.call, held, methods.begin, *plan.names)
+        last = _append_all(plan, begun, lambda key, *args: Task(key, ClientValue.call, held, methods.append, *args))
+        genes, used, count = _run(plan, last)
+    return count, genes, used
+
+
+def _write_store(plan: PairPlan, output: Output) -> tuple[int, int, int]:
+    tiling, headings = plan.tiling, plan.headings
+    with create_store(output.path) as group:
+        folder = os.fspath(group.store.root)  # type: ignore[attr-defined]
+
+        def append(key: Any, *args: Any) -> Task:
+            return file_task(key, folder, pair_files.append_to_store, headings, *args)
+
+        last = _append_all(plan, pair_files.begin_store(folder, headings), append)
+        genes, used, end, *names = _run(plan, last, *plan.names[: 2 - tiling.alone])
+        pair_files.finish_store(group, headings, end, dict(zip(("gene", "profile"), names, strict=False)))
+        sources = [table.source for table in tiling.tables[: 2 - tiling.alone]]
+        parameters = vars(tiling.options) | dict(tiling.tables[0].steps)
+        group.update_attributes(pair_files.PAIRS.stamp({"pairs": end.count, "genes": genes}, sources, **parameters))
+    return end.count, genes, used
 
 
 def estimate(tiling: Tiling, output: Output) -> dict[str, str]:
     """What a run would take, from the plan's sample of genes and one tile that is computed and timed here."""
     tiling.warn_of_chance()
-    grid, question, reads = tiling.grid, tiling.question, len(tiling.inputs())
+    grid, options, held = tiling.grid, tiling.options, tiling.held_blocks()[0]
+    reads = sum(len(grid.partners(top)) for top in range(0, grid.blocks[0], held)) + (not tiling.alone) * grid.blocks[0]
     j = grid.blocks[1] // 2 if grid.blocks[1] > 2 else 0
     diagonal, spans = tiling.alone and not j, (grid.span(0, 0), grid.span(1, j))
     start = time.thread_time()
     sides = list(zip(tiling.tables, spans, strict=True))[: 2 - diagonal]
-    blocks = [load_block(table._path, table._slab(span), question) for table, span in sides]
+    blocks = [table.call(span, tasks.load_genes, options) for table, span in sides]
     reading = (time.thread_time() - start) / len(blocks) * reads
     start = time.thread_time()
-    search_tile(None, blocks[0], None if diagonal else blocks[1], question)
-    share = len(spans[0]) * len(spans[1]) / (1 + (diagonal and tiling.triangle)) / max(tiling.all_pairs, 1)
+    tile = tasks.search_tile(None, blocks[0], None if diagonal else blocks[1], options)
+    share = grid.pairs(0, j) / max(tiling.all_pairs, 1)
     searching = (time.thread_time() - start) / share
-    size, saved = tiling.expected_pairs * output.bytes_per_pair(tiling), _saved_pairs(tiling) * _TILE_BYTES_PER_PAIR
-    threads = min(parallelism(), len(grid))
+    if not (tiling.is_surveyed or options.top):
+        tiling.density = len(tile.pairs.r) / grid.pairs(0, j)
+    some = [str(name) for table in tiling.tables for name in table.names("gene")[:: len(table) // 1000 + 1]]
+    size = tiling.expected_pairs * output.bytes_per_pair(tiling, len("".join(some)) / len(some))
+    threads, saved = min(parallelism(), len(grid)), _saved_pairs(tiling) * _TILE_BYTES_PER_PAIR
     seconds = 1 + (reading + searching) / threads + (size + saved) / _WRITTEN_BYTES_PER_SECOND
-    memory = _PROCESS_BYTES + tiling.held_bytes()[0] + threads * tiling.working_bytes()
+    memory = _PROCESS_BYTES + tiling.held_bytes() + threads * tiling.working_bytes()
     return {
         "comparisons": f"{tiling.all_pairs:,}",
         "tasks": f"{reads + 2 * len(grid):,}, for {len(grid):,} tiles of side {grid.edge:,}",

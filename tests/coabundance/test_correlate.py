@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 import weakref
+from dataclasses import replace
 from types import SimpleNamespace
 
 import dask
@@ -13,8 +14,9 @@ import xarray as xr
 
 import gpubio
 from gpubio import GpubioError, InputError
-from gpubio.coabundance import merging, tiles, writing
-from gpubio.coabundance.correlation import tiling_of
+from gpubio.coabundance import plan, tasks, tiles
+from gpubio.coabundance.options import PairOptions
+from gpubio.coabundance.tables import abundances_of
 from gpubio.coabundance.warm import warm
 from gpubio.io.tables import pair_files
 from gpubio_kernels.coabundance.reference import correlations
@@ -27,7 +29,7 @@ COUNTS = community(500, 40)[0]
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
     monkeypatch.setattr(tiles, "_SMALLEST_EDGE", 128)
-    monkeypatch.setattr(merging, "_BATCH_PAIRS", 300)
+    monkeypatch.setattr(plan, "_PART_PAIRS", 300)
     monkeypatch.setattr(pair_files, "_CHUNK_PAIRS", 1000)
     with dask.config.set(num_workers=2):
         yield
@@ -69,21 +71,29 @@ def test_results_do_not_depend_on_tiles_or_bands(monkeypatch, top):
         assert gpubio.correlate(COUNTS, top=top).compute().equals(whole)
 
 
-def test_only_two_bands_of_blocks_are_held(monkeypatch, tmp_path):
-    held, counts, load = weakref.WeakValueDictionary(), [], tiles.load_block
+@pytest.mark.parametrize("against", [None, COUNTS[::-1]], ids=["alone", "against"])
+def test_only_a_few_blocks_are_held(monkeypatch, tmp_path, against):
+    held, counts, keys, load = weakref.WeakSet(), [], set(), tasks.load_genes
+
+    class Token:
+        pass
 
     def counted(*args):
-        block = load(*args)
-        held[block.key] = block
+        genes = load(*args)
+        genes.__dict__["token"] = token = Token()
+        held.add(token)
         counts.append(len(held))
-        return block
+        keys.add(genes.block.key)
+        return genes
 
-    monkeypatch.setattr(tiles, "load_block", counted)
+    gpubio.write_correlations(COUNTS, tmp_path / "whole.tsv", against=against)
+    monkeypatch.setattr(tasks, "load_genes", counted)
     monkeypatch.setattr(tiles.Tiling, "_choose_edge", lambda _: 42)
-    monkeypatch.setattr(tiles.Tiling, "held_bytes", lambda _: (0, 3))
-    with dask.config.set(num_workers=1):
-        gpubio.write_correlations(COUNTS, tmp_path / "p.tsv")
-    assert len(counts) > 30 and max(counts) <= 6
+    monkeypatch.setattr(tiles.Tiling, "held_blocks", lambda _: (3, 2))
+    gpubio.write_correlations(COUNTS, tmp_path / "p.tsv", against=against)
+    assert len(counts) >= 30 and max(counts) <= 6
+    assert len(keys) == (12 if against is None else 24)  # a block that is read again is the same to a GPU
+    assert (tmp_path / "p.tsv").read_bytes() == (tmp_path / "whole.tsv").read_bytes()
 
 
 def test_top_partners():
@@ -167,7 +177,7 @@ def test_bad_usage_and_overwriting(cli, table):
 
 def test_a_full_disk_stops_the_run_before_it_starts(tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1000))
-    monkeypatch.setattr(tiles.Tiling, "task", None)
+    monkeypatch.setattr(tasks, "search_tile", None)
     with pytest.raises(
         GpubioError, match=rf"about {len(expected_pairs(COUNTS)[2]):,} pairs need .* only 1.0 kB is free"
     ):
@@ -186,14 +196,14 @@ def test_a_dry_run_writes_nothing(cli, table, tmp_path):
 KILLED = """
 import os, signal, sys
 from gpubio.cli import run
-from gpubio.coabundance import tiles, writing
-tiles._SMALLEST_EDGE, save, saved = 128, writing._save_tile, []
-def save_four(*args):
+from gpubio.coabundance import tasks, tiles
+tiles._SMALLEST_EDGE, outline, saved = 128, tasks.outline, []
+def save_four(*args, **named):
     if len(saved) == 4:
         os.kill(os.getpid(), signal.SIGKILL)
     saved.append(args)
-    return save(*args)
-writing._save_tile = save_four
+    return outline(*args, **named)
+tasks.outline = save_four
 run(sys.argv[1:])
 """
 
@@ -203,28 +213,25 @@ def test_a_killed_run_resumes(cli, table, tmp_path, monkeypatch):
     assert subprocess.run([sys.executable, "-c", KILLED, *command, "--threads", "1"]).returncode == -9
     assert not (tmp_path / "p.tsv").exists()
     shutil.copytree(hidden, tmp_path / "kept")
-    saved, save = [], writing._save_tile
-    monkeypatch.setattr(writing, "_save_tile", lambda *args: saved.append(args[1:3]) or save(*args))
+    searched, search = [], tasks.search_tile
+    monkeypatch.setattr(tasks, "search_tile", lambda *args: searched.append(args) or search(*args))
     message = cli(*command).err
-    assert f"resuming: 4 of {4 + len(saved)} tiles" in message
+    assert f"resuming: 4 of {4 + len(searched)} chunks" in message
     assert_written(from_text((tmp_path / "p.tsv").read_text()), expected_pairs(COUNTS))
 
     shutil.copytree(tmp_path / "kept", hidden)
     assert "resuming" not in cli(*command, "--threshold", 0.8).err
     shutil.copytree(tmp_path / "kept", hidden)
-    next(hidden.glob("*/data/[!.]*")).write_bytes(b"damaged")
+    next(hidden.glob("*/done/*.summary")).with_suffix("").write_bytes(b"damaged")
     assert "resuming: 3 of" in cli(*command).err and not hidden.exists()
     assert_written(from_text((tmp_path / "p.tsv").read_text()), expected_pairs(COUNTS))
 
 
-def test_the_graph_for_eight_million_genes_is_small(monkeypatch):
-    monkeypatch.setattr(tiles, "_HELD_BYTES", 2_200_000_000)
-    tiling = tiling_of(community(1536, 800, species=700)[0], None, tiles.Question(), "cpu", None)
-    tiling.shape = (8_000_000, 8_000_000)
-    tiling._tile_pairs, tiling._hits = {}, tiling._hits[:, :0]
-    tiling.edge = tiling._choose_edge()
-    assert 2 * len(tiling.grid) + len(tiling.inputs()) < 100_000
-    assert tiling.held_bytes()[0] <= 2_200_000_000
+def test_the_graph_for_eight_million_genes_is_small():
+    tiling = tiles.Tiling(abundances_of(gpubio.read_table(community(1536, 800, species=700)[0])), None, PairOptions())
+    tiling.grid, tiling._hits = replace(tiling.grid, shape=(8_000_000, 8_000_000), edge=65_536), tiling._hits[:, :0]
+    tiling.grid = replace(tiling.grid, edge=tiling._choose_edge())
+    assert len(tiling.grid) < 35_000 and tiling.held_bytes() <= 1_300_000_000
 
 
 def test_a_cluster_gives_the_same(tmp_path, stock_cluster):  # noqa: F811
@@ -239,8 +246,8 @@ def test_a_cluster_gives_the_same(tmp_path, stock_cluster):  # noqa: F811
 
 
 def test_warming_reaches_the_search_for_best_partners(monkeypatch):
-    asked, search = [], tiles.cpu.find_best
-    monkeypatch.setattr(tiles.cpu, "find_best", lambda *args: asked.append(args[-1]) or search(*args))
+    asked, search = [], tasks.devices.find_best
+    monkeypatch.setattr(tasks.devices, "find_best", lambda *args: asked.append(args[-1]) or search(*args))
     warm()
     assert asked == [1]
 

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import gpubio
-from gpubio.coabundance import canopies, tiles
+from gpubio.coabundance.species import centres, plan
 from gpubio_kernels.coabundance.reference import correlations
 from tests.coabundance.samples import as_text, community
 
@@ -30,12 +30,12 @@ def test_planted_species_are_recovered(method):
 
 def test_groups_do_not_depend_on_how_the_work_is_cut(monkeypatch):
     whole = gpubio.species(COUNTS).compute()
-    monkeypatch.setattr(tiles.Tiling, "_choose_edge", lambda _: 170)
-    monkeypatch.setattr(canopies, "_TASK_CELLS", 9000)
-    monkeypatch.setattr(canopies, "_BATCH_CELLS", 20_000)
+    monkeypatch.setattr(plan, "_SMALLEST_BLOCK_CELLS", 9000)
+    monkeypatch.setattr(plan, "_SHUFFLED_CELLS", 0)
+    monkeypatch.setattr(centres, "_BATCH_CELLS", 2000)
     with dask.config.set(num_workers=3):
         cut = gpubio.species(COUNTS).compute()
-    assert cut.genes.equals(whole.genes) and cut.profiles.equals(whole.profiles)
+    assert all(getattr(cut, x).equals(getattr(whole, x)) for x in ("genes", "classes", "profiles", "abundance"))
 
 
 def test_a_chain_of_genes_does_not_join_two_species():
@@ -89,3 +89,77 @@ def test_the_command_writes_both_layouts(cli, tmp_path):
     assert pd.read_table(tmp_path / "c.tsv", header=None).shape == (len(groups), 81)
     assert cli("correlate", table, "--against", paths[1], "--top", 1).out.count("\tCAG") > 1000
     assert cli("species", table, "--recruit", 0.95).status == 2
+
+
+def best_groups(groups, labels):
+    """For each species, the share of its genes in its best group, and the share of that group that they are."""
+    rows = rows_of(groups)
+    shared = np.array([np.bincount(labels[each] + 1, minlength=labels.max() + 2)[1:] for each in rows])
+    sizes = np.array([len(each) for each in rows])[shared.argmax(axis=0)]
+    return shared.max(axis=0) / np.bincount(labels[labels >= 0]), shared.max(axis=0) / sizes
+
+
+def coverages(profiles, sizes, seed=0):
+    """Windows of genomes, where a read adds 0.15."""
+    rng, labels = np.random.default_rng(seed), np.repeat(np.arange(len(sizes)), sizes)
+    means = np.array(profiles)[labels] * rng.lognormal(0, 0.2, (len(labels), 1))
+    return 0.15 * rng.poisson(means / 0.15 * rng.lognormal(0, 0.08, means.shape)), labels
+
+
+def test_genomes_that_few_samples_make_alike_are_told_apart():
+    profiles = [[40, 3, 25, 9, 30, 2, 14, 20], [40, 7, 25, 4, 30, 5, 14, 13]]
+    assert np.corrcoef(profiles)[0, 1] > 0.96
+    table, labels = coverages(profiles, [500, 200])
+    assert np.min(best_groups(gpubio.species(table).compute(), labels)) > 0.97
+    assert gpubio.species(table, merge=0.9).summary.genes[:1].tolist() == [700]
+
+
+def test_genomes_in_one_or_two_samples_are_found():
+    profiles = np.zeros((4, 10))
+    profiles[0], profiles[1, :2], profiles[2, 5], profiles[3, 5] = np.arange(10) + 1, (30, 20), 12, 60
+    table, labels = coverages(profiles, [200] * 4)
+    assert np.min(best_groups(gpubio.species(table).compute(), labels)) > 0.95
+    assert len(gpubio.species(table, max_top_share=0.9).genes) <= 200
+
+
+def test_unrelated_rare_genes_make_no_species():
+    rng = np.random.default_rng(0)
+    table = np.zeros((900, 30))
+    table[np.arange(900), rng.integers(3, size=900)] = np.ceil(rng.lognormal(3, 1, 900))
+    assert len(gpubio.species(table)) == 0
+
+
+def test_species_with_few_reads_are_whole():
+    rng, labels = np.random.default_rng(0), np.repeat(np.arange(4), 150)
+    profiles = rng.lognormal(0, 1.3, (4, 150)) * (rng.random((4, 150)) < 0.15)
+    table = rng.poisson(profiles[labels] * rng.lognormal(-0.3, 0.6, (600, 1)))
+    assert np.min(best_groups(gpubio.species(table).compute(), labels)) > 0.9
+    assert best_groups(gpubio.species(table, recruit=0.9).compute(), labels)[0].min() < 0.7
+
+
+@pytest.mark.parametrize("unit", [1, 3e-7])
+def test_core_accessory_and_shared_genes(unit):
+    rng = np.random.default_rng(0)
+    own, other = rng.lognormal(3, 1, (2, 80)) * (rng.random((2, 80)) < 0.5)
+    means = [np.tile(own, (200, 1)), np.tile(own * (rng.random(80) < 0.4), (30, 1)), own * (rng.random((30, 80)) < 0.6)]
+    means += [np.tile(own + 0.3 * other, (25, 1)), np.tile(other, (200, 1))]
+    table = rng.poisson(np.concatenate(means) * rng.lognormal(0, 0.3, (485, 1))) * unit
+    classes = gpubio.species(table).classes
+    found = classes["class"][classes.group == "CAG1"].set_axis(
+        classes.gene[classes.group == "CAG1"].str[4:].astype(int)
+    )
+    expected = np.repeat(["core", "accessory", "shared"], [200, 60, 25])
+    assert found.sort_index().index.tolist() == list(range(285))
+    assert pd.Series(found.sort_index() == expected).groupby(expected).mean().min() > 0.9
+
+
+def test_log_ratios_invent_no_species():
+    table = gpubio.read_table(COUNTS * np.random.default_rng(0).integers(1, 30, 80)).normalise(transform="clr")
+    groups = gpubio.species(table, min_genes=10).compute()
+    assert len(groups) == 8 and np.min(best_groups(groups, LABELS)) > 0.9
+
+
+def test_negative_values_are_grouped_by_r_alone():
+    rng, labels = np.random.default_rng(0), np.repeat(np.arange(3), 60)
+    groups = gpubio.species(rng.normal(size=(3, 40))[labels] + rng.normal(0, 0.1, (180, 40))).compute()
+    assert np.min(best_groups(groups, labels)) == 1 and set(groups.classes["class"]) == {"core"}

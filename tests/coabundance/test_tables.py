@@ -12,7 +12,7 @@ import xarray as xr
 
 import gpubio
 from gpubio import InputError, UsageError
-from gpubio.coabundance import reading
+from gpubio.coabundance import inputs
 from gpubio.io.tables import stream as table_stream
 from tests.coabundance.samples import as_text, community
 
@@ -188,9 +188,9 @@ def test_a_store_loses_nothing_and_opens_in_xarray(read, tmp_path, monkeypatch, 
     assert opened.abundance.dtype == (np.float32 if last == 1 else np.float64)
     assert_table(table, values, list(opened.gene.values), list(opened["sample"].values))
     np.testing.assert_array_equal(opened.abundance, values)
-    monkeypatch.setattr(reading, "_MEMORY_BYTES", 500)
+    monkeypatch.setattr(inputs, "_FILE_BYTES", 500)
     spilled = read(as_text(values))
-    assert spilled._path and spilled.to_pandas().equals(table.to_pandas())
+    assert "on disk" in spilled._repr_html_() and spilled.to_pandas().equals(table.to_pandas())
 
 
 @pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[:-2] + b"xx")])

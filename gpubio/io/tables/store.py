@@ -4,6 +4,7 @@ Abundances are float32 if that loses nothing, and otherwise float64. Their chunk
 so that tasks need not import Zarr, and a missing chunk is an error.
 """
 
+import hashlib
 import json
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -41,13 +42,15 @@ class StoredCells:
             raise damaged(store, f"{path} cannot be read: {error}") from error
         return cells[start % self.step :][: stop - start]
 
-    def write(self, store: PathLike, index: int, values: NDArray[Any]) -> None:
+    def write(self, store: PathLike, index: int, values: NDArray[Any]) -> bytes:
+        """Returns what it wrote."""
         from numcodecs import Zstd
 
         chunk = np.zeros((self.step, self.width), self.dtype)
         chunk[: len(values)] = values
         _chunk_path(store, index).parent.mkdir(parents=True, exist_ok=True)
-        _chunk_path(store, index).write_bytes(Zstd(level=1, checksum=True).encode(chunk))
+        _chunk_path(store, index).write_bytes(packed := bytes(Zstd(level=1, checksum=True).encode(chunk)))
+        return packed
 
 
 def _chunk_path(store: PathLike, index: int) -> Path:
@@ -61,26 +64,29 @@ def narrowed(values: NDArray[Any]) -> NDArray[Any]:
     return narrow if np.array_equal(narrow, values) else values.astype(np.float64, order="C")
 
 
-def _even(pieces: Iterable[NDArray[Any]], step: int) -> Iterator[NDArray[Any]]:
-    held, count = [], 0
+def _even(pieces: Iterable[NDArray[Any]], step: int) -> Iterator[list[NDArray[Any]]]:
+    """The parts of each `step` rows."""
+    held, room = [], step
     for values in pieces:
-        held.append(values)
-        count += len(values)
-        if count >= step:
-            joined = np.concatenate(held) if len(held) > 1 else values
-            yield from (joined[at : at + step] for at in range(0, count - step + 1, step))
-            held, count = [joined[count - count % step :]][: count % step], count % step
-    if count:
-        yield np.concatenate(held)
+        while len(values) >= room:
+            yield [*held, values[:room]]
+            values, held, room = values[room:], [], step
+        held, room = [*held, values], room - len(values)
+    if room < step:
+        yield held
 
 
 def write_table(
-    path: PathLike, samples: Sequence[str], pieces: Iterable[Piece], finish: Callable[[int], Mapping[str, str]]
-) -> None:
-    """`finish` is told the number of genes once all are read, and returns their source."""
+    path: PathLike,
+    samples: Sequence[str],
+    pieces: Iterable[Piece],
+    finish: Callable[[int], Mapping[str, str]],
+    threads: int = 1,
+) -> str:
+    """`finish` is told the number of genes once all are read, and returns their source. Returns a hash of the table."""
     from concurrent.futures import Future, ThreadPoolExecutor
 
-    cells = StoredCells(rows_per_piece(len(samples)), len(samples), "<f4")
+    narrow, wide = (StoredCells(rows_per_piece(len(samples)), len(samples), dtype) for dtype in ("<f4", "<f8"))
     genes: list[str] = []
     lengths: list[NDArray[np.float64]] = []
 
@@ -90,23 +96,23 @@ def write_table(
             lengths.extend([] if piece.lengths is None else [piece.lengths])
             yield piece.values
 
-    def write(index: int, chunk: NDArray[Any]) -> None:
-        nonlocal cells
-        if cells.dtype == "<f4" and (chunk := narrowed(chunk)).dtype == np.float64:
-            narrow, cells = cells, StoredCells(cells.step, cells.width, "<f8")
-            for earlier in range(index):
-                cells.write(folder, earlier, narrow.read(folder, earlier * cells.step, (earlier + 1) * cells.step))
-        cells.write(folder, index, chunk)
+    def write(index: int, parts: list[NDArray[Any]]) -> tuple[StoredCells, bytes]:
+        chunk = narrowed(np.concatenate(parts))
+        cells = narrow if chunk.dtype == np.float32 else wide
+        return cells, hashlib.sha256(cells.write(folder, index, chunk)).digest()
 
-    with create_store(path) as group, ThreadPoolExecutor(1) as writer:
+    def widen(index: int) -> None:
+        wide.write(folder, index, narrow.read(folder, index * narrow.step, (index + 1) * narrow.step))
+
+    with create_store(path) as group, ThreadPoolExecutor(threads) as writers:
         folder = group.store.root  # type: ignore[attr-defined]
-        pending: list[Future[None]] = []
-        for index, chunk in enumerate(_even(values(), cells.step)):
-            pending.append(writer.submit(write, index, chunk))
-            if len(pending) > 4:
-                pending.pop(0).result()
-        for future in pending:
-            future.result()
+        chunks: list[Future[tuple[StoredCells, bytes]]] = []
+        for index, parts in enumerate(_even(values(), narrow.step)):
+            chunks.append(writers.submit(write, index, parts))
+            chunks[max(index - 4 * threads, 0)].result()
+        written = [chunk.result() for chunk in chunks]
+        cells = wide if any(kind is wide for kind, _ in written) else narrow
+        list(writers.map(widen, [index for index, (kind, _) in enumerate(written) if kind is not cells]))
         source, shape = finish(len(genes)), (len(genes), len(samples))
         layout = {"shape": shape, "chunks": (cells.step, cells.width), "dtype": cells.dtype}
         create_array(group, "abundance", ["gene", "sample"], **layout)
@@ -118,6 +124,8 @@ def write_table(
         stamp = TABLE.stamp({"genes": shape[0], "samples": shape[1]}, [source])
         stamp["gpubio"]["identity"] = secrets.token_hex(16)
         group.update_attributes(stamp)
+    names = "\0".join([*samples, *genes]).encode(errors="backslashreplace")
+    return hashlib.sha256(b"".join([names, *(hashed for _, hashed in written)])).hexdigest()
 
 
 def read_layout(store: PathLike) -> tuple[StoredCells, int]:

@@ -153,3 +153,19 @@ def format_pairs(a: Any, b: Any, r: Any, row_names: Any, column_names: Any, text
         size += row_names[1][a[index] + 1] - row_names[1][a[index]] + 9 + negative
         size += column_names[1][b[index] + 1] - column_names[1][b[index]]
     return size
+
+
+@kernel
+def extend_lines(lines: Any, ends: Any, endings: Any, text: Any) -> int:
+    """Copies lines, which stop at `ends`, with a row of `endings`, less its zero bytes, before each line end."""
+    size, source, out = 0, v.pointer(lines), v.pointer(text)
+    for index in range(len(ends)):
+        for at in range(ends[index - 1] if index else 0, ends[index] - 1):
+            out[size] = source[at]
+            size += 1
+        for at in range(endings.shape[1]):
+            out[size] = endings[index, at]
+            size += endings[index, at] != 0
+        out[size] = _NEWLINE
+        size += 1
+    return size

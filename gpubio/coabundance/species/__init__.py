@@ -1,0 +1,1 @@
+"""Groups of co-abundant genes, of which the large ones are species."""
