@@ -6,7 +6,7 @@ READY := $(VENV)/.ready
 # The folder of real data that benchmarks read; see docs/benchmarks.md.
 DATA ?= ../shared/data
 
-.PHONY: demo test lint bench bench-search agreement
+.PHONY: demo test lint bench bench-search bench-serial agreement
 
 demo: $(READY)
 	$(BIN)/gpubio demo
@@ -20,7 +20,10 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: bench-search
+bench: bench-search bench-serial
+
+bench-serial: $(READY)
+	$(BIN)/python -m benchmarks.serial $(DATA) $(CATALOGUE_MAKER)
 
 bench-search: $(READY)
 	$(BIN)/python -m benchmarks.search $(DATA)/hmm
@@ -31,6 +34,7 @@ agreement: $(READY)
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	$(BIN)/python -m compileall -q gpubio kernels flows
 	touch $@
 
 include $(wildcard mk/*.mk)

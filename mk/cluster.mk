@@ -2,11 +2,17 @@
 ARM_ROOT ?= build/arm
 SYSTEM := tests/cluster/system
 
-.PHONY: test-hosts test-dashboard test-arm bench-cluster
+.PHONY: test-hosts test-faults test-dashboard test-arm bench-cluster
 
 # Network namespaces, sshd and SLURM. It needs root.
 test-hosts: $(READY)
 	PATH="$$PATH:/usr/sbin" $(BIN)/pytest -q $(SYSTEM)/check_hosts.py
+
+# Kills workers, the scheduler and the client at random moments. It needs user namespaces, or root.
+KILLS ?= 1000
+SEED ?= 0
+test-faults: $(READY)
+	$(BIN)/python -m tests.safety.faults $(KILLS) $(SEED)
 
 test-dashboard: $(READY)
 	$(BIN)/pytest -q $(SYSTEM)/check_dashboard.py

@@ -67,10 +67,14 @@ def stress(name, home, rounds, rng):
     print(f"{name}: passed; {stopped} of {2 * rounds} signals came before the end", flush=True)
 
 
-def main(rounds=3, *names):
+def enter_own_mounts(module):
     if not os.environ.get("GPUBIO_OWN_MOUNTS"):
-        command = ["unshare", "--map-root-user", "--mount", sys.executable, "-m", __spec__.name, *sys.argv[1:]]
+        command = ["unshare", "--map-root-user", "--mount", sys.executable, "-m", module, *sys.argv[1:]]
         os.execvpe("unshare", command, os.environ | {"GPUBIO_OWN_MOUNTS": "1"})
+
+
+def main(rounds=3, *names):
+    enter_own_mounts(__spec__.name)
     with tempfile.TemporaryDirectory() as home:
         make_inputs(Path(home, "in"), scale=40)
         for name in names or COMMANDS:
