@@ -1,7 +1,8 @@
 """Each workload at a usual size and at ten times that: ``python -m benchmarks.scaling DATA [JOB ...]``.
 
 Growth is net of the same command on a hundredth of the larger input, which stands for start-up. It is printed beside
-the growth that the job itself needs, and marked where it is over one and a half times that.
+the growth that the job itself needs, and marked where it is over one and a half times that. Where memory should
+not grow at all, the whole peak is compared.
 """
 
 import argparse
@@ -84,10 +85,10 @@ class Job(NamedTuple):
 
 _HITS = ["-o", "/dev/null", "--domtblout"]
 JOBS = {
-    "hmmsearch": Job("proteins", 15_000, 10, 10, lambda i, n: ["hmmsearch", i.profiles(300), i.proteins(n), *_HITS]),
+    "hmmsearch": Job("proteins", 15_000, 10, 1, lambda i, n: ["hmmsearch", i.profiles(300), i.proteins(n), *_HITS]),
     "hmmscan": Job("profiles", 300, 10, 10, lambda i, n: ["hmmscan", i.profiles(n), i.proteins(3000), *_HITS]),
     "dnadist": Job("16S genes", 2000, 100, 10, lambda i, n: ["dnadist", i.genes_16s(n), "-o"]),
-    "dnadist-long": Job("sites", 300_000, 10, 10, lambda i, n: ["dnadist", i.genomes(200, n), "-o"]),
+    "dnadist-long": Job("sites", 300_000, 10, 1, lambda i, n: ["dnadist", i.genomes(200, n), "-o"]),
     "tree": Job("16S genes", 1500, 100, 100, lambda i, n: ["tree", i.genes_16s(n), "-o"]),
     "correlate": Job("genes", 20_000, 100, 10, lambda i, n: ["correlate", i.counts(n, 400), "-o"]),
     "correlate-wide": Job("samples", 400, 10, 10, lambda i, n: ["correlate", i.counts(20_000, n), "-o"]),
@@ -108,7 +109,7 @@ def measure(job: Job, data: Path, size: int, repeats: int = 1) -> Run:
 def growth(runs: list[Run], what: str, needed: int) -> str:
     start, usual, large = (getattr(found, what) for found in runs)
     # The smallest run does a share of the usual one's work, which is put back.
-    net = max((usual - start) * needed / (needed - 1), _NOISE[what])
+    net = usual if needed == 1 else max((usual - start) * needed / (needed - 1), _NOISE[what])
     ratio = (large - usual + net) / net
     return f"{usual:7.1f} ->{large:7.1f} {ratio:5.1f}x of {needed:3}x{'!' if ratio > _TOLERANCE * needed else ' '}"
 

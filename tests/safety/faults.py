@@ -65,7 +65,7 @@ class Command:
         if number:
             with suppress(ProcessLookupError):
                 os.kill(self.process.pid, number)
-        self.process.join(300)
+        self.process.join(120)
         assert self.process.exitcode is not None, f"it hangs: {self.said()}"
         return self.process.exitcode
 
@@ -183,8 +183,8 @@ def main(kills, seed=0):
         (home / "logs").mkdir()
         os.environ |= {"XDG_STATE_HOME": str(home / "state"), "OPENBLAS_NUM_THREADS": "1"}
         (make_inputs(home / "in", scale=10) / "flow.yaml").write_text(FLOW)
-        trials, jobs = Trials(home, seed), list(JOBS)
         try:
+            trials, jobs = Trials(home, seed), list(JOBS)
             for number in range(10 * kills):
                 if (done := trials.counts.total()) >= kills:
                     break
@@ -193,9 +193,12 @@ def main(kills, seed=0):
                     trials.fill_temporary_disk(trials.rng.choice(jobs))
                     trials.stop_cluster_up()
                     print(f"{done} kills", flush=True)
-        finally:
             trials.cluster.close()
-        assert trials.counts.total() >= kills and not multiprocessing.active_children()
+            assert not multiprocessing.active_children()
+        finally:
+            for process in multiprocessing.active_children():
+                process.kill()
+        assert trials.counts.total() >= kills
         print(f"no wrong, torn or lost result in {trials.counts.total()} kills during a job: {dict(trials.counts)}")
 
 
