@@ -7,7 +7,7 @@ import numpy as np
 from tests.cluster.inputs import write_inputs
 
 # A worker for which no path is the one that the client means.
-BLIND = "from gpubio.cluster import work; work._mark = lambda path: None; from gpubio.cli import main; main()"
+BLIND = "from gpubio.graph import tasks; tasks._mark = lambda path: None; from gpubio.cli import main; main()"
 
 
 def test_each_workload_gives_its_local_result(rig, cli, tmp_path, monkeypatch):
@@ -21,6 +21,7 @@ def test_each_workload_gives_its_local_result(rig, cli, tmp_path, monkeypatch):
         ["dnadist", "family.fa", "-o", "out.tsv"],
         ["tree", "family.fa", "-o", "out.tsv"],
         ["correlate", "genes.npy", "--threshold", "0.5", "-o", "out.tsv"],
+        ["species", "genes.npy", "--threshold", "0.5", "--min-size", "2", "-o", "out.tsv"],
         ["align", "few.fa", "-o", "out.tsv"],
     ]
 
@@ -36,6 +37,6 @@ def test_each_workload_gives_its_local_result(rig, cli, tmp_path, monkeypatch):
     for command, expected in zip(commands, alone, strict=True):
         before = len(rig.status()["jobs"])
         assert result(*command, "--scheduler", rig.address, "--workers", "blind") == expected != []
-        assert len(rig.status()["jobs"]) > before, command
+        assert len(rig.status()["jobs"]) == before + 1, command
         status, _, said = cli(*command, "--scheduler", rig.address, "--workers", "typo")
         assert status == 2 and "no worker named typo. Its workers are: blind." in said

@@ -15,6 +15,7 @@ LATE = {
     "outbreak": "genomes/simulated_week2.fasta",
     "phylogeny": None,
     "species": None,
+    "species-tree": "proteomes/simulated_b22.faa",
 }
 
 

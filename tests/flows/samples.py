@@ -82,7 +82,9 @@ def ran(cli, *options, name="f"):
 def results(output="f-results"):
     latest = Path(output, "latest")
     names = [result["name"] for result in json.loads((latest / "record.json").read_text())["results"]]
-    return {name: (latest / name).read_bytes() for name in names if not name.endswith(".zarr")}
+    tops = [latest / name for name in names if not name.endswith(".zarr")]
+    paths = [path for top in tops for path in (top, *sorted(top.rglob("*"))) if path.is_file()]
+    return {str(path.relative_to(latest)): path.read_bytes() for path in paths}
 
 
 def table(name):

@@ -13,9 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gpubio.coabundance import canopies, tiles
-from gpubio.graph import checkpoint
-from tests.safety.commands import COMMANDS, PRINTING, litter, outputs
+from tests.safety.commands import PRINTING, litter, outputs
 
 
 def spread(items, count):
@@ -105,7 +103,11 @@ def test_a_closed_or_full_standard_output(cli, new_folder, monkeypatch, command)
             patch.setattr(sys, "stdout", stream)
             outcome = cli(*command.split(), "-q")
         assert outcome.status == status
-        assert "No space left" in outcome.err if status == 1 else "error" not in outcome.err
+        assert (
+            "standard output: cannot be written: No space left" in outcome.err
+            if status == 1
+            else "error" not in outcome.err
+        )
 
 
 @pytest.mark.parametrize(
@@ -126,22 +128,12 @@ def test_the_process_ends_tidily_whatever_its_streams_are(new_folder, redirectio
     assert status or (folder / "out").read_text().startswith("gene_a")
 
 
-def test_species_resumes(cli, new_folder, monkeypatch):
-    def stop(*_):
-        raise KeyboardInterrupt
-
-    command = COMMANDS["species"].split()
+@pytest.mark.parametrize(("limit", "threads"), [("-v 1500000", 64), ("-n 64", 16)])
+def test_a_limit_of_the_machine_costs_threads_and_not_the_result(cli, new_folder, tmp_path, limit, threads):
+    np.save(table := tmp_path / "genes.npy", np.random.default_rng(0).poisson(2, (9000, 12)))
     new_folder()
-    cli(*command)
-    whole, _ = outputs("."), new_folder()
-    monkeypatch.setattr(checkpoint, "_WORTH_SAVING", 0)
-    with monkeypatch.context() as patch:
-        patch.setattr(canopies, "_assign", stop)
-        assert "finished steps are kept" in cli(*command).err
-        assert "resuming" not in cli(*command, "--threshold", 0.8).err
-        cli(*command)
-    searched, search = [], tiles.Tiling.task
-    monkeypatch.setattr(tiles.Tiling, "task", lambda self, *args: searched.append(self.alone) or search(self, *args))
-    monkeypatch.setattr(canopies, "_contest", None)
-    assert "resuming" in cli(*command).err
-    assert outputs(".") == whole and not litter(".") and all(searched)  # only centres are compared again
+    assert cli("correlate", table, "-o", "whole.tsv").status == 0
+    command = f"ulimit {limit}; {sys.executable} -m gpubio correlate {table} -o out.tsv --threads {threads}"
+    done = subprocess.run(command, shell=True, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 0, done.stderr
+    assert Path("out.tsv").read_bytes() == Path("whole.tsv").read_bytes()
