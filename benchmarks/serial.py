@@ -65,7 +65,8 @@ def main() -> None:
             held = sum(int(line.rpartition(" ")[2]) for line in samples.read_text().splitlines()) / _SAMPLES_A_SECOND
             alone = max(2 * plain.seconds - plain.cpu_seconds, 0) / plain.cpu_seconds
             shares = f"GIL {held / plain.cpu_seconds:.1%}, one core alone {alone:.1%}"
-            print(f"{job}: {shares} ({plain.seconds:.1f} s, CPU {plain.cpu_seconds:.1f} s, {plain.megabytes:.0f} MB)", flush=True)
+            taken = f"{plain.seconds:.1f} s, CPU {plain.cpu_seconds:.1f} s, {plain.megabytes:.0f} MB"
+            print(f"{job}: {shares} ({taken})", flush=True)
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from gpubio.graph.map_chunks import map_chunks
 from gpubio.graph.nodes import Task, TaskRef
 from gpubio.graph.tasks import file_task, work_task
 from gpubio.graph.work import Placement, Work
-from gpubio.runtime.execution import parallelism
+from gpubio.runtime.threads import parallelism
 from tests.cluster import jobs
 from tests.cluster.jobs import here, until
 

@@ -21,7 +21,7 @@ def test_each_workload_gives_its_local_result(rig, cli, tmp_path, monkeypatch):
         ["dnadist", "family.fa", "-o", "out.tsv"],
         ["tree", "family.fa", "-o", "out.tsv"],
         ["correlate", "genes.npy", "--threshold", "0.5", "-o", "out.tsv"],
-        ["species", "genes.npy", "--threshold", "0.5", "--min-size", "2", "-o", "out.tsv"],
+        ["species", "genes.npy", "--threshold", "0.5", "-o", "out.tsv"],
         ["align", "few.fa", "-o", "out.tsv"],
     ]
 
