@@ -51,7 +51,7 @@ class TreeSettings(flow.Settings):
         return options | {"model": self.distance_model(), "midpoint": midpoint, "outgroup": self.outgroup or None}
 
 
-def align(step: flow.Step, paths: list[Path], preset: str, alphabet: str | None = None) -> None:
+def align(step: flow.Step, paths: list[Path], preset: Any, alphabet: Any = None) -> None:
     sequences = paths[0] if len(paths) == 1 else _records(paths)
     gpubio.align(sequences, preset=preset, alphabet=alphabet, **step.placement).write(step.folder / "aligned.afa")
 

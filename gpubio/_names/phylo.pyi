@@ -10,5 +10,4 @@ from gpubio.phylo.api import write_distances as write_distances
 from gpubio.phylo.api import write_trees as write_trees
 from gpubio.phylo.options import DistanceModel as DistanceModel
 from gpubio.phylo.results import Alignment as Alignment
-from gpubio.phylo.results import LazyTable as LazyTable
 from gpubio.phylo.trees import Tree as Tree

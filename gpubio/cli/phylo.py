@@ -138,9 +138,9 @@ def dnadist(
     if clusters is None and not spanning_tree:
         if picture:
             raise click.UsageError("--picture draws the spanning tree, so it needs --spanning-tree or --clusters.")
-        style = {"format": form, "decimals": decimals, "strict_names": strict_names}
+        common |= {"format": form, "decimals": decimals, "strict_names": strict_names}
         with execution.active("distances"):
-            gpubio.write_distances(source, output, against=against, max_distance=max_distance, **style, **common)
+            gpubio.write_distances(source, output, against=against, max_distance=max_distance, **common)
         return
     others = {"--against": against, "--format": form, "--decimals": decimals, "--strict-names": strict_names or None}
     others |= {"--data-set": common.pop("data_set"), "--spanning-tree": (clusters and spanning_tree) or None}

@@ -192,6 +192,7 @@ def _of_alphabet(found: Chunks, alphabet: str | None) -> Chunks:
 
 def _given(source: Any, alphabet: str | None) -> Stream:
     names: Sequence[Any] = ()
+    named: Iterable[tuple[Any, Any]]
     if hasattr(source, "dims"):  # of xarray
         names = source[source.dims[0]].values.tolist()
         named = zip(names, _rows_of_array(source.data), strict=True)

@@ -12,6 +12,7 @@ from gpubio.errors import InputError, UsageError
 from gpubio.graph.lazy import Lazy, then
 from gpubio.graph.nodes import DataNode, graph_of
 from gpubio.graph.resume import resuming
+from gpubio.graph.tables import LazyTable
 from gpubio.graph.work import DeviceChoice, Placement
 from gpubio.io.files.output import check_outputs, open_output
 from gpubio.io.files.paths import PathLike, shown
@@ -23,7 +24,7 @@ from gpubio.phylo.bootstrap import announce
 from gpubio.phylo.inputs import Reading, each_data_set, only_data_set
 from gpubio.phylo.options import DistanceModel, TreeOptions, check_limit, require_distances
 from gpubio.phylo.plan import is_lazy_alignment, lazy_array
-from gpubio.phylo.results import LazyTable, labelled, labels_of, table_from
+from gpubio.phylo.results import labelled, labels_of
 from gpubio.phylo.tree_plan import plan_tree
 from gpubio.phylo.trees import Names, Tree, as_names, require_newick
 from gpubio.phylo.writing import Output, names_path, resume_tiles, write_data_sets
@@ -115,7 +116,9 @@ def close_pairs(
     tiles = only_data_set(alignment, against, model, Placement(device, workers), Reading())
     check_limit(tiles.model_name, max_distance)
     found = pairs.plan_pairs(tiles, max_distance)
-    return table_from(*then(found, "close-pairs", pairs.tabulate), paths_in(alignment) + paths_in(against))
+    return LazyTable(
+        *then(found, "close-pairs", pairs.tabulate), pairs.COLUMNS, paths_in(alignment) + paths_in(against)
+    )
 
 
 def spanning_tree(
@@ -149,7 +152,7 @@ def spanning_tree(
     1          a          b       2.0
     """
     forest = _forest(source, max_distance, model, Placement(device, workers))
-    return table_from(*then(forest, "spanning-tree", pairs.tabulate), paths_in(source))
+    return LazyTable(*then(forest, "spanning-tree", pairs.tabulate), pairs.COLUMNS, paths_in(source))
 
 
 def clusters(
@@ -181,8 +184,9 @@ def clusters(
         raise UsageError("clusters need at least one threshold.")
     for level in levels:
         check_limit(None, level)
+    columns = tuple(dict.fromkeys(levels))
     forest = _forest(source, max(levels), model, Placement(device, workers))
-    return table_from(*then(forest, "clusters", pairs.cluster, tuple(levels)), paths_in(source))
+    return LazyTable(*then(forest, "clusters", pairs.cluster, columns), columns, paths_in(source))
 
 
 def _forest(source: Any, limit: float | None, model: str | DistanceModel, placement: Placement) -> Lazy[Any]:

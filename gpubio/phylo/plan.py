@@ -4,6 +4,7 @@ The client knows only names and sizes. Tasks count the letters of each site, set
 reduce each block of rows to what the kernels take. A tile then needs two blocks and the scheme.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -139,7 +140,7 @@ class Tiling:
     def _estimate(self, rows: Rows) -> None:
         """A row's bytes in a block, and a pair's cost in sites compared, with its formula counted as so many more."""
         name, by_letter = self.model.name, is_by_letter(self.model, self.alphabet)
-        self._suits_gpu = not by_letter
+        self._suits_gpu = name not in EMPIRICAL_MODELS
         if by_letter:
             self._row_bytes, self._pair_cost = 2.0 * rows.sites, 4.0 * rows.sites + 400
         else:
@@ -190,11 +191,12 @@ class Tiling:
                 nodes += [Task(key, concatenate, List(*map(TaskRef, keys)))] * (len(spans) > 1)
         return graph | graph_of(nodes)
 
-    def work(self, pairs: float, rows: int, tile_cells: int) -> Work:
+    def work(self, pairs: float, rows: int, tile_cells: int, purpose: str = "distances") -> Work:
         """For so many `pairs`, with so many `rows` and a tile in memory."""
-        kind = f"{'protein-' * (self.alphabet == 'protein')}distances-{self.model.name}"
+        speed_class = round(2 * math.log2(self._pair_cost))
+        kind = f"{'protein-' * (self.alphabet == 'protein')}{purpose}-{self.model.name}#{speed_class}"
         memory = int(12 * tile_cells + rows * self._row_bytes) + (1 << 26)
-        return Work(kind, pairs * self._pair_cost, self.placement, memory, self._suits_gpu)
+        return Work(kind, pairs, self.placement, memory, self._suits_gpu, unit="pairs")
 
     def task(self, name: str, i: int, j: int, function: Callable[..., Any], *args: Any) -> Task:
         """A task that gives ``function(tile, *args)``. The tile may lie on either side of the diagonal."""

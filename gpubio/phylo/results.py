@@ -1,4 +1,4 @@
-"""What users receive, besides a `Tree`: alignments, labelled matrices and tables."""
+"""What users receive, besides a `Tree` and a `LazyTable`: alignments and labelled matrices."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -9,17 +9,12 @@ from numpy.typing import NDArray
 
 from gpubio.display import MAX_ROWS, Fixed, card
 from gpubio.errors import UsageError
-from gpubio.graph.lazy import Lazy, then
-from gpubio.io.files.delimited import COMMA, TAB, write_frame
-from gpubio.io.files.output import check_outputs, choose_format, open_output
-from gpubio.io.files.paths import PathLike
 from gpubio.io.sequences.packing import unpack
 from gpubio.io.trees.distance_store import DIMENSIONS
 from gpubio.phylo.chunks import Chunks
 from gpubio.phylo.selection import positions
 
 if TYPE_CHECKING:
-    import pandas as pd
     import xarray as xr
     from Bio.Align import MultipleSeqAlignment
 
@@ -130,36 +125,3 @@ def labelled(values: Any, rows: NDArray[Any], columns: NDArray[Any], model: str 
 
     labels, attributes = dict(zip(DIMENSIONS, (rows, columns), strict=True)), {"model": model} if model else {}
     return xr.Dataset({"distance": (DIMENSIONS, values)}, labels, attributes)
-
-
-class LazyTable(Lazy["pd.DataFrame"]):
-    """A pandas table that is not computed yet, as `close_pairs`, `clusters` and `spanning_tree` give it."""
-
-    _inputs: Sequence[str] = ()
-
-    def head(self, n: int = 5) -> "LazyTable":
-        """The first `n` rows."""
-        return table_from(*then(self, "head", _call, "head", n), self._inputs)
-
-    def query(self, condition: str) -> "LazyTable":
-        """The rows that meet a condition, as ``DataFrame.query`` takes it: ``"sequence_a == 'x' and distance < 3"``."""
-        return table_from(*then(self, "query", _call, "query", condition), self._inputs)
-
-    def write(self, path: PathLike) -> None:
-        """Compute the table, and write it as TSV or CSV."""
-        separator = COMMA if choose_format(path, {".tsv": "tsv", ".csv": "csv"}, "tsv") == "csv" else TAB
-        check_outputs([path], self._inputs)
-        table = self.compute()
-        with open_output(path) as stream:
-            write_frame(table.reset_index() if table.index.name else table, stream, separator)
-
-
-def table_from(graph: Any, key: Any, inputs: Sequence[str]) -> LazyTable:
-    """`inputs` are the files that writing it must spare."""
-    table = LazyTable(graph, key)
-    table._inputs = inputs
-    return table
-
-
-def _call(table: "pd.DataFrame", method: str, argument: Any) -> Any:
-    return getattr(table, method)(argument)

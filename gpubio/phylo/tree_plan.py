@@ -35,7 +35,6 @@ from gpubio_kernels.phylo.cpu.triangle import triangle_bytes
 if TYPE_CHECKING:
     from gpubio_kernels.gpu.device import Device
 
-_JOINING_COST = 1500  # for each pair, in the unit of a tile's cost
 _HELD_TAXA = 6000  # the tiles of more wait on disk, so that they are never in memory beside the triangle
 
 
@@ -128,8 +127,8 @@ def _plan_replicates(tiling: Tiling, options: TreeOptions, graph: Graph, memory:
     taxa, blocks = len(tiling.rows), List(*(tiling.block(0, index) for index in range(tiling.grid.blocks[0])))
     sample = Task(f"sample-{tiling.token}", _Sample, blocks, tiling.surveyed)
     graph[sample.key] = sample
-    work = tiling.work(taxa**2 / 2, taxa, min(taxa, tiling.grid.edge) ** 2)
-    work = replace(work, kind="bootstrap", cost=work.cost + _JOINING_COST * taxa**2 / 2, memory=work.memory + memory)
+    work = tiling.work(taxa**2 / 2, taxa, min(taxa, tiling.grid.edge) ** 2, "bootstrap")
+    work = replace(work, memory=work.memory + memory)
     return plan_replicates(sample.ref(), taxa, options, work, tiling.scope)
 
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,9 @@ from gpubio.errors import GpubioError, InputError, UsageError
 from gpubio.graph.lazy import Lazy
 from gpubio.graph.nodes import DataNode, Graph, Key, List, Task, TaskRef, graph_of
 from gpubio.graph.resume import Checkpoint, resuming
+from gpubio.graph.tasks import work_task
 from gpubio.graph.tokens import digest
+from gpubio.graph.work import Placement, Work
 from gpubio.graph.writing import OrderedOutput, ordered_output
 from gpubio.io.files.delimited import COMMA, TAB, text_cell
 from gpubio.io.files.output import choose_format, compression_of, format_suffix, is_stream, open_output
@@ -37,6 +39,9 @@ from gpubio.phylo.plan import Distances, Tiling
 from gpubio.phylo.tasks import count_undefined, describe_undefined, whole_tile
 from gpubio_kernels.phylo.cpu.numbers import MAX_DECIMALS, Labels, format_lines
 from gpubio_kernels.phylo.cpu.transpose import transposed_bands
+
+if TYPE_CHECKING:
+    from gpubio_kernels.gpu.device import Device
 
 log = logging.getLogger(__name__)
 _PHYLIP = ("phylip", "lower")
@@ -137,6 +142,7 @@ class _SavedMatrix:
         self._grid, self._saved, self._output = (grid := tiling.grid), saved, output
         self.graph, self._token, self.decimals = tiling.graph(), tiling.token, output.decimals_for(tiling)
         self.chunk, self.folder = (len(grid.span(0, 0)), len(grid.span(1, 0))), saved.data / tiling.token
+        self._workers = tiling.placement.workers if isinstance(tiling, Tiling) else ()
         self.folder.mkdir(exist_ok=True)
         for i, j in grid:
             tile, place = (
@@ -153,6 +159,9 @@ class _SavedMatrix:
 
     def _key(self, i: int, j: int) -> tuple[str, int, int]:
         return (f"save-tile-{self._token}", *(sorted((i, j)) if self._grid.triangle else (i, j)))  # type: ignore[return-value]
+
+    def _work(self, cells: int) -> Work:
+        return Work("writing-text", cells, Placement("auto", self._workers), 64 * cells, unit="distances")
 
     def _is_intact(self, key: Any) -> bool:
         with suppress(ValueError):
@@ -190,7 +199,16 @@ class _SavedMatrix:
                 where = self._token, rows, rows.stop if form == "lower" else grid.shape[1], self.chunk
                 strip = self._saved.file_task(None, _read_strip, *where, TaskRef(band))  # type: ignore[arg-type]
                 style = form, self._output.separator, self.decimals
-                yield Task(None, _format_strip, strip, labels, rows.start, grid.shape[0], *style)
+                yield work_task(
+                    None,
+                    self._work(len(rows) * grid.shape[1]),
+                    _format_strip,
+                    strip,
+                    labels,
+                    rows.start,
+                    grid.shape[0],
+                    *style,
+                )
 
 
 def _save_tile(
@@ -213,7 +231,14 @@ def _read_strip(data: Path, name: str, rows: range, width: int, shape: tuple[int
 
 
 def _format_strip(
-    strip: NDArray[np.float32], labels: Labels, top: int, height: int, form: str, separator: bytes, decimals: int
+    _: "Device | None",
+    strip: NDArray[np.float32],
+    labels: Labels,
+    top: int,
+    height: int,
+    form: str,
+    separator: bytes,
+    decimals: int,
 ) -> NDArray[np.uint8]:
     if form == "molten":
         chosen = np.indices(strip.shape).reshape(2, -1).T + np.array([top, height])
@@ -305,8 +330,7 @@ def _count_pairs(found: TilePairs) -> tuple[int, tuple[int, int]]:
 
 
 def _pairs_in_rows(found: TilePairs, start: int, stop: int) -> Pairs:
-    rows = slice(*found.pairs.a.searchsorted(np.array([start, stop], np.uint32)))
-    return Pairs(*(column[rows].copy() for column in found.pairs))
+    return found.pairs.take(np.arange(*found.pairs.a.searchsorted(np.array([start, stop], np.uint32))))
 
 
 def _format_pairs(

@@ -76,10 +76,10 @@ def heatmap(distances: Any, *, limit: int = 2000, title: str | None = None) -> F
     canvas.name_ticks(axes.yaxis, rows.tolist() if len(rows) <= _NAMED else [])
     canvas.name_ticks(axes.xaxis, columns.tolist() if len(columns) <= _NAMED else [], rotation=90)
     cell = 72 * min(height / len(rows), width / len(columns))  # points
-    for (row, column), (text, size) in _numbers(values, cell).items():
+    for (row, column), (text, font) in _numbers(values, cell).items():
         value = values[row, column]
         colour = "white" if np.isfinite(value) and shades((value - low) / (high - low))[1] < 0.6 else "black"
-        axes.text(column, row, text, ha="center", va="center", fontsize=size, color=colour)
+        axes.text(column, row, text, ha="center", va="center", fontsize=font, color=colour)
 
     caption = canvas.part_of(len(rows), whole[0], "sequence")
     if not np.array_equal(rows, columns):

@@ -57,7 +57,9 @@ def spanning_tree(links: Any, *, groups: Mapping[Any, object] | None = None, tit
     axes.add_collection(LineCollection(list(lines), colors=canvas.ink(), linewidths=min(0.9, 3 * inches), zorder=1))
     colours, fills = _fills(names, circle, {} if groups is None else groups)
     areas = min(26 * inches, 12) ** 2 * np.minimum(np.sqrt(sizes), 8)
-    axes.scatter(*places.T, areas, fills, edgecolors=canvas.ink(), linewidths=min(0.6, 2 * inches), zorder=2)
+    axes.scatter(
+        places[:, 0], places[:, 1], areas, fills, edgecolors=canvas.ink(), linewidths=min(0.6, 2 * inches), zorder=2
+    )
     if len(firsts) <= _NAMED:
         box = {"facecolor": figure.get_facecolor(), "edgecolor": "none", "pad": 0.6}
         for (x, y), value in zip(lines.mean(axis=1), distance.tolist(), strict=True):

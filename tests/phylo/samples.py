@@ -60,10 +60,6 @@ def matrix(sequences, name="f84", device=None, **options):
     return compute_tile(device, block, None, scheme)
 
 
-def differences(tiling, sequences):
-    return tiling.sites.comparison().block(gpubio.alignment(sequences)._chunks.content)
-
-
 def fasta(path, sequences):
     path.write_text("".join(f">{name}\n{letters}\n" for name, letters in sequences.items()))
     return path

@@ -4,14 +4,17 @@ import numpy as np
 
 import gpubio
 from benchmarks.cluster_rig import Rig
+from gpubio.phylo import tree_plan
 from tests.phylo.samples import fasta, matrix, related
 
 
-def test_a_cluster_gives_the_results_of_one_machine(cli, tmp_path):
+def test_a_cluster_gives_the_results_of_one_machine(cli, tmp_path, monkeypatch):
     sequences = related(600, 120, change=0.03)
     store, expected = tmp_path / "in.zarr", matrix(sequences)
     gpubio.alignment(fasta(tmp_path / "in.fa", sequences), store=store)
     commands = [("tree", store, "--bootstrap", 4), ("dnadist", tmp_path / "in.fa", "--max-distance", 0.02)]
+    commands += [("dnadist", store, "--lower"), ("dnadist", store, "--clusters", "0.01,0.02")]
+    newick = gpubio.tree(sequences).compute().to_newick()
     alone = [cli(*command).out for command in commands]
 
     with (tmp_path / "processes.log").open("w") as log, Rig(stderr=log) as rig:
@@ -26,4 +29,6 @@ def test_a_cluster_gives_the_results_of_one_machine(cli, tmp_path):
         assert "one, two" in cli("dnadist", store, *on_cluster, "--workers", "three").err
         with gpubio.connect(rig.address):
             np.testing.assert_array_equal(gpubio.distance(store, workers=["one"]).distance, expected)
+            monkeypatch.setattr(tree_plan, "_HELD_TAXA", 10)
+            assert gpubio.tree(gpubio.distance(sequences)).compute().to_newick() == newick
             np.testing.assert_array_equal(gpubio.read_distances(tmp_path / "out.zarr").distance, expected)

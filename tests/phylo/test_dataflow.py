@@ -123,13 +123,11 @@ def test_lazy_tables_have_a_head_a_filter_and_a_writer(tmp_path):
     source = fasta(tmp_path / "in.txt", FEW)
     pairs = gpubio.close_pairs(source, 9)
     whole = pairs.compute()
-    pd.testing.assert_frame_equal(
-        pairs.query("sequence_a == 's2'").head(3).compute(), whole[whole.sequence_a == "s2"][:3]
-    )
+    pd.testing.assert_frame_equal(pairs.query("sequence_a == 's2'").head(3), whole[whole.sequence_a == "s2"][:3])
     pairs.write(tmp_path / "out.csv")
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "out.csv"), whole, check_dtype=False)
     with pytest.raises(gpubio.UsageError, match="would overwrite an input"):
-        pairs.head().write(source)
+        pairs[["distance"]].write(source)
 
 
 @pytest.mark.parametrize("chunks", [(70, 600), (250, 250), (600, 90)])

@@ -34,13 +34,19 @@ class Variants:
     have only the sites with a substitution.
     """
 
+    sites: int
+    _positions: NDArray[np.int64]
+    _usual: NDArray[np.uint8]  # the reference's base at each
+    _table: NDArray[np.uint8]  # (position, sample)
+
     def __init__(self, source: Source, reference: Genome | None) -> None:
         self._source, self._line = source.name, 0
         self.genome, self._has_reference = reference or Genome(source.name, {}), reference is not None
         self._calls: dict[int, tuple[int, NDArray[np.uint8]]] = {}  # by position: REF's base, and what differs from it
         self._substituted: set[int] = set()
         self.names: tuple[str, ...] = ()
-        for self._line, text in enumerate(source.lines(), 1):
+        for line, text in enumerate(source.lines(), 1):
+            self._line = line
             if text.startswith(b"##contig="):
                 self._add_contig(decode(text))
             elif text.startswith(b"#CHROM"):

@@ -63,7 +63,7 @@ def join(triangle: Triangle, upgma: bool, threads: int = 1) -> tuple[NDArray[np.
     nodes = 2 * taxa - last + (last > 1)
     parents, lengths = np.full(nodes, -1, np.int64), np.zeros(nodes)
     numbers, floats = [np.arange(size) for _ in range(3)], [v.aligned(np.zeros(size)) for _ in range(7)]
-    rows = _Rows(*numbers, *floats, np.zeros(_BATCH), np.zeros(_BATCH, np.int64), team.new_board())  # type: ignore[call-arg]
+    rows = _Rows(*numbers, *floats, np.zeros(_BATCH), np.zeros(_BATCH, np.int64), team.new_board())  # type: ignore[arg-type, call-arg]
     rows.rank[:], rows.total[:] = rows.node, 1
     live, narrow = taxa, taxa if triangle.leaves.dtype == np.float32 else 0
     narrow, greatest = _close_up(memory, narrow, taxa, upgma, rows)

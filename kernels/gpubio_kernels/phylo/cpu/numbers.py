@@ -40,7 +40,7 @@ def format_lines(
 
     Values are as ``%.*f`` gives them. With `shortest`, the first line has that many, and each later one has one more.
     """
-    labels, chosen = Labels(*map(ordinary, labels)), np.ascontiguousarray(chosen, np.int64)
+    labels, chosen = Labels(ordinary(labels.text), ordinary(labels.starts)), np.ascontiguousarray(chosen, np.int64)
     shortest = values.shape[1] if shortest is None else shortest
     room = int((labels.starts[chosen + 1] - labels.starts[chosen]).sum()) + len(values) + 32
     for width in (decimals + 6, 24) if values.dtype == np.float32 else ():
@@ -129,7 +129,6 @@ def _format(
 
 
 def format_numbers(values: NDArray[np.float32], separator: bytes, decimals: int) -> bytes:
-    """Each value after a separator, as ``%.*f`` gives it."""
     return format_lines(Labels.of([b""]), np.zeros((1, 1), int), values[None], separator, decimals)[:-1].tobytes()
 
 
