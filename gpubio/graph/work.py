@@ -75,26 +75,8 @@ def work_task(*args: Any) -> Any:
     return _in_dask_nodes("work_task", args)
 
 
-def file_task(*args: Any) -> Any:
-    return _in_dask_nodes("file_task", args)
-
-
 def _in_dask_nodes(name: str, args: Any) -> Any:
     from importlib import import_module
 
     task = getattr(import_module("gpubio.graph.tasks"), name)(*args)
     return import_module("gpubio.graph.handover").to_dask({task.key: task})[task.key]
-
-
-def find_work(spec: Any) -> Any:
-    from importlib import import_module
-
-    return import_module("gpubio.graph.handover").find_work(spec)
-
-
-def __getattr__(name: str) -> Any:
-    from importlib import import_module
-
-    if name == "run_work":
-        return import_module("gpubio.graph.tasks").run_work
-    raise AttributeError(name)

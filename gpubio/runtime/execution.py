@@ -9,8 +9,6 @@ from typing import Any
 from gpubio.errors import UsageError
 from gpubio.graph.work import Placement
 from gpubio.runtime import devices, progress, threads
-from gpubio.runtime.threads import cluster_threads as cluster_threads
-from gpubio.runtime.threads import parallelism as parallelism
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Every command that writes, with inputs for it, and ways to tell what it left in its folder."""
 
+import gzip
 import json
 import re
 import shutil
@@ -43,7 +44,7 @@ PRINTING = {
     "align": "align ../in/family.fa",
     "clustalw": "clustalw -INFILE=../in/family.fa -OUTFILE=- -NEWTREE=/dev/null",
 }
-_VARYING = re.compile(rb"(?m)^# (Date|Current dir|Option settings|CPU time|Mc/sec).*$")
+_VARYING = re.compile(rb"(?m)^# (Date|command line|Current dir|Option settings|CPU time|Mc/sec).*$")
 
 
 def make_inputs(folder, scale=1):
@@ -70,6 +71,7 @@ def litter(folder):
 
 def _content(path):
     if path.is_file():
-        return _VARYING.sub(b"", path.read_bytes())
+        content = path.read_bytes()  # a compressed file is in as many members as tasks wrote
+        return _VARYING.sub(b"", gzip.decompress(content) if path.suffix == ".gz" else content)
     files = {str(file.relative_to(path)): file.read_bytes() for file in path.glob("*/**/*") if file.is_file()}
     return files | {"summary": json.dumps(read_stamp(path)["summary"])}

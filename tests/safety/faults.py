@@ -17,6 +17,7 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import suppress
+from itertools import zip_longest
 from pathlib import Path
 
 import psutil
@@ -118,7 +119,9 @@ class Trials:
         assert "Traceback" not in said, said
         assert status in (0, -signal.SIGKILL) or (status == 1 and "gpubio: error: " in said), (status, said)
         found = self.results(name, folder)
-        assert found.items() <= self.whole[name].items(), f"{name} has a wrong result in {folder}"
+        for file, content in found.items():
+            lines = zip_longest(content.splitlines(), self.whole[name][file].splitlines())
+            assert content == self.whole[name][file], (name, file, next(pair for pair in lines if pair[0] != pair[1]))
         assert status or found == self.whole[name], f"{name} lacks a result in {folder}"
         return status
 
@@ -177,7 +180,9 @@ def marked(mark):
 
 def main(kills, seed=0):
     enter_own_mounts(__spec__.name)
-    FORKS.set_forkserver_preload([__spec__.name, *SERVERS, *LIBRARIES, *(x.partition(":")[0] for x in WARM_UPS)])
+    FORKS.set_forkserver_preload(
+        ["tests.safety.stress", "tests.flows.samples", *SERVERS, *LIBRARIES, *(x.partition(":")[0] for x in WARM_UPS)]
+    )
     with tempfile.TemporaryDirectory() as name:
         home = Path(name)
         (home / "logs").mkdir()
