@@ -100,7 +100,10 @@ def paths_in(source: Any) -> list[PathLike]:
 
 
 def _refuse_changes(layout: Layout, store: PathLike | None) -> None:
-    if replace(layout, missing="error") != Layout() or store is not None:
+    if (
+        replace(layout, missing="error", samples_in_rows=layout.samples_in_rows or None) != Layout()
+        or store is not None
+    ):
         raise UsageError("this table has been read already, so its layout and its store cannot be chosen again.")
 
 

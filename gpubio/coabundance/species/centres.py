@@ -203,7 +203,7 @@ def _are_parts(centres: Centres, setting: Setting, noise: Noise) -> NDArray[np.b
     reads, modelled = noise.in_reads(_untransformed(centres.profiles, setting)), np.flatnonzero(centres.model_of >= 0)
     # A group would be its own best match, and so would others like it. So each meets only those before it.
     a, b = likelihood.shortlist(reads, modelled, model_roots(centres.models), np.arange(len(modelled)))
-    fits = likelihood.fit(reads, centres.models, a, b, np.ones(len(a), bool))
+    fits = likelihood.fit(reads, centres.models, a, b, 0.25)
     least = likelihood.least_evidence(len(modelled)) + np.log(centres.sizes[a])
     parts = np.zeros(len(centres.sizes), bool)
     parts[a[(fits.evidence >= least) & (fits.misfit <= 0.6 + 4 / centres.sizes[a])]] = True

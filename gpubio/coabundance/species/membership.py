@@ -132,9 +132,10 @@ def _by_likelihood(offers: _Offers, genes: Genes, prepared: Prepared) -> tuple[_
     offers = _Offers(*map(np.concatenate, zip(offers, more, strict=True)))  # type: ignore[arg-type]
 
     by_r = ~np.isnan(offers.r)
-    weigh = ~by_r | (np.bincount(offers.a)[offers.a] > 1)
-    fits = likelihood.fit(reads, centres.models, offers.a, centres.model_of[offers.b], weigh)
-    fitting = (fits.evidence >= likelihood.least_evidence(len(modelled))) & (fits.above + fits.below <= _MOST_OUTLYING)
+    has_rivals = np.bincount(offers.a)[offers.a] > 1  # or else an offer by r needs no evidence
+    tolerance = np.select([~by_r, has_rivals], [_MOST_OUTLYING, 1], -1)
+    fits = likelihood.fit(reads, centres.models, offers.a, centres.model_of[offers.b], tolerance)
+    fitting = fits.evidence >= likelihood.least_evidence(len(modelled))
     level, spread = centres.levels[offers.b].T
     away = (np.log(np.maximum(fits.depth, 1e-9) * noise.unit) - level) / (spread := np.maximum(spread, 0.2))
     score = fits.evidence + np.log(centres.sizes[offers.b] / spread) - 2.5 * np.log1p(away**2 / 4)
@@ -157,7 +158,7 @@ def _with_hosts(
     if not len(moved):
         return offers, classes
     reads, theirs = noise.in_reads(sparse.take(genes.values, offers.a[moved])), hosts[offers.b[moved]]
-    fits = likelihood.fit(reads, centres.models, np.arange(len(moved)), centres.model_of[theirs], moved < 0)
+    fits = likelihood.fit(reads, centres.models, np.arange(len(moved)), centres.model_of[theirs], -1)
     mostly = fits.explained >= _MOSTLY
     moved, b, r, classes = moved[mostly], offers.b.copy(), offers.r.copy(), classes.copy()
     b[moved], r[moved], classes[moved] = theirs[mostly], np.nan, _classes(fits, SHARED)[mostly]

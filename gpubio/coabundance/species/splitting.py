@@ -43,8 +43,9 @@ def _halves(counts: Floats, dispersion: float) -> NDArray[np.bool_] | None:
     ordered, margin = np.sort(features, axis=0), SMALLEST_PART // 2
     features = np.clip(features, ordered[margin], ordered[-1 - margin])
     features -= features.mean(axis=0)
-    directions = np.linalg.eigh(features.T @ features)[1].T[::-1][:_DIRECTIONS]
-    tried = [_best_cut(features, direction) for direction in directions]
+    variances, directions = np.linalg.eigh(features.T @ features / len(features))
+    by_chance = (1 + np.sqrt(features.shape[1] / len(features))) ** 2  # the most that noise has in any direction
+    tried = [_best_cut(features, each) for each in directions.T[variances > 1.2 * by_chance][::-1][:_DIRECTIONS]]
     # In a table of coverages, a genome's genes also have one level.
     tried.append(_cut(np.log(totals), _LEVEL_WINDOW, max(SMALLEST_PART, len(totals) // 8)))
     clearness, side = max(tried, key=lambda each: each[0])

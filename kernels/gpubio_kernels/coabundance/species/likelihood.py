@@ -19,6 +19,7 @@ _STRAY, _OUTLYING = 0.003, 0.03  # the chance of an unexplained count where a sp
 FAR = 3.5  # standard deviations
 TRACE = 0.05  # a gene with less than this share of its expected count is absent
 _LEAST_SQUARED_COSINE = 0.6
+_MOST_FROM_A_COUNT = 4.0  # of the evidence
 
 
 class Models(NamedTuple):
@@ -81,10 +82,14 @@ def _shortlist(
                     best[index, 1], second = species, score
 
 
-def fit(genes: Sparse, models: Models, a: NDArray[np.int64], b: NDArray[np.int64], weigh: NDArray[np.bool_]) -> Fits:
-    """Each gene in `a` with its species in `b`. The evidence, which takes longest, is 0 unless `weigh` asks for it."""
-    fits = Fits(*np.zeros((len(Fits._fields), len(a))))
-    _fit(genes, models, a, b, weigh, np.zeros(genes.width), np.empty(genes.width, np.int64), fits)
+def fit(genes: Sparse, models: Models, a: NDArray[np.int64], b: NDArray[np.int64], tolerance: Any) -> Fits:
+    """Each gene in `a` with its species in `b`.
+
+    The evidence takes longest. It is minus infinity where `above` and `below` add up to more than the `tolerance`,
+    which is one number or one for each pair. `absence` is then 0, unless the tolerance is negative.
+    """
+    fits, tolerances = Fits(*np.zeros((len(Fits._fields), len(a)))), np.zeros(len(a)) + tolerance
+    _fit(genes, models, a, b, tolerances, np.zeros(genes.width), np.empty(genes.width + 1, np.int64), fits)
     return fits
 
 
@@ -127,24 +132,48 @@ def _depth(counts: v.Pointer, shares: v.Pointer, used: v.Pointer, count: int, di
 
 
 @routine
-def _zeros(counts: v.Pointer, shares: v.Pointer, width: int, depth: float, dispersion: float) -> tuple[float, float]:
-    """The log-likelihood of the samples that lack the gene, with none or with the likeliest of three shares absent."""
-    always = mostly = often = rarely = 0.0
-    for sample in range(width):
-        mean = depth * shares[sample]
-        if counts[sample] > TRACE * mean or (counts[sample] > 0 and mean < 3):
-            mostly, often, rarely = mostly + np.log(0.9), often + np.log(0.6), rarely + np.log(0.25)
-        elif mean < 0.1:
-            always, mostly, often, rarely = always - mean, mostly - 0.9 * mean, often - 0.6 * mean, rarely - mean / 4
+def _zeros(
+    counts: v.Pointer, shares: v.Pointer, used: v.Pointer, count: int, depth: float, dispersion: float
+) -> tuple[float, float]:
+    """The log-likelihood of which samples lack the gene, with none or with the likeliest of three shares absent."""
+    always = mostly = often = rarely = 1.0  # products, which are added to these sums before they can vanish
+    always_sum = mostly_sum = often_sum = rarely_sum = 0.0
+    for at in range(count):
+        value, mean = counts[used[at]], depth * shares[used[at]]
+        if value > TRACE * mean or (value > 0 and mean < 3):
+            mostly, often, rarely = mostly * 0.9, often * 0.6, rarely * 0.25
         else:
-            chance = (1 + dispersion * mean) ** (-1 / dispersion)
-            always, mostly = always + np.log(0.0005 + chance), mostly + np.log(0.1 + 0.9 * chance)
-            often, rarely = often + np.log(0.4 + 0.6 * chance), rarely + np.log(0.75 + 0.25 * chance)
-    return always, max(mostly, often, rarely)
+            chance = 1 / (1 + mean) if mean < 0.1 else np.exp(-np.log(1 + dispersion * mean) / dispersion)
+            always, mostly = always * (0.0005 + 0.9995 * chance), mostly * (0.1 + 0.9 * chance)
+            often, rarely = often * (0.4 + 0.6 * chance), rarely * (0.75 + 0.25 * chance)
+        if at % 64 == 63 or at == count - 1:
+            always_sum, mostly_sum = always_sum + np.log(always), mostly_sum + np.log(mostly)
+            often_sum, rarely_sum = often_sum + np.log(often), rarely_sum + np.log(rarely)
+            always = mostly = often = rarely = 1.0
+    return always_sum, max(mostly_sum, often_sum, rarely_sum)
+
+
+@routine
+def _evidence_of_counts(
+    genes: Any, gene: int, total: float, shares: v.Pointer, depth: float, dispersion: float
+) -> float:
+    """That of the samples that have the gene, less the log-likelihood of which they are outside any species."""
+    first, last, size = genes.starts[gene], genes.starts[gene + 1], 1 / dispersion
+    usual, prevalence = max(total / (last - first), 1.2), (last - first) / (genes.width + 0.5)
+    slope, constant = np.log(1 - 1 / usual), np.log(usual) - _log_gamma(size)
+    evidence = -(last - first) * np.log(prevalence) - (genes.width - last + first) * np.log(1 - prevalence)
+    for at in range(first, last):
+        value, mean = genes.values[at], depth * shares[genes.samples[at]]
+        if value > TRACE * mean or mean < 3:
+            mean += _STRAY
+            ratio = _log_gamma(value + size) - _log_gamma(value + 1) + constant - (value - 1) * slope
+            ratio += value * np.log(mean / (mean + size)) - size * np.log(1 + mean / size)
+            evidence += np.log(np.exp(min(ratio, _MOST_FROM_A_COUNT)) + _STRAY + _OUTLYING * min(mean, 1.0))
+    return float(evidence)
 
 
 @kernel
-def _fit(genes: Any, models: Any, a: Any, b: Any, weigh: Any, dense: Any, listed: Any, fits: Any) -> None:
+def _fit(genes: Any, models: Any, a: Any, b: Any, tolerances: Any, dense: Any, listed: Any, fits: Any) -> None:
     width, counts, used = genes.width, v.pointer(dense), v.pointer(listed)
     for index in range(len(a)):
         first, last = genes.starts[a[index]], genes.starts[a[index] + 1]
@@ -156,29 +185,24 @@ def _fit(genes: Any, models: Any, a: Any, b: Any, weigh: Any, dense: Any, listed
             used[count] = sample
             count += (counts[sample] > 0) | (shares[sample] * total > 0.01)
         depth = _depth(counts, shares, used, count, dispersion)
-        always, sometimes = _zeros(counts, shares, width, depth, dispersion)
-        evidence, size, usual = max(always, sometimes), 1 / dispersion, max(total / (last - first), 1.2)
         seen = above = below = misfit = excess = 0.0
         for at in range(first, last):
             value, mean = genes.values[at], depth * shares[genes.samples[at]]
-            if value <= TRACE * mean and mean >= 3:
-                continue
             excess += max(value - 1.2 * mean - 2 * np.sqrt(mean) - 1, 0.0)
-            if value >= 2 or mean >= 0.1:  # a stray read says nothing about the fit
+            # Neither a trace nor a stray read says anything about the fit.
+            if (value > TRACE * mean or mean < 3) and (value >= 2 or mean >= 0.1):
                 deviation = deviation_of(value, mean, dispersion)
                 above, below = above + (deviation > FAR), below + (deviation < -FAR)
                 seen, misfit = seen + 1, misfit + deviation**2
-            if weigh[index]:
-                outside = (value - 1) * np.log(1 - 1 / usual) - np.log(usual)
-                mean += _STRAY
-                inside = _log_gamma(value + size) - _log_gamma(size) - _log_gamma(value + 1)
-                inside += value * np.log(mean / (mean + size)) - size * np.log(1 + mean / size)
-                evidence += np.log(np.exp(min(inside - outside, 4.0)) + _STRAY + _OUTLYING * min(mean, 1.0))
-        prevalence = (last - first) / (width + 0.5)
-        evidence -= (last - first) * np.log(prevalence) + (width - last + first) * np.log(1 - prevalence)
-        fits.evidence[index], fits.absence[index] = evidence if weigh[index] else 0.0, sometimes - always
         seen = max(seen, 1.0)
         fits.above[index], fits.below[index], fits.misfit[index] = above / seen, below / seen, misfit / seen
         fits.depth[index], fits.explained[index] = depth, 1 - excess / max(total, 1e-300)
+        fits.evidence[index], tolerated = -np.inf, above + below <= tolerances[index] * seen and tolerances[index] >= 0
+        if tolerated or tolerances[index] < 0:
+            always, sometimes = _zeros(counts, shares, used, count, depth, dispersion)
+            fits.absence[index] = sometimes - always
+            if tolerated:
+                rest = _evidence_of_counts(genes, a[index], total, shares, depth, dispersion)
+                fits.evidence[index] = max(always, sometimes) + rest
         for at in range(first, last):
             counts[genes.samples[at]] = 0.0
