@@ -46,16 +46,16 @@ class HitChunk:
     def labels_of(self, positions: Any) -> Labels:
         return self.sequences[np.searchsorted(self.positions, positions)]
 
-    def take(self, chosen: Any) -> "HitChunk":
+    def take(self, chosen: Numbers) -> "HitChunk":
         """The chosen hits, with all the sequences and counts."""
         domains = members(self.first_domain, chosen)
         return replace(
             self,
-            hits=(hits := self.hits[chosen]),
+            hits=(hits := self.hits.take(chosen)),
             query=self.query[chosen],
             key=self.key[chosen],
             first_domain=offsets_of(hits["domains"]),
-            domains=self.domains[domains],
+            domains=self.domains.take(domains),
             alignments=self.alignments[domains] if len(self.alignments) else self.alignments,
         )
 

@@ -29,8 +29,8 @@ USUAL_CELLS, FEWEST_CELLS, MOST_TASKS, TASKS_PER_THREAD = 2e10, 5e8, 15_000, 8
 # The filters' table for a usual group fits the second-level cache.
 USUAL_NODES, FEWEST_NODES, MOST_NODES = 8192, 4096, 65_536
 USUAL_RESIDUES, MOST_RESIDUES, MOST_PAIRS = 4 << 20, 16 << 20, 16 << 20
-# What a cell costs beyond SSV's work if it reaches Forward, and how many pairs of a task may pass that by chance.
-FORWARD_COST, MOST_CHANCE_HITS = 100, 4096
+FORWARD_COST = 100  # of a cell that reaches that filter, where SSV's costs 1
+MOST_HITS = 20_000  # of a task, if it has one for each sequence, or as many as the filters let through by chance
 # A store that is larger than this is read again for each group, so that it is never all in memory.
 MOST_SHARED_RESIDUES = 48 << 20
 # A job on GPUs alone has tasks of this size, so that even the few pairs that reach the domain stage fill a card.
@@ -69,7 +69,8 @@ def plan_search(job: Job, details: Details, threads: int, token: str) -> Plan:
                 graph[prepared.key] = work_task(prepared.key, work, tasks.prepare, *profiles, inputs)
 
             cost, pairs = int(costs[span.start : span.stop].sum()), len(group) * counts[span.start : span.stop].sum()
-            by_hits = min(pairs * filters.forward / MOST_CHANCE_HITS, MOST_TASKS // len(groups) // len(spans))
+            hits_at_most = max(pairs * filters.forward, pairs / len(group) * (cut is _cut))
+            by_hits = min(hits_at_most / MOST_HITS, MOST_TASKS // len(groups) // len(spans))
             parts = max(1, round(size * cost / cells_each), math.ceil(max(pairs / MOST_PAIRS, by_hits)))
             cells, memory = size * cost / parts, 600 * size + 4 * cost
             for part in range(parts):

@@ -174,7 +174,7 @@ def _for_every_copy(found: Hits, group: Group, targets: Targets, inputs: Inputs,
     """The hits of distinct sequences, as those of the input's."""
     copies = members(targets.first_copy, found.hits["sequence"])
     rows = np.repeat(np.arange(len(found.hits)), targets.copy_counts[found.hits["sequence"]])
-    hits = found.hits[rows]
+    hits = found.hits.take(rows)
     hits["profile"], hits["sequence"] = group.numbers[hits["profile"]], targets.positions[copies]
     profile, sequence = hits["profile"], hits["sequence"]
     query = inputs.query_of(profile, sequence)
@@ -182,7 +182,7 @@ def _for_every_copy(found: Hits, group: Group, targets: Targets, inputs: Inputs,
     earlier = profile if inputs.scans else sequence - inputs.first_sequence[inputs.database_of(sequence)]
     kept = (hits["domains"] > 0) & meets("", hits, inputs.options.Z or earlier + 1, profile, inputs)
 
-    domains, named = found.domains[members(offsets_of(found.hits["domains"]), rows[kept])], distinct(copies[kept])
+    domains, named = found.domains.take(members(offsets_of(found.hits["domains"]), rows[kept])), distinct(copies[kept])
     chunk = HitChunk(
         inputs.scans,
         hits[kept],

@@ -1,5 +1,6 @@
 """Sets of unaligned sequences, in memory or in a store."""
 
+import ctypes
 import hashlib
 import logging
 import os
@@ -160,6 +161,8 @@ def chunked(
     with create_store(path) as root:
         index = sequence_store.write_windows(root, each_window)
         root.attrs.update(FORMAT.stamp(_combined([summary for _, summary in parts]), provenance))
+    if release := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        release(0)  # glibc would keep the windows' memory for this thread, while other threads do the work
     return ChunkedSequences(parts, index, store_folder(path), paths)
 
 
