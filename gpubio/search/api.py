@@ -12,11 +12,10 @@ from gpubio.graph.nodes import Graph, Task, TaskRef
 from gpubio.graph.postponed import Postponed
 from gpubio.graph.tokens import digest
 from gpubio.graph.work import DeviceChoice, Placement
-from gpubio.io.profiles.library import ProfileInput, profile_records
+from gpubio.io.profiles.library import ProfileInput
 from gpubio.io.sequences.sets import SequenceInput
 from gpubio.runtime.threads import parallelism
-from gpubio.search.inputs import read_targets
-from gpubio.search.job import Job, LazyInput, take_input
+from gpubio.search.job import Job, LazyInput, take_inputs
 from gpubio.search.options import Cutoffs, Details, Mode, Options
 from gpubio.search.plan import merged, plan_search
 from gpubio.search.results import Search, SearchResults
@@ -135,7 +134,7 @@ def _search(mode: Mode, profiles: Any, sequences: Any, device: Any, workers: Any
     options, placement = Options(**given), Placement(device, workers)
     if options.seed == 0:
         options = replace(options, seed=1 + int.from_bytes(os.urandom(4)) % (2**31 - 1))
-    job = Job(mode, options, take_input(profiles, profile_records), take_input(sequences, read_targets), placement)
+    job = Job(mode, options, *take_inputs(profiles, sequences), placement)
     if options.separately and isinstance(job.sequences, LazyInput):
         raise UsageError("separately=True takes a list of files, and not sequences that are still to be computed.")
     threads = parallelism()

@@ -13,13 +13,13 @@ from gpubio.graph.nodes import Graph, TaskRef
 from gpubio.graph.tokens import digest
 from gpubio.graph.work import Placement
 from gpubio.io.files.paths import expanded, is_url, shown
-from gpubio.io.profiles.library import ProfileRecords
+from gpubio.io.profiles.library import ProfileRecords, profile_records
 from gpubio.io.sequences.letters import GIVEN
 from gpubio.io.sequences.sets import ChunkedSequences
-from gpubio.search.inputs import Inputs, describe
+from gpubio.search.inputs import Inputs, describe, read_targets
 from gpubio.search.options import Mode, Options
 
-READ_AT_ONCE = 32 << 20  # bytes of files
+READ_AT_ONCE, _WORTH_A_THREAD = 32 << 20, 1 << 20  # bytes of files
 
 
 class LazyInput(NamedTuple):
@@ -49,7 +49,18 @@ class LargeFiles(NamedTuple):
         return self.reader(self.paths)
 
 
-def take_input(source: Any, reader: Callable[[Any], Any]) -> Any:
+def take_inputs(profiles: Any, sequences: Any) -> tuple[Any, Any]:
+    """A job's library and its sequences."""
+    if min(_size(profiles), _size(sequences)) < _WORTH_A_THREAD:
+        return _take(profiles, profile_records), _take(sequences, read_targets)
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as thread:
+        targets = thread.submit(_take, sequences, read_targets)
+        return _take(profiles, profile_records), targets.result()
+
+
+def _take(source: Any, reader: Callable[[Any], Any]) -> Any:
     """What `reader` makes of `source`, or what stands for that until then."""
     if isinstance(source, Lazy):
         return LazyInput(*plan_of(source), getattr(source, "lengths", None))
@@ -58,12 +69,20 @@ def take_input(source: Any, reader: Callable[[Any], Any]) -> Any:
 
         whole = source if isinstance(source, Delayed) else delayed(source)
         return LazyInput(dict(whole.__dask_graph__()), TaskRef(whole.key))
-    listed = source if isinstance(source, list | tuple) else [source]
-    if all(isinstance(each, str | os.PathLike) for each in listed):
-        marks = list(map(_mark, paths := tuple(map(os.fspath, listed))))
-        if all(marks) and sum(mark[0] for mark in marks if mark) > READ_AT_ONCE:
-            return LargeFiles(paths, marks, reader)
+    if _size(source) > READ_AT_ONCE:
+        return LargeFiles(paths := _paths(source), list(map(_mark, paths)), reader)
     return reader(source)
+
+
+def _paths(source: Any) -> tuple[str, ...]:
+    listed = source if isinstance(source, list | tuple) else [source]
+    return tuple(map(os.fspath, listed)) if all(isinstance(each, str | os.PathLike) for each in listed) else ()
+
+
+def _size(source: Any) -> int:
+    """0 unless it names only files."""
+    marks = list(map(_mark, _paths(source)))
+    return sum(mark[0] for mark in marks if mark) if all(marks) else 0
 
 
 def _mark(path: str) -> tuple[int, ...] | None:
