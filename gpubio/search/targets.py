@@ -14,6 +14,8 @@ from gpubio.search.options import Details
 from gpubio_kernels.search.arrays import Sequences
 from gpubio_kernels.text.strings import Strings, offsets_of
 
+WORTH_A_TALLY = 1 << 15  # residues, whose search costs about as much as another call of the filters
+
 
 def distinct(numbers: Any) -> Numbers:
     """In rising order. Without the counts, ``np.unique`` imports ``np.ma``, which takes longer than a small search."""
@@ -77,15 +79,19 @@ def digitise(chunk: Chunk, inputs: Inputs, details: Details) -> Targets:
     Filters count what passes by profile, and not by pair. So where such counts are printed, sequences are filtered
     together only if they are of one database and have equally many copies.
     """
-    residues, tallied = (
-        chunk.each_sequence.translated(ALPHABETS[inputs.alphabet].codes),
-        details.counts and not inputs.scans,
-    )
-    databases = inputs.database_of(chunk.positions) * tallied
-    originals = residues.first_equal(databases)
-    counts = np.bincount(originals, minlength=len(chunk))
-    copies = np.argsort(originals, kind="stable")
-    tallies = (databases * (len(chunk) + 1) + counts) * tallied
-    every = Targets(residues, tallies, offsets_of(counts), chunk.positions[copies], chunk.each_header[copies])
+    residues = chunk.each_sequence.translated(ALPHABETS[inputs.alphabet].codes)
+    is_tallied, lengths = details.counts and not inputs.scans, residues.lengths
+    databases = inputs.database_of(chunk.positions) * is_tallied
+    originals, own = residues.first_equal(databases), np.arange(len(chunk))
+
+    def tallies() -> Numbers:
+        copies = np.bincount(originals, minlength=len(chunk))[originals]
+        return np.unique((databases * (len(chunk) + 1) + copies) * is_tallied, return_inverse=True)[1]
+
+    if is_tallied:
+        spared = np.bincount(tally := tallies(), lengths * (originals != own))
+        originals = np.where(spared[tally] < WORTH_A_TALLY, own, originals)
+    counts, copies = np.bincount(originals, minlength=len(chunk)), np.argsort(originals, kind="stable")
+    every = Targets(residues, tallies(), offsets_of(counts), chunk.positions[copies], chunk.each_header[copies])
     firsts = np.flatnonzero(counts)
-    return every.take(firsts[np.lexsort((residues.lengths[firsts], tallies[firsts]))])
+    return every.take(firsts[np.lexsort((lengths[firsts], every.tallies[firsts]))])

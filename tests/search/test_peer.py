@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from pyhmmer import easel, plan7
 
-from gpubio.search import examples
+from gpubio.search import examples, targets
 from tests.search import samples
 
 ABOUT_THE_RUN = re.compile(r"^(# (CPU time|Mc/sec)|#=GF AU).*\n|^# Program:(.|\n)*|\A# hmms(.*\n)*?\n", re.MULTILINE)
@@ -70,8 +70,9 @@ def test_repeated_names_and_empty_records(cli, peer, tmp_path, profile_file):
     compare(cli, peer, tmp_path, "hmmsearch", "", profile_file, tmp_path / "in.faa")
 
 
-@pytest.mark.parametrize("program", ["hmmsearch", "hmmscan"])
-def test_identical_sequences_are_all_counted_and_shown(cli, peer, tmp_path, program, profile_file):
+@pytest.mark.parametrize(("program", "least"), [("hmmsearch", 0), ("hmmsearch", 4000), ("hmmscan", 0)])
+def test_identical_sequences_are_all_counted_and_shown(cli, peer, tmp_path, monkeypatch, program, least, profile_file):
+    monkeypatch.setattr(targets, "WORTH_A_TALLY", least)
     texts = [*list(samples.targets().values())[:20], *list(samples.targets().values())[-20:]]
     copies = {f"copy{99 - at}": text for at, text in enumerate([*texts, *texts[::2], *map(str.lower, texts[::3])])}
     compare(cli, peer, tmp_path, program, "", profile_file, samples.write_fasta(tmp_path / "in.faa", copies))
