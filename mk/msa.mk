@@ -5,7 +5,7 @@ MSA_PEERS := build/msa-peers
 bench: bench-msa
 
 bench-msa: $(READY) $(MSA_PEERS)/.ready
-	PYTHONPATH=$(MSA_PEERS) $(BIN)/python -m benchmarks.msa $(DATA)
+	PYTHONPATH=$(MSA_PEERS) $(BIN)/python -m benchmarks.msa $(DATA) $(CASES)
 
 $(MSA_PEERS)/.ready: | $(READY)
 	$(BIN)/pip install -q --no-deps --upgrade --target $(MSA_PEERS) pyfamsa==0.7.0 kalign-python==4.0.0

@@ -31,7 +31,7 @@ _VALUES = {
     "trait_far": (0.07, -0.013, 0),
     "gain_floor": (0.15, 0.057, 0),
     "eagerness": (0.002, 0.002, 0),
-    "thinning": (0.1, 0.1, 0),
+    "thinning": (0.03, 0.1, 0),
     "crowding": (0, 0, 0.01),
 }
 PROTEIN, NUCLEOTIDE, CLOSE = (Costs(**{name: row[index] for name, row in _VALUES.items()}) for index in range(3))
