@@ -153,8 +153,3 @@ def _listed(parts: Sequence[Part], names: Sequence[str], chosen: Sequence[int]) 
 
 def with_rest(shown: Sequence[str], count: int) -> str:
     return ", ".join(shown[:_NAMED]) + (f" and {count - _NAMED:,} more" if count > _NAMED else "")
-
-
-def read_family(source: object) -> Family:
-    """The old place of `inputs.read_family`."""
-    return __import__("gpubio.msa.inputs").msa.inputs.read_family(source)

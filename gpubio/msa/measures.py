@@ -51,7 +51,7 @@ def _relative(scores: NDArray[np.int32], rows: NDArray[np.int64], columns: NDArr
 class Subsequence(Measure):
     """The longest common subsequence, with the letters of each of `groups` taken as one."""
 
-    kind, rate = "subsequences", 1.5e11
+    rate = 1.5e11
     groups: tuple[int, ...] = ()  # each code's group
 
     def tile(self, device: "Device | None", rows: Sequences, columns: Sequences | None) -> Tile:

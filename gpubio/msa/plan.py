@@ -22,7 +22,6 @@ from gpubio.phylo.trees import Tree
 from gpubio.runtime.threads import parallelism
 from gpubio_kernels.msa.cpu.bands import MOST_CELLS
 from gpubio_kernels.msa.cpu.clustalw.pairs import MOST_KEPT_BYTES
-from gpubio_kernels.msa.devices import CLUSTALW_ON_GPU
 
 _PARTS_PER_THREAD = 4
 _LEAST_SECONDS, _MOST_SECONDS = 0.05, 5.0  # of a part. The second is about what a killed run loses on each thread
@@ -156,7 +155,7 @@ class AlignmentPlan:
         edge = min(size.count, linkage.LARGEST_EDGE)
         memory = 40 * edge**2 + 80_000 * edge + 1500 * size.length + 8 * size.residues
         memory += min(64 * size.length**2, MOST_KEPT_BYTES) + 8 * size.count**2 // parts if exact else 0
-        on_gpu = size.length <= LONGEST_ON_GPU and (CLUSTALW_ON_GPU or not exact)
+        on_gpu = size.length <= LONGEST_ON_GPU
         return Work(
             f"similarities#{self.options.preset}",
             self._pair_cells() / parts,

@@ -3,8 +3,11 @@ from unittest import mock
 import numpy as np
 
 import gpubio
+from gpubio.msa.clustalw.scoring import Scoring
 from gpubio.msa.options import PRESETS
 from gpubio_kernels.msa.cpu import pairs, progressive
+from gpubio_kernels.msa.cpu.clustalw.pairs import identities
+from gpubio_kernels.msa.cpu.clustalw.words import word_scores
 from gpubio_kernels.msa.cpu.layout import PairScoring
 from tests.guards.edges import EVERY, around, paired
 from tests.msa.samples import PROTEIN, check, coded, evolve, ungapped
@@ -37,6 +40,11 @@ def cases():
             pairs.common_lengths(rows, columns)
             for dtype in (np.int16, np.int32):
                 pairs.local_scores(rows, columns, PairScoring((9 * np.eye(21) - 2).astype(dtype), 7, 1))
+        for rows, columns in ((many, None), (one, many), (many, one)):
+            ranks = [np.arange(len(side.lengths)) * 2 % 5 for side in (rows, columns or rows)]
+            for scoring in (Scoring(protein=True), Scoring(protein=False), Scoring(protein=True, pair_extend=0)):
+                identities(rows, columns, scoring.pair_costs(130), *ranks)
+                word_scores(rows, columns, scoring.word_digits(), scoring.word_costs(130), *ranks)
     for length, other in paired(EVERY, EVERY):
         for preset in PRESETS:
             yield f"{preset} on sequences of {length} and {other} residues"

@@ -13,8 +13,6 @@ from gpubio_kernels.msa.cpu.layout import PairScoring, Sequences
 if TYPE_CHECKING:
     from gpubio_kernels.gpu.device import Device
 
-CLUSTALW_ON_GPU = True
-
 
 def local_scores(
     device: "Device | None", rows: Sequences, columns: Sequences | None, scoring: PairScoring

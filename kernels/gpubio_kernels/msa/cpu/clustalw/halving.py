@@ -1,8 +1,8 @@
 """Counts the identities on ClustalW's path through one pair's box, by Myers and Miller's halving.
 
 `reference.clustalw_identities` states the result. Cell (i, j) has used i letters of `a` and j of `b`. A band, the first
-and last column of each row, may be given if it holds every best path. It serves until a gap crosses a halving line:
-beside such a gap ClustalW opens others for nothing, and so may leave the best paths.
+and last column of each row, may be given if it holds every best local path. It serves any box whose two corners are on
+those paths. But beside a gap that crosses a halving line, ClustalW opens other gaps for nothing, and may leave them.
 """
 
 import numpy as np
@@ -18,6 +18,17 @@ LANES = 8
 BOX = 7  # integers for each box that waits
 MOST_BOXES = 64
 _MOST_BOUNDED = 40  # rows of a box that is tried for having no gap
+_TOP, _BOTTOM, IN_BAND = 1, 2, 3  # which corners of a box lead along the band
+# One pair's local scores among those of a vector of pairs: the first, the number of lanes, the length of the sequence
+# that they share, and whether that is `b`. They lie in strips of four positions of the other sequence.
+Kept = tuple[Pointer, int, int, bool]
+
+
+@inline
+def kept_score(kept: Kept, i: int, j: int) -> int:
+    scores, lanes, length, flipped = kept
+    row, position = (j, i + 3) if flipped else (i, j + 3)
+    return np.int64(scores[(((position >> 2) * (length + 1) + row) * 4 + (position & 3)) * lanes])
 
 
 @routine
@@ -119,6 +130,12 @@ def _sweep(
 
 
 @inline
+def _is_forced(band: Pointer, i: int, j: int) -> bool:
+    """Whether every best path passes this cell, and leaves it diagonally."""
+    return band[2 * i] == j == band[2 * i + 1] and j < band[2 * i + 2]
+
+
+@inline
 def _is_diagonal(band: Pointer, left: int, size: int) -> bool:
     i = 0
     while i < size and band[2 * i + 1] <= left + i < band[2 * i + 2]:
@@ -146,14 +163,27 @@ def _lone_match(letter: int, b: Pointer, width: int, first: int, last: int, matr
 
 
 @inline
-def push(boxes: Pointer, top: int, left: int, height: int, width: int, first: int, last: int, banded: bool) -> None:
+def _stays_in_gap(kept: Kept, band: Pointer, top: int, left: int, bottom: int, right: int, extension: int) -> bool:
+    """Whether, at a corner within a best path's vertical gap, that gap beats any horizontal one when both open free."""
+    vertical, i = NEVER, bottom
+    while i >= top and band[2 * i + 1] >= right:
+        vertical, i = max(vertical, kept_score(kept, i, right) - (bottom - i) * extension), i - 1
+    j = left
+    while j < right and kept_score(kept, bottom, j) - (right - j) * extension < vertical:
+        j += 1
+    return j == right
+
+
+@inline
+def push(boxes: Pointer, top: int, left: int, height: int, width: int, first: int, last: int, corners: int) -> None:
     """`first` and `last` are the costs of opening a gap at the two corners."""
     boxes[0], boxes[1], boxes[2], boxes[3] = top, left, height, width
-    boxes[4], boxes[5], boxes[6] = first, last, banded
+    boxes[4], boxes[5], boxes[6] = first, last, corners
 
 
 @routine
 def count_identities(
+    kept: Kept,
     a: Pointer,
     b: Pointer,
     m: int,
@@ -170,12 +200,13 @@ def count_identities(
     After its rows, `matrix` has each letter's greatest score. `table` has each letter's score, plus two extensions,
     against `b` and then against `b` reversed, in rows of ``2 * m``.
     """
-    stride, waiting, count = m + 2 * LANES, 1, 0
+    stride, waiting, count, has_band = m + 2 * LANES, 1, 0, boxes[6] == IN_BAND
     upper, upper_gap, lower, lower_gap = work, work + stride, work + 2 * stride, work + 3 * stride
     while waiting:
         waiting -= 1
         box = boxes + waiting * BOX
-        top, left, height, width, first, last, banded = box[0], box[1], box[2], box[3], box[4], box[5], box[6] > 0
+        top, left, height, width, first, last, corners = box[0], box[1], box[2], box[3], box[4], box[5], box[6]
+        banded = corners == IN_BAND
         if height == 0 or width == 0:
             continue
         if height == 1:
@@ -191,6 +222,12 @@ def count_identities(
             continue
 
         half, bottom, right, start, end = height // 2, top + height, left + width, 0, width
+        if banded and _is_forced(band, top + half, band[2 * (top + half)]):
+            column = band[2 * (top + half)]
+            push(box, top, left, half, column - left, first, opening, IN_BAND)
+            push(box + BOX, top + half, column, height - half, right - column, opening, last, IN_BAND)
+            waiting += 2
+            continue
         for step in (1, -1):
             row, column, rows, cost = (top, left, half, first) if step > 0 else (bottom, right, height - half, last)
             letters, best = a + (row - (step < 0)), upper if step > 0 else lower
@@ -226,8 +263,13 @@ def count_identities(
         for j in range(end, start - 1, -1):
             if upper_gap[j] + lower_gap[width - j] + opening > greatest:
                 greatest, cut, crossed = upper_gap[j] + lower_gap[width - j] + opening, j, 1
-        inner, banded = 0 if crossed else opening, banded and not crossed
-        push(box, top, left, half - crossed, cut, first, inner, banded)
-        push(box + BOX, top + half + crossed, left + cut, height - half - crossed, width - cut, inner, last, banded)
+        row, column, inner = top + half, left + cut, 0 if crossed else opening
+        if crossed:
+            above, below = banded and _stays_in_gap(kept, band, top, left, row - 1, column, extension), False
+        else:
+            above = below = banded or (has_band and _is_forced(band, row, column))
+        push(box, top, left, half - crossed, cut, first, inner, corners & _TOP | above * _BOTTOM)
+        corners = corners & _BOTTOM | below * _TOP
+        push(box + BOX, row + crossed, column, height - half - crossed, width - cut, inner, last, corners)
         waiting += 2
     return count

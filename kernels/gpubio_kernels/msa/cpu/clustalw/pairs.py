@@ -11,7 +11,17 @@ from numpy.typing import NDArray
 
 from gpubio_kernels import vector as v
 from gpubio_kernels.jit import inline, kernel, routine
-from gpubio_kernels.msa.cpu.clustalw.halving import BOX, LANES, MOST_BOXES, best_cell, count_identities, push
+from gpubio_kernels.msa.cpu.clustalw.halving import (
+    BOX,
+    IN_BAND,
+    LANES,
+    MOST_BOXES,
+    Kept,
+    best_cell,
+    count_identities,
+    kept_score,
+    push,
+)
 from gpubio_kernels.msa.cpu.clustalw.layout import CODES, PairCosts
 from gpubio_kernels.msa.cpu.layout import Sequences
 from gpubio_kernels.vector import VECTOR_BYTES, Pointer, Vec
@@ -115,13 +125,6 @@ def _fill(
 
 
 @inline
-def _score(kept: Pointer, lanes: int, length: int, flipped: bool, i: int, j: int) -> int:
-    """As kept for one lane. If the pair is `flipped`, the lane's sequence comes first."""
-    row, position = (j, i + 3) if flipped else (i, j + 3)
-    return np.int64(kept[(((position >> 2) * (length + 1) + row) * 4 + (position & 3)) * lanes])
-
-
-@inline
 def _fork(forks: Pointer, count: int, cell: int) -> int:
     """Add a cell to those that wait, which are in rising order."""
     at = count
@@ -142,10 +145,7 @@ def _reach(band: Pointer, i: int, j: int) -> None:
 
 @routine
 def _follow(
-    kept: Pointer,
-    lanes: int,
-    length: int,
-    flipped: bool,
+    kept: Kept,
     a: Pointer,
     b: Pointer,
     end: int,
@@ -161,18 +161,21 @@ def _follow(
     """
     for i in range((end >> 32) + 1):
         band[2 * i], band[2 * i + 1] = end & 0xFFFFFFFF, 0
-    forks[0], count, zero = end, 1, _score(kept, lanes, length, False, 0, 0)
+    forks[0], count, zero = end, 1, kept_score(kept, 0, 0)
+    gapless = kept_score(kept, end >> 32, end & 0xFFFFFFFF) - opening  # no gap can lead to a greater score
     while count < _MOST_FORKS:
         count -= 1
         i, j = forks[count] >> 32, forks[count] & 0xFFFFFFFF
-        score = _score(kept, lanes, length, flipped, i, j)
+        score = kept_score(kept, i, j)
         _reach(band, i, j)
         if score == zero:
             return i << 32 | j
-        if _score(kept, lanes, length, flipped, i - 1, j - 1) + matrix[a[i - 1] * CODES + b[j - 1]] == score:
+        if kept_score(kept, i - 1, j - 1) + matrix[a[i - 1] * CODES + b[j - 1]] == score:
             count = _fork(forks, count, i - 1 << 32 | j - 1)
+        if score > gapless:
+            continue
         for k in range(1, i):
-            surplus = _score(kept, lanes, length, flipped, i - k, j) - score - k * extension
+            surplus = kept_score(kept, i - k, j) - score - k * extension
             if surplus < 0:
                 break
             if surplus == opening:
@@ -180,7 +183,7 @@ def _follow(
                 for skipped in range(i - k, i):
                     _reach(band, skipped, j)
         for k in range(1, j):
-            surplus = _score(kept, lanes, length, flipped, i, j - k) - score - k * extension
+            surplus = kept_score(kept, i, j - k) - score - k * extension
             if surplus < 0:
                 break
             if surplus == opening:
@@ -266,7 +269,7 @@ def _identities(
                             flipped = lane < used and column_ranks[first + lane] < row_ranks[row]
                             for i in range(start + 1, min(start + _PATCH, length) + 1):
                                 for j in range(4 * strip + 1, 4 * strip + 5):
-                                    if _score(kept + lane, lanes, length, False, i, j) == v.lane(best, lane):
+                                    if kept_score((kept + lane, lanes, length, False), i, j) == v.lane(best, lane):
                                         ends[lane] = min(ends[lane], j << 32 | i if flipped else i << 32 | j)
 
             for lane in range(used):
@@ -277,13 +280,12 @@ def _identities(
                 b_table = v.pointer(tables) + 2 * CODES * (offsets[lane] - offsets[0])
                 if flipped:
                     a, n, b, m, b_table = b, m, a, n, row_table
+                own = kept + lane, lanes, length, flipped
                 cost, rest, corner = np.int64(opens[min(n, m)]), band + 2 * (n + 1), -1
                 if shared:
                     end = ends[lane] if v.lane(best, lane) != v.lane(zero, 0) else 0
                     bottom, right = end >> 32, end & 0xFFFFFFFF
-                    corner = _follow(
-                        kept + lane, lanes, length, flipped, a, b, end, matrix, cost, extension, forks, band
-                    )
+                    corner = _follow(own, a, b, end, matrix, cost, extension, forks, band)
                 else:
                     bottom, right = best_cell(a, n, b, m, 1, matrix, cost, extension, rest)
                 if corner >= 0:
@@ -291,5 +293,7 @@ def _identities(
                 else:
                     last_a, last_b = a + (bottom - 1), b + (right - 1)
                     height, breadth = best_cell(last_a, bottom, last_b, right, -1, matrix, cost, extension, rest)
-                push(boxes, bottom - height, right - breadth, height, breadth, 0, 0, corner >= 0)
-                out[row, first + lane] = count_identities(a, b, m, band, matrix, cost, extension, b_table, boxes, rest)
+                push(boxes, bottom - height, right - breadth, height, breadth, 0, 0, IN_BAND * (corner >= 0))
+                out[row, first + lane] = count_identities(
+                    own, a, b, m, band, matrix, cost, extension, b_table, boxes, rest
+                )

@@ -125,7 +125,7 @@ def find_matches(
             running += penalties[3 * stride + column]
             side[_OPEN * stride + k], side[_SUMMED * stride + k] = penalties[2 * stride + column], running
             side[_HOST * stride + k], side[_INNER * stride + k] = penalties[2 * stride + boundary], -(0 < boundary < m)
-    push(boxes, 0, 0, n, m, 0, 0, False)
+    push(boxes, 0, 0, n, m, 0, 0, 0)
     waiting = 1
     while waiting:
         waiting -= 1
@@ -164,8 +164,6 @@ def find_matches(
                 through, through_cut = up_gap + low_gap + opening, j
         if through > greatest:
             cut, crossed = through_cut, 1
-        push(box, top, left, half - crossed, cut, first, 1 - crossed, False)
-        push(
-            box + BOX, top + half + crossed, left + cut, height - half - crossed, width - cut, 1 - crossed, last, False
-        )
+        push(box, top, left, half - crossed, cut, first, 1 - crossed, 0)
+        push(box + BOX, top + half + crossed, left + cut, height - half - crossed, width - cut, 1 - crossed, last, 0)
         waiting += 2
