@@ -6,7 +6,7 @@ import click
 
 from gpubio.cli.building import BUILD_FLAGS, MATRIX_FLAGS, build_options, switch_for
 from gpubio.cli.options import execution_options, with_options
-from gpubio.cli.search import EaselCommand
+from gpubio.cli.search import EaselCommand, Refusal
 from gpubio.errors import InputError
 
 if TYPE_CHECKING:
@@ -48,6 +48,8 @@ def hmmbuild(
 
     if not given["singlemx"] and (given["popen"], given["pextend"], given["score_matrix"]) != (None,) * 3:
         raise click.UsageError("--popen, --pextend and --mx need --singlemx.")
+    if profiles == "-" and click.get_current_context().obj:
+        raise Refusal("hmmbuild cannot write its profiles to standard output. gpubio hmmbuild can.")
     summary = summary or (None if "-" in (profiles, resaved) else "-")
     check_outputs([profiles, resaved, summary], [alignments])
     options = build_options(given, seed=given.pop("seed"))
@@ -91,7 +93,7 @@ def hmmalign(
     from gpubio.search.programs.alignments import checked_format
 
     if profile == sequences == "-":
-        raise click.UsageError("only one of the inputs can be standard input.")
+        raise Refusal("\nERROR: Either <hmmfile> or <seqfile> can be standard input, but not both.")
     check_outputs([output], [profile, sequences, given["mapali"]])
     outformat, library = checked_format(outformat), gpubio.read_profiles(profile)
     if alphabet not in (None, actual := profile_records(library).headers[0].alphabet):
@@ -118,14 +120,16 @@ def hmmfetch(profiles: str, key: str | None, listed: bool, output: str | None, a
     from gpubio.search.programs.outputs import write_all
 
     if index:
-        if key or listed or output or as_key or profiles == "-":
+        if profiles == "-":
+            raise Refusal("Can't use - with --index: the index goes beside a file.")
+        if key or listed or output or as_key:
             raise click.UsageError("--index takes the name of one file, and no other option.")
         click.echo(f"Indexed {write_index(profiles)} HMMs.\nSSI index written to file {profiles}.ssi")
         return
     if key is None or (as_key and (listed or output)):
         raise click.UsageError("-O cannot be given with -f or -o." if key else "Missing argument 'KEY'.")
     if listed and profiles == key == "-":
-        raise click.UsageError("only one of the inputs can be standard input.")
+        raise Refusal("Either <hmmfile> or <keyfile> can be standard input, but not both.")
     output, keys = key if as_key else output or "-", [key]
     check_outputs([output], [profiles, key if listed else None])
     if listed:

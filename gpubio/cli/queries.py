@@ -8,7 +8,7 @@ import click
 import gpubio
 from gpubio.cli.building import BUILD_FLAGS, MATRIX_FLAGS, build_options
 from gpubio.cli.options import with_options
-from gpubio.cli.search import SEARCH_FLAGS, EaselCommand, split_flags
+from gpubio.cli.search import SEARCH_FLAGS, EaselCommand, Refusal, split_flags
 
 if TYPE_CHECKING:
     from gpubio.runtime.execution import Execution
@@ -34,8 +34,11 @@ def phmmer(queries: str, sequences: str, execution: "Execution", **given: Any) -
 
     options, outputs = _split("phmmer", queries, sequences, execution, given)
     check_outputs([path for name, path in outputs.items() if name != "style"], [queries], also=[".parquet"])
+    proteins = gpubio.read_sequences(queries)
+    if sequences == "-" and len(proteins) > 1 and click.get_current_context().obj:
+        raise Refusal("phmmer cannot search standard input with several queries. gpubio phmmer can.")
     with execution.active("phmmer"):
-        gpubio.phmmer(queries, sequences, **options).write(**outputs)
+        gpubio.phmmer(proteins, sequences, **options).write(**outputs)
 
 
 @click.command(cls=EaselCommand)
@@ -50,6 +53,8 @@ def jackhmmer(queries: str, sequences: str, execution: "Execution", **given: Any
     """
     from gpubio.search.programs.rounds import check_iterated_outputs
 
+    if sequences == "-" and click.get_current_context().obj:
+        raise Refusal("jackhmmer cannot read <seqdb> from standard input. gpubio jackhmmer can.")
     paths = {name: given.pop(name) for name in ("chkhmm", "chkali")}
     options, outputs = _split("jackhmmer", queries, sequences, execution, given)
     style = outputs.pop("style")
@@ -62,7 +67,7 @@ def _split(
     program: str, queries: str, sequences: str, execution: "Execution", given: dict[str, Any]
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     if queries == sequences == "-":
-        raise click.UsageError("only one of the inputs can be standard input.")
+        raise Refusal("Either <seqfile> or <seqdb> can be standard input, but not both.")
     building = build_options(given, given["seed"])
     options, outputs = split_flags(given | _NO_CUTOFFS)
     del options["cutoffs"]

@@ -12,7 +12,7 @@ import pytest
 from Bio import AlignIO, SearchIO
 
 import gpubio
-from gpubio.cli import STAND_INS
+from gpubio.cli import STAND_INS, run
 
 SEARCHES = {"hmmsearch": "p.hmm", "hmmscan": "p.hmm", "phmmer": "q.faa", "jackhmmer": "q.faa"}
 
@@ -79,14 +79,14 @@ def test_biopython_reads_the_report_and_the_tables(call, cli, program):
 
 @pytest.fixture
 def perl(peer, call):
-    def run(module, script):
+    def run_script(module, script):
         if call(peer("perl"), f"-M{module}", "-e", "1").returncode:
             peer(module)  # which skips, or fails in CI
         done = call("perl", f"-M{module}", "-e", script)
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    return run
+    return run_script
 
 
 @pytest.mark.parametrize("program", ["hmmsearch", "hmmscan", "phmmer"])
@@ -114,3 +114,19 @@ def test_bioperl_finds_clustalws_version_and_aligns_with_it(perl, call):
     expected = {record.id: str(record.seq) for record in AlignIO.read("s.aln", "clustal")}
     assert {x.id: str(x.seq).replace(".", "-") for x in AlignIO.read(io.StringIO(aligned), "fasta")} == expected
     assert len(expected) == len(gpubio.read_sequences("s.faa"))
+
+
+@pytest.mark.parametrize(
+    ("command", "start"),
+    [
+        ("hmmalign - -", "\nERROR: Either <hmmfile> or <seqfile>"),
+        ("hmmbuild - s.faa", "hmmbuild cannot write"),
+        ("hmmfetch -f - -", "Either <hmmfile> or <keyfile>"),
+        ("hmmfetch --index -", "Can't use - with --index"),
+        ("phmmer - -", "Either <seqfile> or <seqdb>"),
+        ("phmmer s.faa -", "phmmer cannot search"),
+        ("jackhmmer s.faa -", "jackhmmer cannot read <seqdb> from"),
+    ],
+)
+def test_a_shim_refuses_the_streams_that_hmmer_does(call, capfd, command, start):
+    assert run(command.split(), as_shim=True) == 1 and capfd.readouterr().err.startswith(start)

@@ -1,6 +1,5 @@
 """hmmalign: each sequence's most accurate alignment to one profile."""
 
-import io
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any
@@ -13,13 +12,13 @@ from gpubio.graph.nodes import DataNode, List, Task, graph_of
 from gpubio.graph.tasks import work_task
 from gpubio.graph.tokens import digest
 from gpubio.graph.work import Placement, Work
+from gpubio.io.profiles import hmmfile
 from gpubio.io.profiles.library import ProfileInput, ProfileLibrary, profile_records
 from gpubio.io.sequences.sets import SequenceInput, chunked
 from gpubio.search.programs.alignments import DELETED, ProfileAlignment, Row, letters_of, posterior_digits, rows_of
-from gpubio.search.programs.inputs import content_of, digital_sequences, read_alignment_texts
+from gpubio.search.programs.inputs import PlainSequence, plain_sequences, read_alignment_texts
 
 if TYPE_CHECKING:
-    from pyhmmer.easel import DigitalSequence
     from pyhmmer.plan7 import HMM
 
 _CELLS_A_TASK = 20_000_000
@@ -62,35 +61,37 @@ def hmmalign(
         raise InputError(f"{targets.name}: there are no sequences in it.")
     if hmm.alphabet.is_amino() and targets.summary["alphabet"] == "nucleotide":
         raise InputError(f"{targets.name}: the sequences are DNA or RNA, but {library.name} is for protein.")
-    hmm.write(content := io.BytesIO(), binary=True)
-    token = digest(content.getvalue(), trim, placement)
-    given, tasks = DataNode(f"profile-{token}", hmm), list[Task]()
-    for batch in _batches(digital_sequences(targets, hmm.alphabet), hmm.M):
-        lengths = [len(sequence) for sequence in batch]
+    if not hmm.alphabet.is_amino() and (found := targets.summary["first_non_nucleotide"]):
+        raise InputError(f"{targets.name}: {found}, which is not a nucleotide, but {library.name} is for DNA or RNA.")
+    token = digest(record := hmmfile.binary(hmm), trim, placement)
+    given, tasks = DataNode(f"profile-{token}", record), list[Task]()
+    for batch in _batches(plain_sequences(targets), hmm.M):
+        lengths = [len(sequence.residues) for sequence in batch]
         work = Work("hmmalign", hmm.M * sum(lengths), placement, _BYTES_A_CELL * hmm.M * max(lengths), unit="cells")
-        own = (f"hmmalign-{digest(token, content_of(batch))}", len(tasks))
+        own = (f"hmmalign-{digest(token, batch)}", len(tasks))
         tasks.append(work_task(own, work, _aligned, given.ref(), DataNode(None, batch), trim))
     key = f"alignment-{digest([task.key for task in tasks], [(row.name, row.letters.tobytes()) for row in mapped])}"
     stacked = Task(key, _stacked, List(DataNode(None, mapped), *(task.ref() for task in tasks)), hmm.model_mask)  # type: ignore[attr-defined]
     return Lazy(graph_of([given, *tasks, stacked]), key)
 
 
-def _batches(sequences: Iterator["DigitalSequence"], nodes: int) -> Iterator[list["DigitalSequence"]]:
-    batch: list[DigitalSequence] = []
+def _batches(sequences: Iterator[PlainSequence], nodes: int) -> Iterator[list[PlainSequence]]:
+    batch: list[PlainSequence] = []
     cells = 0
     for sequence in sequences:
         batch.append(sequence)
-        if (cells := cells + nodes * len(sequence)) >= _CELLS_A_TASK:
+        if (cells := cells + nodes * len(sequence.residues)) >= _CELLS_A_TASK:
             yield batch
             batch, cells = [], 0
     yield from [batch] if batch else ()
 
 
-def _aligned(_device: None, hmm: "HMM", batch: list["DigitalSequence"], trim: bool) -> list[Row]:
+def _aligned(_device: None, record: bytes, batch: list[PlainSequence], trim: bool) -> list[Row]:
     from pyhmmer.easel import DigitalSequenceBlock
     from pyhmmer.plan7 import TraceAligner
 
-    aligner, block, rows = TraceAligner(), DigitalSequenceBlock(hmm.alphabet, batch), []
+    aligner, hmm, rows = TraceAligner(), hmmfile.parse(record, "the profile"), []
+    block = DigitalSequenceBlock(hmm.alphabet, [sequence.digital(hmm.alphabet) for sequence in batch])
     traces = aligner.compute_traces(hmm, block)
     msa = aligner.align_traces(hmm, block, traces, digitize=False, all_consensus_cols=True)
     for row, trace in zip(rows_of(msa, letters_of(msa.reference or "") == ord("x")), traces, strict=True):

@@ -20,6 +20,7 @@ FORMATS = ("stockholm", "pfam", "a2m", "psiblast", "afa", "selex", "clustal", "c
 _SUFFIXES = {".sto": "stockholm", ".stk": "stockholm", ".sth": "stockholm", ".a2m": "a2m", ".phy": "phylip"}
 _SUFFIXES |= dict.fromkeys((".afa", ".fa", ".faa", ".fasta"), "afa") | {".aln": "clustal"}
 DELETED, PADDING, MISSING = b"-.~"
+_IS_GAP = np.isin(np.arange(256), list(b"-._~"))
 Letters = NDArray[np.uint8]
 
 
@@ -53,7 +54,7 @@ def rows_of(msa: "TextMSA", at_nodes: NDArray[np.bool_]) -> Iterator[Row]:
     """The paths of an alignment's rows, if these of its columns are the nodes."""
     for sequence, text in zip(msa.sequences, msa.alignment, strict=True):
         letters = np.where(at_nodes, letters_of(text.upper()), letters_of(text.lower()))
-        gaps = np.isin(letters, letters_of("-._~"))
+        gaps = _IS_GAP[letters]
         letters[gaps] = DELETED
         tags = {"AC": sequence.accession, "DE": sequence.description}
         yield Row(sequence.name, letters, ~at_nodes, tags).take(at_nodes | ~gaps)

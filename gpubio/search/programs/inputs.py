@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -29,21 +29,24 @@ def alphabet_named(name: str) -> "Alphabet":
     return known[name.lower()]()
 
 
-def digital_sequences(sequences: ChunkedSequences, alphabet: "Alphabet") -> Iterator["DigitalSequence"]:
-    from pyhmmer.easel import TextSequence
+class PlainSequence(NamedTuple):
+    """What a task is sent. cloudpickle cannot send pyhmmer's own objects."""
 
+    name: str
+    description: str
+    accession: str
+    residues: str
+
+    def digital(self, alphabet: "Alphabet") -> "DigitalSequence":
+        from pyhmmer.easel import TextSequence
+
+        labels = {"name": self.name, "description": self.description, "accession": self.accession}
+        return TextSequence(**labels, sequence=self.residues).digitize(alphabet)  # type: ignore[arg-type]
+
+
+def plain_sequences(sequences: ChunkedSequences) -> Iterator[PlainSequence]:
     for record in sequences.records():
-        (name, description), accession, residues = split_header(record.header), decode(record.accession), record.body
-        text = TextSequence(name=name, description=description, accession=accession, sequence=residues.decode())
-        try:
-            yield text.digitize(alphabet)
-        except ValueError as error:
-            raise InputError(f'{sequences.name}: "{name}" has letters that are not {alphabet.type}.') from error
-
-
-def content_of(sequences: Iterable["DigitalSequence"]) -> list[tuple[Any, ...]]:
-    """For a `digest`."""
-    return [(each.name, each.accession, each.description, bytes(each.sequence)) for each in sequences]
+        yield PlainSequence(*split_header(record.header), decode(record.accession), record.body.decode().upper())
 
 
 class AlignmentText(NamedTuple):

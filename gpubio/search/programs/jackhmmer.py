@@ -13,13 +13,12 @@ from gpubio.graph.work import DeviceChoice, Placement, Work
 from gpubio.io.sequences.sets import SequenceInput, chunked, read_sequences
 from gpubio.search.api import hmmsearch
 from gpubio.search.programs.building import BuildOptions, build
-from gpubio.search.programs.inputs import content_of
+from gpubio.search.programs.inputs import PlainSequence, alphabet_named
 from gpubio.search.programs.phmmer import profile_of, read_queries
 from gpubio.search.programs.rounds import IteratedResults, Round, finished_round
 from gpubio.search.results import SearchResults
 
 if TYPE_CHECKING:
-    from pyhmmer.easel import DigitalSequence
     from pyhmmer.plan7 import HMM
 
 _INCLUDED = 0.001
@@ -70,7 +69,7 @@ def jackhmmer(
     targets, graph, lasts = chunked(given["sequences"]), Graph(), list[TaskRef]()
     settings = {name: value for name, value in given.items() if name != "sequences"}
     for batch in _batches(read_queries(source)):
-        token = digest(content_of(batch), source.name, targets.identity, targets.name, building, settings)
+        token = digest(batch, source.name, targets.identity, targets.name, building, settings)
         own = [DataNode((f"query-{token}", at), query) for at, query in enumerate(batch)]
         graph |= graph_of(own)
         histories: list[Any] = [None] * len(batch)
@@ -78,7 +77,7 @@ def jackhmmer(
             builds = [
                 work_task(
                     (f"build-{token}", number, at),
-                    Work("build profiles", len(query.value), placement, unit="residues"),
+                    Work("build profiles", len(query.value.residues), placement, unit="residues"),
                     *(_profile, query.ref(), history, building, source.name),
                 )
                 for at, (query, history) in enumerate(zip(own, histories, strict=True))
@@ -99,12 +98,12 @@ def jackhmmer(
     return Lazy(graph, key)
 
 
-def _batches(queries: list["DigitalSequence"]) -> Iterator[list["DigitalSequence"]]:
+def _batches(queries: list[PlainSequence]) -> Iterator[list[PlainSequence]]:
     """Queries that share each round's search. Their hits are told apart by name."""
-    batch: list[DigitalSequence] = []
+    batch: list[PlainSequence] = []
     for query in queries:
         taken = {label for each in batch for label in (each.name, each.accession) if label}
-        is_full = len(batch) == _QUERIES_A_SEARCH or sum(map(len, batch)) >= _NODES_A_SEARCH
+        is_full = len(batch) == _QUERIES_A_SEARCH or sum(len(each.residues) for each in batch) >= _NODES_A_SEARCH
         if is_full or taken & {query.name, query.accession}:
             yield batch
             batch = []
@@ -135,13 +134,13 @@ def _work_if(device: Any, condition: bool, function: Callable[..., Any], *argume
 
 
 def _profile(
-    _device: None, query: "DigitalSequence", earlier: list[Round] | None, options: BuildOptions, source: str
+    _device: None, query: PlainSequence, earlier: list[Round] | None, options: BuildOptions, source: str
 ) -> "HMM | None":
     if not earlier:
         return profile_of(query, options, source)
     if earlier[-1].converged:
         return None
-    msa = earlier[-1].alignment.to_pyhmmer().digitize(query.alphabet)
+    msa = earlier[-1].alignment.to_pyhmmer().digitize(alphabet_named("protein"))
     return build(msa, options, f'{source}: what "{query.name}" found')
 
 
@@ -150,7 +149,7 @@ def _present(profiles: list["HMM | None"]) -> list["HMM"]:
 
 
 def _extended(
-    query: "DigitalSequence", earlier: list[Round] | None, profile: "HMM | None", results: SearchResults
+    query: PlainSequence, earlier: list[Round] | None, profile: "HMM | None", results: SearchResults
 ) -> list[Round]:
     earlier = earlier or []
     if profile is None:

@@ -18,11 +18,10 @@ from gpubio.io.sequences.sets import ChunkedSequences, SequenceInput, chunked
 from gpubio.limits import PROFILE_NODES
 from gpubio.search.api import hmmsearch
 from gpubio.search.programs.building import BuildOptions, build
-from gpubio.search.programs.inputs import alphabet_named, content_of, digital_sequences
+from gpubio.search.programs.inputs import PlainSequence, alphabet_named, plain_sequences
 from gpubio.search.results import Search
 
 if TYPE_CHECKING:
-    from pyhmmer.easel import DigitalSequence
     from pyhmmer.plan7 import HMM
 
 _RESIDUES_A_TASK = 5000
@@ -74,19 +73,19 @@ def phmmer(
     return hmmsearch(_profiles_of(read_queries(source), building, source.name, Placement("cpu", workers)), **given)
 
 
-def read_queries(source: ChunkedSequences) -> list["DigitalSequence"]:
+def read_queries(source: ChunkedSequences) -> list[PlainSequence]:
     """As in HMMER, those without residues are passed over."""
     if source.summary["alphabet"] == "nucleotide":
         raise InputError(f"{source.name}: the queries are DNA or RNA, but must be proteins.")
-    if not (queries := [each for each in digital_sequences(source, alphabet_named("protein")) if len(each)]):
+    if not (queries := [each for each in plain_sequences(source) if each.residues]):
         raise InputError(f"{source.name}: there are no sequences in it.")
-    longest = max(queries, key=len)
-    PROFILE_NODES.check(len(longest), f'{source.name}: the profile of "{longest.name}"')
+    longest = max(queries, key=lambda query: len(query.residues))
+    PROFILE_NODES.check(len(longest.residues), f'{source.name}: the profile of "{longest.name}"')
     return queries
 
 
-def profile_of(query: "DigitalSequence", options: BuildOptions, source: str) -> "HMM":
-    hmm = build(query, options, f'{source}: "{query.name}"')
+def profile_of(query: PlainSequence, options: BuildOptions, source: str) -> "HMM":
+    hmm = build(query.digital(alphabet_named("protein")), options, f'{source}: "{query.name}"')
     hmm.accession, hmm.description = query.accession or None, query.description or None
     return hmm
 
@@ -99,10 +98,8 @@ class _Profiles(Lazy[list["HMM"]]):
         self.lengths = lengths
 
 
-def _profiles_of(
-    queries: list["DigitalSequence"], options: BuildOptions, source: str, placement: Placement
-) -> _Profiles:
-    lengths, token, tasks = list(map(len, queries)), digest(content_of(queries), options, source, placement), []
+def _profiles_of(queries: list[PlainSequence], options: BuildOptions, source: str, placement: Placement) -> _Profiles:
+    lengths, token, tasks = [len(each.residues) for each in queries], digest(queries, options, source, placement), []
     for run in even_runs(np.array(lengths), _RESIDUES_A_TASK):
         work = Work("build profiles", sum(lengths[run.start : run.stop]), placement, unit="residues")
         some = DataNode(None, queries[run.start : run.stop])
@@ -111,7 +108,7 @@ def _profiles_of(
     return _Profiles(graph_of([*tasks, gathered]), gathered.key, lengths)
 
 
-def _built(_device: None, queries: list["DigitalSequence"], options: BuildOptions, source: str) -> list["HMM"]:
+def _built(_device: None, queries: list[PlainSequence], options: BuildOptions, source: str) -> list["HMM"]:
     return [profile_of(query, options, source) for query in queries]
 
 

@@ -17,12 +17,12 @@ from gpubio.io.files.paths import PathLike
 from gpubio.search.options import ReportStyle
 from gpubio.search.programs.alignments import PADDING, ProfileAlignment, Row, letters_of
 from gpubio.search.programs.building import profile_text
+from gpubio.search.programs.inputs import PlainSequence
 from gpubio.search.programs.outputs import check_tables, table_text, write_all
 from gpubio.search.results import SearchResults
 
 if TYPE_CHECKING:
     import pandas as pd
-    from pyhmmer.easel import DigitalSequence
     from pyhmmer.plan7 import HMM
 
 _USUAL_STYLE = ReportStyle()
@@ -60,9 +60,9 @@ class Round:
         return card("Round", {"profile": self.profile.name, **facts})
 
 
-def finished_round(query: "DigitalSequence", earlier: list[Round], profile: "HMM", results: SearchResults) -> Round:
+def finished_round(query: PlainSequence, earlier: list[Round], profile: "HMM", results: SearchResults) -> Round:
     tags = {"AC": query.accession, "DE": query.description}
-    first = Row(query.name, letters_of(query.textize().sequence), np.zeros(len(query), np.bool_), tags)
+    first = Row(query.name, letters_of(query.residues), np.zeros(len(query.residues), np.bool_), tags)
     about = {"ID": f"{query.name}-i{len(earlier) + 1}", **tags, "AU": f"jackhmmer (gpubio {gpubio.__version__})"}
     alignment = ProfileAlignment([first, *_domain_rows(results)], about, plain=True)
     included, known = _names(results.filter(included=True)), set(earlier[-1].included if earlier else ())
