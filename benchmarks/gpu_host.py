@@ -28,8 +28,6 @@ CELLS = {
     "local_scores": lambda _: 32,
     "clustalw_identities": lambda _: 16,
 }
-# The domain stage goes over a row in several loops, each of which has more than this many loads and stores.
-SWEEPS = ("forward_rows", "decode", "align")
 
 
 def host_share(job, data, scale):

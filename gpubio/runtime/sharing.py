@@ -8,7 +8,6 @@ This module holds that policy and what it learns; it has no clock, lock or devic
 import math
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
-from statistics import median
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
@@ -35,6 +34,8 @@ class _History:
     busy_seconds: float = 0.0  # since a GPU last had no such task to run
 
     def pace(self, unknown: float) -> float:
+        from statistics import median  # slow to import, and a job without a GPU never needs it
+
         return median(self.paces) if self.paces else self.cold_pace or unknown
 
 

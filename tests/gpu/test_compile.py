@@ -2,7 +2,6 @@
 
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -45,13 +44,14 @@ def test_kernels_compile_for_nvidia_without_spills(source, macros, architecture)
 @pytest.mark.parametrize("processor", ["gfx90a", "gfx1100"])
 @every_build
 def test_kernels_compile_for_amd_without_scratch(peer, source, macros, processor):
-    compiler, library = peer("clang-19"), next(Path("/usr/lib/clc").glob("amdgcn--amdhsa.bc"))
-    target = ["-target", "amdgcn-amd-amdhsa", f"-mcpu={processor}", "-nogpulib", "-mcode-object-version=4"]
+    compiler, library = peer("clang-19"), "/usr/lib/clc/amdgcn--amdhsa.bc"
+    target = ["-target", "amdgcn-unknown-amdhsa", f"-mcpu={processor}", "-nogpulib"]
     options = [
         "-xcl",
         "-cl-std=CL1.2",
         "-O3",
         "-Werror",
+        "-Wno-psabi",
         "-Xclang",
         "-mlink-builtin-bitcode",
         "-Xclang",

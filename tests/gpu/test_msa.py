@@ -72,7 +72,11 @@ def test_the_longest_column_fits_a_small_shared_memory(device, limit):
 
 @pytest.mark.parametrize(
     ("preset", "kernels"),
-    [("default", {"common_lengths"}), ("clustalw", {"local_scores"}), ("accurate", {"common_lengths", "local_scores"})],
+    [
+        ("default", {"common_lengths"}),
+        ("clustalw", {"clustalw_identities"}),
+        ("accurate", {"common_lengths", "local_scores"}),
+    ],
 )
 def test_whole_alignments(gpu, preset, kernels):
     sequences = ungapped(evolve(20, 70, change=0.3))

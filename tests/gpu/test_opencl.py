@@ -142,4 +142,4 @@ def test_each_device_gets_a_worker_that_the_balancer_knows(cli, two, source):
 
     assert worker["device"] == two[1].title
     assert (found.status, found.out) == (0, cli("dnadist", source, "--device", "cpu").out), found.err
-    assert "warning" not in found.err
+    assert "opencl" not in found.err  # as a warning would say

@@ -60,10 +60,11 @@ def test_a_pass_is_remembered_until_the_driver_changes(unproven, limit, caplog):
 
 def test_auto_leaves_out_a_device_with_wrong_results(unproven, miscompile, caplog):
     miscompile("carries >> 1 |", "carries >> 2 |")
+    [name] = devices.gpu_names()
 
     assert dict(gpubio.align(FAMILY).compute()) == dict(gpubio.align(FAMILY, device="cpu").compute())
     assert [record.message for record in caplog.records if record.levelname == "WARNING"] == [
-        f"{unproven.specification.name} failed: in its self-test, kernel common_lengths gave other results than the "
+        f"{name} failed: in its self-test, kernel common_lengths gave other results than the "
         "CPU. Continuing without it."
     ]
 

@@ -46,17 +46,19 @@ enum { ALL_PAIRS, LATER_COLUMNS, OTHER_COLUMNS };
 // Launch  A block for EDGE x EDGE pairs: of THREADS in CUDA, and of up to as many in OpenCL.
 // Exact   The sums are integers, and Cauchy-Schwarz bounds what rounding lost, so no pair is missed.
 extern "C" __global__ void __launch_bounds__(THREADS, 2)
-    screen(const i8 *__restrict__ row_bytes, const float *__restrict__ row_sketches, const i8 *__restrict__ column_bytes,
-           const float *__restrict__ column_sketches, int depth, int top, int left, int wanted, int absolute,
-           const float *__restrict__ floors, u32 *marks, u32 *counts) {
+    screen(const i8 *__restrict__ row_bytes, const float *__restrict__ row_sketches,
+           const i8 *__restrict__ column_bytes, const float *__restrict__ column_sketches, int depth, int top, int left,
+           int wanted, int absolute, const float *__restrict__ floors, u32 *marks, u32 *counts) {
     const int block_row = top + blockIdx.y * EDGE, block_column = left + blockIdx.x * EDGE;
     if (wanted == LATER_COLUMNS && block_column < block_row) return;
     ROLLED for (int thread = threadIdx.x; thread < THREADS; thread += blockDim.x) {
-        int sums[8][8];
+        Products products;
         multiply((GLOBAL const uint4 *)(row_bytes + (i64)block_row * depth),
-                 (GLOBAL const uint4 *)(column_bytes + (i64)block_column * depth), depth / 16, thread, sums);
+                 (GLOBAL const uint4 *)(column_bytes + (i64)block_column * depth), depth / 16, thread, &products);
         const int first_column = block_column + column_of(thread);
-        UNROLLED for (int i = 0; i < 8; i++) {
+        EACH_ROW(i) {
+            int sums[8];
+            sums_of_row(&products, i, sums);
             const int row = block_row + row_of(thread) + 8 * i;
             const Sketch x = ((GLOBAL const Sketch *)row_sketches)[row];
             const float least = floors[row], reach = x.norm + x.error;
@@ -64,7 +66,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2)
             UNROLLED for (int j = 0; j < 8; j++) {
                 const int column = first_column + j / 2 * 8 + j % 2;
                 const Sketch y = ((GLOBAL const Sketch *)column_sketches)[column];
-                const float scale = x.scale * y.scale, r = fmaf((float)sums[i][j], scale, -x.offset * y.offset);
+                const float scale = x.scale * y.scale, r = fmaf((float)sums[j], scale, -x.offset * y.offset);
                 const float most = fmaf(x.error, y.norm, fmaf(reach, y.error, absolute ? fabsf(r) : r));
                 const bool counted = wanted == ALL_PAIRS || column > row || (wanted == OTHER_COLUMNS && column < row);
                 if (most >= least && scale > 0 && counted) passed |= 1u << (j / 2 * 8 + j % 2);

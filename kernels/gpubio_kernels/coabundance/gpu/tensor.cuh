@@ -10,27 +10,45 @@ FUNCTION int row_of(int thread) { return thread / WARP / 4 * 64 + thread % WARP 
 FUNCTION int column_of(int thread) { return thread / WARP % 4 * 32 + thread % 4 * 2; }
 
 #ifdef __OPENCL_C_VERSION__  // No thread depends on another, so a block may have any size.
-FUNCTION short16 widened(GLOBAL const uint4 *at) { return convert_short16(as_char16(*at)); }
+#define EACH_ROW(i) ROLLED for (int i = 0; i < 8; i++)
 
-FUNCTION void multiply(GLOBAL const uint4 *rows, GLOBAL const uint4 *columns, int stride, int thread, int sums[8][8]) {
-    rows += row_of(thread) * stride, columns += column_of(thread) * stride;
-    UNROLLED for (int i = 0; i < 8; i += 2)
-        UNROLLED for (int j = 0; j < 8; j += 4) {
-            int8 parts[2][4] = {{0}};
-            ROLLED for (int at = 0; at < stride; at++)
-                UNROLLED for (int k = 0; k < 8; k++) {
-                    const int16 a = convert_int16(widened(rows + 8 * (i + k / 4) * stride + at));
-                    const int16 b = convert_int16(widened(columns + ((j + k % 4) / 2 * 8 + k % 2) * stride + at));
-                    parts[k / 4][k % 4] += (a * b).even + (a * b).odd;
-                }
-            UNROLLED for (int k = 0; k < 8; k++) {
-                const int4 four = parts[k / 4][k % 4].lo + parts[k / 4][k % 4].hi;
-                sums[i + k / 4][j + k % 4] = four.x + four.y + four.z + four.w;
-            }
+typedef struct {
+    GLOBAL const char16 *rows, *columns;
+    int stride;
+} Products;
+
+FUNCTION void multiply(GLOBAL const uint4 *rows, GLOBAL const uint4 *columns, int stride, int thread, Products *p) {
+    p->rows = (GLOBAL const char16 *)rows + row_of(thread) * stride;
+    p->columns = (GLOBAL const char16 *)columns + column_of(thread) * stride;
+    p->stride = stride;
+}
+
+FUNCTION void sums_of_row(const Products *p, int i, int *sums) {
+    int8 parts[8];
+    UNROLLED for (int j = 0; j < 8; j++) parts[j] = 0;
+    ROLLED for (int at = 0; at < p->stride; at++) {
+        const int16 row = convert_int16(p->rows[8 * i * p->stride + at]);
+        UNROLLED for (int j = 0; j < 8; j++) {
+            const int16 terms = row * convert_int16(p->columns[(j / 2 * 8 + j % 2) * p->stride + at]);
+            parts[j] += terms.even + terms.odd;
         }
+    }
+    UNROLLED for (int j = 0; j < 8; j++) {
+        const int4 four = parts[j].lo + parts[j].hi;
+        sums[j] = four.x + four.y + four.z + four.w;
+    }
 }
 
 #else  // A warp is 8 groups of 4 lanes, and a register holds 4 bytes of one row.
+#define EACH_ROW(i) UNROLLED for (int i = 0; i < 8; i++)
+
+typedef struct {
+    int sums[8][8];
+} Products;
+
+FUNCTION void sums_of_row(const Products *p, int i, int *sums) {
+    UNROLLED for (int j = 0; j < 8; j++) sums[j] = p->sums[i][j];
+}
 
 // An 8 x 8 product over 16 bytes. A lane gives its quarter of row `group` of each factor, and gets the sums of row
 // `group` of the first with rows 2 * quarter and 2 * quarter + 1 of the second.
@@ -42,7 +60,8 @@ FUNCTION void multiply_8x8(int *sums, u32 a, u32 b) {
 #else  // what the instruction means
     for (int quarter = 0; quarter < 4; quarter++) {
         u32 row = __shfl_sync(ALL_LANES, a, quarter, 4);
-        u32 first = shuffle_from(b, lane_id() % 4 * 8 + quarter), second = shuffle_from(b, lane_id() % 4 * 8 + 4 + quarter);
+        u32 first = shuffle_from(b, lane_id() % 4 * 8 + quarter);
+        u32 second = shuffle_from(b, lane_id() % 4 * 8 + 4 + quarter);
         for (int shift = 0; shift < 32; shift += 8) {
             sums[0] += (i8)(row >> shift) * (i8)(first >> shift);
             sums[1] += (i8)(row >> shift) * (i8)(second >> shift);
@@ -67,7 +86,8 @@ FUNCTION void multiply_16x8(int *upper_sums, int *lower_sums, uint2 upper, uint2
 // From Ampere on, copies go straight to shared memory while the block computes.
 #if defined(__CUDACC__) && __CUDA_ARCH__ >= 800
 FUNCTION void start_copy(uint4 *to, const uint4 *from) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"((u32)__cvta_generic_to_shared(to)), "l"(from) : "memory");
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"((u32)__cvta_generic_to_shared(to)), "l"(from)
+                 : "memory");
 }
 FUNCTION void end_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 FUNCTION void await_all_but_last_copies() { asm volatile("cp.async.wait_group 1;" ::: "memory"); }
@@ -85,11 +105,11 @@ FUNCTION void fetch(uint4 *stage, const uint4 *rows, const uint4 *columns, int s
     end_copies();
 }
 
-FUNCTION void multiply(const uint4 *rows, const uint4 *columns, int stride, int thread, int sums[8][8]) {
+FUNCTION void multiply(const uint4 *rows, const uint4 *columns, int stride, int thread, Products *p) {
     __shared__ uint4 stages[3][2 * EDGE * 4];
     const int warp = thread / WARP, lane = lane_id();
     rows += thread / 4 * stride + thread % 4, columns += thread / 4 * stride + thread % 4;
-    UNROLLED for (int k = 0; k < 64; k++) sums[k / 8][k % 8] = 0;
+    UNROLLED for (int k = 0; k < 64; k++) p->sums[k / 8][k % 8] = 0;
     fetch(stages[0], rows, columns, stride, 0);
     fetch(stages[1], rows, columns, stride, 4);
     ROLLED for (int at = 0, turn = 0; at < stride; at += 4, turn = turn == 2 ? 0 : turn + 1) {
@@ -101,9 +121,10 @@ FUNCTION void multiply(const uint4 *rows, const uint4 *columns, int stride, int 
         uint4 b[4];
         UNROLLED for (int j = 0; j < 4; j++) b[j] = stage[(EDGE + warp % 4 * 32 + j * 8) * 4 + lane];
         UNROLLED for (int i = 0; i < 8; i += 2) {
-            const uint4 upper = stage[(warp / 4 * 64 + i * 8) * 4 + lane], lower = stage[(warp / 4 * 64 + i * 8 + 8) * 4 + lane];
+            const uint4 upper = stage[(warp / 4 * 64 + i * 8) * 4 + lane];
+            const uint4 lower = stage[(warp / 4 * 64 + i * 8 + 8) * 4 + lane];
             UNROLLED for (int j = 0; j < 4; j++) {
-                int *high = sums[i] + 2 * j, *low = sums[i + 1] + 2 * j;
+                int *high = p->sums[i] + 2 * j, *low = p->sums[i + 1] + 2 * j;
                 multiply_16x8(high, low, {upper.x, upper.y}, {lower.x, lower.y}, {b[j].x, b[j].y});
                 multiply_16x8(high, low, {upper.z, upper.w}, {lower.z, lower.w}, {b[j].z, b[j].w});
             }

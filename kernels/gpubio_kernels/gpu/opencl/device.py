@@ -2,7 +2,6 @@
 
 import os
 import threading
-import warnings
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,8 +21,6 @@ from gpubio_kernels.gpu.opencl.source import opencl_text
 _RESERVED_LOCAL = 2048 + 64  # bytes, for the exchanges of a block of 256 threads, and the runtime's own use
 _RUNTIME_SETTINGS = ("POCL_", "RUSTICL_")  # these can change the code that a runtime makes
 _SHORTAGES = (cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.OUT_OF_HOST_MEMORY)
-
-warnings.filterwarnings("ignore", category=cl.CompilerWarning)  # some drivers always have something to say
 
 
 @contextmanager
@@ -135,7 +132,7 @@ class OpenClDevice(Device):
 
     def _build(self, kernel: Kernel) -> Any:
         """pyopencl keeps the programs of drivers that have no cache of their own."""
-        options = ["-cl-std=CL1.2", *kernel.macros]
+        options = ["-cl-std=CL1.2", "-w", *kernel.macros]
         options += ["-cl-fp32-correctly-rounded-divide-sqrt"] * self.specification.exact_floats
         options += ["-cl-denorms-are-zero"] * (FLUSH_DENORMALS in kernel.macros)
         folder = str(root / "opencl") if (root := cache_root()) else False

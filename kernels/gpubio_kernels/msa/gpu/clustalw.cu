@@ -48,7 +48,8 @@ FUNCTION int2 sweep(Context c, Stretch a, Stretch b, const bool anywhere, int fi
         GLOBAL i32 *edge = c.edges;
         for (int i = 1; i <= a.length; i++, edge += 2 * c.stride) {
             LOCAL const int *own = c.scores + a.first[(i - 1) * a.step] * CODES;
-            int score = start ? edge[0] : anywhere ? 0 : leading_gap(c, first, i), along = start ? edge[c.stride] : NEVER;
+            int score = start ? edge[0] : anywhere ? 0 : leading_gap(c, first, i);
+            int along = start ? edge[c.stride] : NEVER;
             int diagonal = corner, top = 0;
             corner = score;
             UNROLLED for (int k = 0; k < STRIP; k++) {
@@ -77,7 +78,8 @@ FUNCTION bool lone_letter_is_identical(Context c, int letter, GLOBAL const u8 *b
     int best = -first - last - (n + 1) * c.extension;
     bool same = false;
     for (int j = 0; j < n; j++) {
-        const int score = c.scores[letter * CODES + b[j]] - (j > 0) * first - (j < n - 1) * last - (n - 1) * c.extension;
+        const int score =
+            c.scores[letter * CODES + b[j]] - (j > 0) * first - (j < n - 1) * last - (n - 1) * c.extension;
         if (score > best) best = score, same = letter == b[j];
     }
     return same;
@@ -91,7 +93,8 @@ FUNCTION void push(Context c, GLOBAL i32 **top, int a_start, int a_end, int b_st
 }
 
 // Myers and Miller's halving, with ClustalW's choices among ties.
-FUNCTION int count_identities(Context c, GLOBAL const u8 *a, GLOBAL const u8 *b, int2 start, int2 end, int gap, int room) {
+FUNCTION int count_identities(Context c, GLOBAL const u8 *a, GLOBAL const u8 *b, int2 start, int2 end, int gap,
+                              int room) {
     const i64 s = c.stride;
     GLOBAL i32 *upper = c.edges + 2 * room * s, *lower = upper + 2 * room * s, *bottom = lower + 2 * room * s;
     GLOBAL i32 *top = bottom;

@@ -93,7 +93,8 @@ FUNCTION double determinant(Table t) {
 }
 FUNCTION double margins(Table t) {
     double product = 1.0;
-    for (int row = 0; row < 4; ++row) product *= entry(t, row, 0) + entry(t, row, 1) + entry(t, row, 2) + entry(t, row, 3);
+    for (int row = 0; row < 4; ++row)
+        product *= entry(t, row, 0) + entry(t, row, 1) + entry(t, row, 2) + entry(t, row, 3);
     return product;
 }
 
@@ -249,7 +250,8 @@ extern "C" __global__ void __launch_bounds__(128, 4)
         distance = logarithms(weights, total, coefficients, kinds, factors, factor_count, shape);
     } else if (total > 0.0) {
         const double guess = unequal * guess_slope / greater(fma(unequal, -guess_bend, total), total * 0.25);
-        const double time = newton(likelihood, lesser(greater(guess, SHORTEST), LONGEST), 1.5 * guess_bend / guess_slope);
+        const double time =
+            newton(likelihood, lesser(greater(guess, SHORTEST), LONGEST), 1.5 * guess_bend / guess_slope);
         distance = (time < 0.0 ? search(likelihood, plain ? plain_steps : steps) : time) * scale;
     }
     write_pair(out, row, column, columns, symmetric, total > 0.0, distance);

@@ -76,7 +76,8 @@ FUNCTION void add_planes(GLOBAL const u32 *table, int words, GLOBAL const u32 *l
     u32 digits[DIGITS] = {0};
     for (int index = 0; index < count; index += 8) {
         u32 planes[8];
-        UNROLLED for (int k = 0; k < 8; ++k) planes[k] = table[(u64)(index + k < count ? listed[index + k] : empty_site) * words];
+        UNROLLED for (int k = 0; k < 8; ++k)
+            planes[k] = table[(u64)(index + k < count ? listed[index + k] : empty_site) * words];
         const u32 a = carry_save(digits, planes[0], planes[1]), b = carry_save(digits, planes[2], planes[3]);
         const u32 c = carry_save(digits, planes[4], planes[5]), d = carry_save(digits, planes[6], planes[7]);
         const u32 first = carry_save(digits + 1, a, b), second = carry_save(digits + 1, c, d);

@@ -19,7 +19,8 @@ FUNCTION Accuracy accumulate(Pass p, GLOBAL const float *products, GLOBAL const 
     const float never = -infinity();
     ROLLED for (int q = 0; q < p.vectors; q++) {
         GLOBAL float *cell = p.cells + q * CELL;
-        store(cell + MATCH, never), store(cell + INSERT, never), store(cell + MATCH_USE, 0), store(cell + INSERT_USE, 0);
+        store(cell + MATCH, never), store(cell + INSERT, never);
+        store(cell + MATCH_USE, 0), store(cell + INSERT_USE, 0);
     }
     Accuracy result = {never, 0, 0, 1 / behind[0].before, 0, 0};
     Quad best = never, end_columns = 0;
@@ -38,7 +39,7 @@ FUNCTION Accuracy accumulate(Pass p, GLOBAL const float *products, GLOBAL const 
         GLOBAL const float *product = products + (i64)row * p.vectors * 8;
         GLOBAL u8 *way = ways + (i64)(row - 1) * p.vectors * 4;
         best = never;
-        _Pragma("unroll 2") for (int q = 0; q < p.vectors; q++) {
+        ALONG_ROW for (int q = 0; q < p.vectors; q++) {
             GLOBAL float *cell = p.cells + q * CELL;
             const Quad matched = load(product + 8 * q) * factor, inserted = load(product + 8 * q + 4) * factor;
             const Quad reached = greater(lead, insert) + matched, ceiling = load(p.steps + q * STEPS + CEILING);
@@ -55,7 +56,8 @@ FUNCTION Accuracy accumulate(Pass p, GLOBAL const float *products, GLOBAL const 
 
         const float end = greatest(best);
         result.before_use += before, result.after_use += after, result.total += after;
-        if (end >= result.total) result.end_row = row, end_columns = best == end ? 4 * best_q + lane_numbers() : same(0);
+        if (end >= result.total)
+            result.end_row = row, end_columns = best == end ? 4 * best_q + lane_numbers() : same(0);
         result.total = result.total > end ? result.total : end;
     }
 

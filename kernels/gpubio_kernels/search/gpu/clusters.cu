@@ -2,7 +2,7 @@
 //
 // In      jobs (count), and from `sample` in domains.cu, counts (count) and each job's `work` from its `out` on.
 // Scratch After a job's `room` segments: room / 50 more, then 2 * room integers, then zeros for each residue and node.
-// Out     envelopes: how many words follow, then four for each: the job, its rank there, and its first and last residue.
+// Out     envelopes: how many words follow, then four for each: the job, its rank, and its first and last residue.
 // Launch  A thread per job.
 #include "search/gpu/quads.cuh"
 #include "search/gpu/segments.cuh"
@@ -20,8 +20,9 @@ FUNCTION bool is_near(int shift) { return -DIAGONAL_SLACK <= shift && shift <= D
 
 FUNCTION bool linked(GLOBAL const i32 *a, GLOBAL const i32 *b) {
     GLOBAL const i32 *a_nodes = a + NODE_FROM, *b_nodes = b + NODE_FROM;
-    return (is_near(a[FROM] - a[NODE_FROM] - b[FROM] + b[NODE_FROM]) || is_near(a[TO] - a[NODE_TO] - b[TO] + b[NODE_TO])) &&
-           covers(overlap(a, b), a, b) && covers(overlap(a_nodes, b_nodes) - 1, a_nodes, b_nodes);  // HMMER is one short
+    const int first_shift = a[FROM] - a[NODE_FROM] - b[FROM] + b[NODE_FROM];
+    return (is_near(first_shift) || is_near(a[TO] - a[NODE_TO] - b[TO] + b[NODE_TO])) && covers(overlap(a, b), a, b) &&
+           covers(overlap(a_nodes, b_nodes) - 1, a_nodes, b_nodes);  // HMMER is one short
 }
 
 FUNCTION void swap_segments(GLOBAL i32 *a, GLOBAL i32 *b) {
@@ -81,7 +82,7 @@ extern "C" __global__ void cluster(const i64 *__restrict__ jobs, int count, cons
     GLOBAL i32 *members = found + job.room / LEAST_SUPPORT * SEGMENT, *tally = members + 2 * job.room;
     put_samples_in_order(segments, size);
 
-    // An envelope is laid out as a segment, with its number of samples as SAMPLE, and CLUSTER 1 if a better one hides it.
+    // An envelope is laid out as a segment. SAMPLE is its support, and CLUSTER is 1 if a better one hides it.
     int kept = 0;
     for (int clusters = label(segments, size, members, members + job.room), which = 0; which < clusters; which++) {
         int member_count = 0, support = 0, sample = -1;
@@ -94,7 +95,8 @@ extern "C" __global__ void cluster(const i64 *__restrict__ jobs, int count, cons
         const float share = support * 0.02f;
         const int least = (int)share + ((int)share < share);
         GLOBAL i32 *envelope = found + kept * SEGMENT;
-        for (int k = 0; k < SAMPLE; k++) envelope[k] = widest_end(segments + k, members, member_count, k % 2, least, tally);
+        for (int k = 0; k < SAMPLE; k++)
+            envelope[k] = widest_end(segments + k, members, member_count, k % 2, least, tally);
         envelope[SAMPLE] = support, envelope[CLUSTER] = 0;
         if (envelope[FROM] > envelope[TO] || envelope[NODE_FROM] > envelope[NODE_TO]) continue;
         for (kept++; envelope > found && envelope[FROM - SEGMENT] > envelope[FROM]; envelope -= SEGMENT)

@@ -64,7 +64,8 @@ extern "C" __global__ void __launch_bounds__(WARP, 16)
     GLOBAL float *matrix = matrices + job.matrix, *letters = matrix + (job.length + 1) * pass.vectors * 12;
     forward_sweep(pass, records, matrix, 3);
     const int found =
-        sample_all(pass, matrix, records, state, meanings, canonical, letters, null2 + job.row, work + job.out, job.room);
+        sample_all(pass, matrix, records, state, meanings, canonical, letters, null2 + job.row, work + job.out,
+                   job.room);
     if (quad_thread() == 0) counts[job.index] = found;
 }
 

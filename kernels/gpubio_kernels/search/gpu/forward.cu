@@ -55,7 +55,8 @@ extern "C" __global__ void __launch_bounds__(PAIR_THREADS)
         const Pair pair = pair_of(list[own[SECTION_START] + i], profiles, profile_count, targets);
         Rows rows;
         start_rows(WITH_LANES &rows, pair.profile, emissions, transitions, columns, scratch, scratch_columns);
-        const float score = all_chains(WITH_LANES &rows, (GLOBAL const u8 *)(words + pair.target.word), pair.target.length);
+        const float score =
+            all_chains(WITH_LANES &rows, (GLOBAL const u8 *)(words + pair.target.word), pair.target.length);
         if (lane_id() == 0) scores[pair.number] = score;
     }
 }

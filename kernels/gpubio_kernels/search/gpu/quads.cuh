@@ -7,6 +7,7 @@
 
 #ifdef __OPENCL_C_VERSION__
 #define QUAD_THREADS 1
+#define ALONG_ROW ROLLED
 typedef float4 Quad;
 
 FUNCTION int quad_thread(void) { return 0; }
@@ -22,6 +23,7 @@ FUNCTION float greatest(Quad value) { return fmax(fmax(value.x, value.y), fmax(v
 
 #else
 #define QUAD_THREADS 4
+#define ALONG_ROW _Pragma("unroll 4")  // so that the loads of several vectors are under way at once
 typedef float Quad;
 
 FUNCTION int quad_thread() { return threadIdx.x % 4; }

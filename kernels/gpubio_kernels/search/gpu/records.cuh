@@ -46,7 +46,9 @@ FUNCTION void append(GLOBAL u32 *list, Pair pair) {
 // These loops give each pair a thread. A launch over a list has a row of blocks for each section.
 #define EACH_BELOW(i, count) for (u32 i = thread_number(); i < (count); i += gridDim.x * blockDim.x)
 #define EACH_LISTED(i, list) EACH_BELOW(i, list[SECTION_WORDS * blockIdx.y + SECTION_LENGTH])
-FUNCTION u32 listed(GLOBAL const u32 *list, u32 i) { return list[list[SECTION_WORDS * blockIdx.y + SECTION_START] + i]; }
+FUNCTION u32 listed(GLOBAL const u32 *list, u32 i) {
+    return list[list[SECTION_WORDS * blockIdx.y + SECTION_START] + i];
+}
 
 // The units of the integer filters, as in search/scores.py.
 #define MSV_BASE 190

@@ -40,7 +40,8 @@ FUNCTION u32 scan_tile(LANES const bool chained, LOCAL const uint4 *own_table, G
         u32 leaving[4];
         UNROLLED for (int i = 0; i < 4; i++) {
             leaving[i] = last.w;
-            last = add_clamped(moved_on(0, last), own_table[(word >> 8 * i & 255) * LETTER_STRIDE + (FOURS - 1) * WARP]);
+            last =
+                add_clamped(moved_on(0, last), own_table[(word >> 8 * i & 255) * LETTER_STRIDE + (FOURS - 1) * WARP]);
         }
         const uint2 highs =
             make_uint2(__byte_perm(leaving[0], leaving[1], 0x7632), __byte_perm(leaving[2], leaving[3], 0x7632));
@@ -122,7 +123,8 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS, 3)
             const u32 best = chained ? scan_tile(true, own, words + word, count, steps, blanks, edge, tile == first)
                                      : scan_tile(false, own, words + word, count, steps, blanks, edge, true);
 #else
-            const u32 best = scan_tile(WITH_LANES chained, own, words + word, count, steps, blanks, edge, tile == first);
+            const u32 best =
+                scan_tile(WITH_LANES chained, own, words + word, count, steps, blanks, edge, tile == first);
 #endif
             store_best(WITH_LANES groups, best, gains + (u64)index * profile_count, chained, real);
             end_of_round();

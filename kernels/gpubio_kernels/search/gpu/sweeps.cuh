@@ -37,17 +37,19 @@ FUNCTION float forward_sweep(Pass p, GLOBAL Record *records, GLOBAL float *matri
         GLOBAL float *out = matrix + (i64)row * p.vectors * kept * 4;
 
         // The last vector's match states come first, since the deletions that they open enter the next lane's start.
-        Quad match = arriving(top_step, begin, load(top - CELL + MATCH), load(top - CELL + INSERT), load(top - CELL + DELETE));
+        Quad match =
+            arriving(top_step, begin, load(top - CELL + MATCH), load(top - CELL + INSERT), load(top - CELL + DELETE));
         Quad opened = up(match * load(odds + 4 * (p.vectors - 1)) * load(top_step + MD), 0), extended = 0, ends = 0;
         Quad old_match = up(load(top + MATCH), 0), old_insert = up(load(top + INSERT), 0);
         Quad old_delete = up(load(top + DELETE), 0);
-        _Pragma("unroll 4") for (int q = 0; q < p.vectors; q++) {
+        ALONG_ROW for (int q = 0; q < p.vectors; q++) {
             GLOBAL const float *step = p.steps + q * STEPS;
             GLOBAL float *cell = p.cells + q * CELL;
             match = arriving(step, begin, old_match, old_insert, old_delete) * load(odds + 4 * q);
             ends += match;
             old_match = load(cell + MATCH), old_insert = load(cell + INSERT), old_delete = load(cell + DELETE);
-            const Quad insert = old_match * load(step + MI) + old_insert * load(step + II), deletion = opened + extended;
+            const Quad insert = old_match * load(step + MI) + old_insert * load(step + II);
+            const Quad deletion = opened + extended;
             opened = match * load(step + MD), extended = deletion * load(step + DD);
             store(cell + MATCH, match), store(cell + INSERT, insert), store(cell + DELETE, deletion);
             if (kept) store(out + q * kept * 4, match), store(out + q * kept * 4 + 4, insert);
@@ -55,7 +57,7 @@ FUNCTION float forward_sweep(Pass p, GLOBAL Record *records, GLOBAL float *matri
 
         Quad one_away = up(extended, 0), two_away = up(across_lane(p, one_away, true), 0);
         Quad three_away = up(across_lane(p, two_away, true), 0);
-        _Pragma("unroll 4") for (int q = 0; q < p.vectors; q++) {
+        ALONG_ROW for (int q = 0; q < p.vectors; q++) {
             const Quad deletion = load(p.cells + q * CELL + DELETE) + one_away + two_away + three_away;
             const Quad extend = load(p.steps + q * STEPS + DD);
             ends += deletion, one_away *= extend, two_away *= extend, three_away *= extend;
@@ -89,7 +91,8 @@ FUNCTION float forward_sweep(Pass p, GLOBAL Record *records, GLOBAL float *matri
 // Between rows, MATCH holds the next row's match values times their odds.
 FUNCTION void backward_sweep(Pass p, GLOBAL const Record *ahead, GLOBAL Record *records, GLOBAL float *matrix,
                              const bool multiply) {
-    ROLLED for (int q = 0; q < p.vectors; q++) store(p.cells + q * CELL + MATCH, 0), store(p.cells + q * CELL + INSERT, 0);
+    ROLLED for (int q = 0; q < p.vectors; q++)
+        store(p.cells + q * CELL + MATCH, 0), store(p.cells + q * CELL + INSERT, 0);
     float before = 0, between = 0, after = 0, begin = 0, highest = 0;
 
     for (int row = p.length; row > 0; row--) {
@@ -102,7 +105,7 @@ FUNCTION void backward_sweep(Pass p, GLOBAL const Record *ahead, GLOBAL Record *
 
         Quad onward = down(load(p.cells + MATCH)), extended = 0;
         Quad deletion = down(load(p.cells + CELL + MATCH) * load(p.steps + DM_OUT) + end);
-        _Pragma("unroll 4") for (int q = p.vectors - 1; q >= 0; q--) {
+        ALONG_ROW for (int q = p.vectors - 1; q >= 0; q--) {
             GLOBAL const float *step = p.steps + q * STEPS;
             GLOBAL float *cell = p.cells + q * CELL;
             const Quad inserted = load(cell + INSERT);
@@ -128,7 +131,7 @@ FUNCTION void backward_sweep(Pass p, GLOBAL const Record *ahead, GLOBAL Record *
         keep_record(records + row, before, between, after, begin / scale, end / scale, scale);
 
         Quad begins = 0;
-        _Pragma("unroll 4") for (int q = p.vectors - 1; q >= 0; q--) {
+        ALONG_ROW for (int q = p.vectors - 1; q >= 0; q--) {
             GLOBAL const float *step = p.steps + q * STEPS;
             GLOBAL float *cell = p.cells + q * CELL;
             const Quad match = (load(cell + MATCH) + deletion * load(step + MD)) * shrink;
@@ -147,7 +150,8 @@ FUNCTION void backward_sweep(Pass p, GLOBAL const Record *ahead, GLOBAL Record *
     }
 
     Quad begins = 0;  // HMMER sums this last row in the other direction
-    ROLLED for (int q = 0; q < p.vectors; q++) begins += load(p.cells + q * CELL + MATCH) * load(p.steps + q * STEPS + BM);
+    ROLLED for (int q = 0; q < p.vectors; q++)
+        begins += load(p.cells + q * CELL + MATCH) * load(p.steps + q * STEPS + BM);
     begin = total(begins);
     keep_record(records, begin * p.move + before * p.loop, 0, 0, begin, 0, 1);
     quad_sync();

@@ -66,7 +66,8 @@ FUNCTION void trace_domain(Pass p, GLOBAL const float *matrix, GLOBAL const Reco
         if (row == 0 || lane < 0) break;
         GLOBAL const float *cell = matrix + ((i64)row * p.vectors + q) * 12 + lane, *from = p.steps + q * STEPS + lane;
         if (kind == IN_MATCH)
-            kind = choose(drawn, 4, records[row].begin * step[BM], cell[0] * step[MM], cell[4] * step[IM], cell[8] * step[DM]);
+            kind = choose(drawn, 4, records[row].begin * step[BM], cell[0] * step[MM], cell[4] * step[IM],
+                          cell[8] * step[DM]);
         else if (kind == IN_INSERT ? is_first(drawn, cell[0] * step[MI], cell[4] * step[II])
                                    : is_first(drawn, cell[0] * from[MD], cell[8] * from[DD]))
             kind = IN_MATCH;
@@ -128,7 +129,8 @@ FUNCTION int sample_all(Pass p, GLOBAL const float *matrix, GLOBAL const Record 
             null2_of_domain(p, row - segment[FROM] + 1, canonical, odds);
             EACH_OWN_ROW(i, segment[FROM] + 1, unscored)  // HMMER leaves out a domain's first residue
                 null2[i] += i > row ? 1 : letter_odds(p.residues[i - 1], odds, meanings, canonical);
-            if (quad_thread() == 0) UNROLLED for (int k = 0; k < SEGMENT; k++) segments[count * SEGMENT + k] = segment[k];
+            if (quad_thread() == 0)
+                UNROLLED for (int k = 0; k < SEGMENT; k++) segments[count * SEGMENT + k] = segment[k];
             count++, unscored = segment[FROM], row = unscored - 1;
             more = !is_first(draw(&state), records[row].before * p.move, records[row].between * p.move);
         }
