@@ -1,8 +1,8 @@
 """The constants of the default scoring.
 
 Those for proteins and nucleotides were fitted, by stochastic search on SP and TC, to the Balifam, HomFam and Rfam
-families that benchmarks/msa.py leaves out. The third set is for close relatives, whose rare insertions and ragged
-ends are as alike as the rest.
+families that benchmarks/msa.py leaves out: the first third, and for the proteins' thinning the first two. The third set
+is for close relatives, whose rare insertions and ragged ends are as alike as the rest.
 """
 
 from gpubio_kernels.msa.cpu.layout import Costs
@@ -31,7 +31,7 @@ _VALUES = {
     "trait_far": (0.07, -0.013, 0),
     "gain_floor": (0.15, 0.057, 0),
     "eagerness": (0.002, 0.002, 0),
-    "thinning": (0.03, 0.1, 0),
+    "thinning": (0.05, 0.1, 0),
     "crowding": (0, 0, 0.01),
 }
 PROTEIN, NUCLEOTIDE, CLOSE = (Costs(**{name: row[index] for name, row in _VALUES.items()}) for index in range(3))

@@ -89,6 +89,7 @@ def default(alphabet: str) -> Method:
 def ensemble(alphabet: str) -> tuple[Method, ...]:
     """Variants of the default, with other trees and scores. The surest tree is first, as they are combined along it."""
     base, protein = default(alphabet), alphabet == "protein"
+    base = replace(base, costs=base.costs._replace(thinning=0.1))  # at which the variants were chosen
     costs, trees = base.costs, [replace(base, local=True, close=0.6 if protein else 0.8), base]
     if protein:
         trees += [replace(base, groups=groups, close=close) for groups, close in _SIMILAR]
