@@ -31,7 +31,7 @@ from tests.safety.stress import enter_own_mounts
 
 JOBS = {name: COMMANDS[name] for name in ("hmmsearch", "dnadist", "tree", "correlate", "species", "align")}
 JOBS["flow"] = "run ../in/flow.yaml --set output=results"
-FLOW = "flow: outbreak\ngenomes: dna.fa\n"
+FLOW = "flow: outbreak\ngenomes: dna.fa\nmax_snps: 4\n"
 VICTIMS = ["worker", "worker", "client", "client", "scheduler"]
 FORKS = multiprocessing.get_context("forkserver")
 SERVERS = ["gpubio.cluster.deploy.scheduler", "gpubio.cluster.deploy.worker", "gpubio.cluster.connection"]

@@ -1,1 +1,0 @@
-"""Goes once no test imports it: see the package `species`."""
