@@ -1,3 +1,4 @@
+from gpubio.graph.tables import LazyTable as LazyTable
 from gpubio.io.profiles.library import ProfileLibrary as ProfileLibrary
 from gpubio.io.profiles.library import read_profiles as read_profiles
 from gpubio.io.profiles.pressed import hmmpress as hmmpress
@@ -6,6 +7,5 @@ from gpubio.io.sequences.sets import read_sequences as read_sequences
 from gpubio.search.api import hmmscan as hmmscan
 from gpubio.search.api import hmmsearch as hmmsearch
 from gpubio.search.options import ReportStyle as ReportStyle
-from gpubio.search.results import LazyTable as LazyTable
 from gpubio.search.results import Search as Search
 from gpubio.search.results import SearchResults as SearchResults

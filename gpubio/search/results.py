@@ -1,6 +1,5 @@
 """A search before and after it is computed."""
 
-import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -11,6 +10,7 @@ from gpubio.errors import UsageError
 from gpubio.graph.lazy import Lazy
 from gpubio.graph.nodes import Key
 from gpubio.graph.postponed import then_later
+from gpubio.graph.tables import LazyTable
 from gpubio.io.files.paths import PathLike
 from gpubio.search import writing
 from gpubio.search.formats import frames
@@ -170,40 +170,6 @@ class SearchResults(_Hits):
         return writing.FinishedSearch.in_memory(self._chunk, self._inputs, self._selections)
 
 
-class LazyTable(Lazy["pd.DataFrame"]):
-    """A table whose rows are not computed yet. ``compute()`` gives a pandas data frame."""
-
-    __iter__ = None
-
-    def __init__(self, graph: Mapping[Key, Any], key: Key, columns: tuple[str, ...]) -> None:
-        super().__init__(graph, key)
-        self.columns = columns
-
-    def __repr__(self) -> str:
-        return f"<LazyTable, not computed: {', '.join(self.columns)}>"
-
-    def _repr_html_(self) -> str:
-        return card("Table, not computed", {"first columns": ", ".join(self.columns[:10]), "to run it": ".compute()"})
-
-    def __getitem__(self, columns: Sequence[str]) -> "LazyTable":
-        """Only the listed columns."""
-        if isinstance(columns, str) or not set(columns) <= set(self.columns):
-            raise KeyError(f"{columns!r} is not a list of columns. The table has: {', '.join(self.columns)}.")
-        return LazyTable(*then_later(self, "columns", operator.getitem, list(columns)), tuple(columns))
-
-    def query(self, condition: str) -> "LazyTable":
-        """Only the rows that meet a condition on their columns, as pandas writes it: ``"score > 50"``."""
-        return LazyTable(*then_later(self, "rows", operator.methodcaller("query", condition)), self.columns)
-
-    def head(self, n: int = 5) -> "pd.DataFrame":
-        """Compute the table, and give its first rows."""
-        return LazyTable(*then_later(self, "head", operator.methodcaller("head", n)), self.columns).compute()
-
-    def to_pandas(self) -> "pd.DataFrame":
-        """Compute the table."""
-        return self.compute()
-
-
 class Search(Lazy[SearchResults], _Hits):
     """A search that has not run yet. ``compute()`` gives `SearchResults`, and `write` goes straight to files.
 
@@ -226,19 +192,20 @@ class Search(Lazy[SearchResults], _Hits):
     @property
     def hits(self) -> LazyTable:
         """A row for each reported pair of profile and sequence."""
-        return LazyTable(
-            *then_later(self, "hit-table", getattr, "hits"), frames.column_names("hits", self._job.options)
-        )
+        return self._table("hits")
 
     @property
     def domains(self) -> LazyTable:
         """A row for each reported domain."""
-        columns = frames.column_names("domains", self._job.options)
-        return LazyTable(*then_later(self, "domain-table", getattr, "domains"), columns)
+        return self._table("domains")
 
     def head(self, n: int = 5) -> "pd.DataFrame":
         """Search, and give the first rows of `hits`."""
         return self.hits.head(n)
+
+    def _table(self, name: str) -> LazyTable:
+        columns = frames.column_names(name, self._job.options)
+        return LazyTable(*then_later(self, f"table-of-{name}", getattr, name), columns, self._job.paths)
 
     def _with_graph(self, graph: Mapping[Key, Any], *, rename: Mapping[Key, Key] | None = None) -> Any:
         twin: Any = super()._with_graph(graph, rename=rename)

@@ -86,7 +86,6 @@ class SequenceSet:
 
     def __init__(self, sequences: ChunkedSequences) -> None:
         self._chunked = sequences
-        self._name, self._content, self._records = sequences.name, sequences.content, sequences.records
 
     def __len__(self) -> int:
         return len(self._chunked)
