@@ -6,7 +6,7 @@ READY := $(VENV)/.ready
 # The folder of real data that benchmarks read; see docs/benchmarks.md.
 DATA ?= ../shared/data
 
-.PHONY: demo test lint bench bench-search bench-serial agreement
+.PHONY: demo test lint api bench bench-search bench-serial agreement
 
 demo: $(READY)
 	$(BIN)/gpubio demo
@@ -19,6 +19,9 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+api: $(READY)
+	$(BIN)/python docs/api.py
 
 bench: bench-search bench-serial
 
