@@ -4,7 +4,6 @@ python -m benchmarks.coabundance DATA_FOLDER MAKE_CATALOGUE.py [PART ...] [--can
 """
 
 import argparse
-import gzip
 import os
 import shutil
 import subprocess
@@ -15,9 +14,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import zarr
 
 import gpubio
+from benchmarks.cluster_rig import Rig
 from benchmarks.timing import GPUBIO, Run, machine, run
 from gpubio.io.stores.store import read_stamp
 from gpubio_kernels.coabundance.reference import unit_rows
@@ -123,13 +124,14 @@ class Bench:
     def metaprof(self) -> None:
         self.million(3_000_000)
 
+    def _species_table(self, name: str, *options: object) -> tuple[Path, pd.DataFrame]:
+        table = self._catalogue(name, 20_000, "--samples", 300, "--species-size", 200, *options)
+        return table, pd.read_table(table.with_suffix(".labels.tsv"), index_col=0)
+
     def species(self) -> None:
+        """Planted species: beside canopy2, and then on harder tables."""
         self._warm()
-        table, output = (
-            self._catalogue("s20.tsv", 20_000, "--samples", 300, "--species-size", 200),
-            self._work / "g.tsv",
-        )
-        truth = pd.read_table(self._work / "s20.labels.tsv", index_col=0)
+        (table, truth), output = self._species_table("s20.tsv"), self._work / "g.tsv"
         commands = {"gpubio": [*GPUBIO, "species", table, "-o", output, "--canopy", "-q", "--device", "cpu"]}
         if self._canopy:
             commands["canopy2"] = [self._canopy, "-i", table, "-o", output, "-c", f"{output}.c", "-n", 2, "--seed", 1]
@@ -137,12 +139,58 @@ class Bench:
         for name, command in commands.items():
             timing = run(command)
             _show(name, timing, f"{_recovered(pd.read_table(output, names=['group', 'gene']), truth)} of 50 species")
-        groups = gpubio.species(self._data / "metahit_counts.tsv.gz").compute().genes
-        with gzip.open(self._data / "metahit_genes.tsv.gz") as stream:
-            labels = pd.read_table(stream, dtype=str).set_index("gene").mgs
-        shared = pd.crosstab(groups.group, groups.gene.map(labels))
-        print(f"MetaHIT: {((shared > 0).sum(axis=1) > 1).sum()} groups hold two labelled species; largest groups:")
-        print(", ".join(f"{shared.max().get(name, 0)} of {size}" for name, size in labels.value_counts().items()))
+        for options in ("--seed 7", "--seed 7 --depth 1.5", "--seed 7 --dispersion 0.2", "--seed 7 --samples 100"):
+            table, truth = self._species_table(f"s{options.replace(' ', '').replace('.', '')}.npy", *options.split())
+            members = gpubio.species(table).classes.join(truth, on="gene")
+            right = (members["class"] == members.kind).groupby(members.kind).sum() / truth.kind.value_counts()
+            classed = f"{right['core']:.0%} of core and {right['accessory']:.0%} of accessory genes found as such"
+            print(f"{options}: {_recovered(members[['group', 'gene']], truth)} of 50 species, {classed}")
+
+    def genomes(self) -> None:
+        """Real tables' labelled genomes, beside what their true mean profiles would gather."""
+        mgs = pd.read_table(self._data / "metahit_genes.tsv.gz", dtype=str).set_index("gene").mgs
+        taxa = pd.read_csv(self._data / "concoct_species.csv.gz", header=None, index_col=0)[1]
+        labellers = {
+            "mouse_mag_windows.tsv.gz": lambda names: names.str[:5],
+            "metahit_counts.tsv.gz": lambda names: names.map(mgs),
+            "concoct_inputtable.tsv.gz": lambda names: names.map(taxa),
+        }
+        for name, label in labellers.items():
+            table = gpubio.read_table(self._data / name)
+            values = table.to_pandas()
+            labels = pd.Series(label(values.index), values.index).dropna()
+            found = _best_groups(gpubio.species(table).genes.set_index("gene").group, labels)
+            # The Hellinger distance to each genome's mean, which no method can know.
+            means = np.sqrt(values.groupby(labels).mean())
+            nearest = (np.sqrt(values) @ means.div(np.linalg.norm(means, axis=1), axis=0).T).idxmax(axis=1)
+            both = found.join(_best_groups(nearest, labels), rsuffix=" by true means").round(3)
+            missed = both[(found.complete < 0.8) | (found.pure < 0.9)]
+            print(f"{name}: {len(both) - len(missed)} of {len(both)} are 90% pure and 80% complete. Not:\n{missed}")
+
+    def cluster(self) -> None:
+        """`species` on two threads, and on two local workers of one thread each."""
+        self._warm()
+        command = [*GPUBIO, "species", self._catalogue("c100k.npy", 100_000), "-o", self._work / "g.tsv", "-q"]
+        _show("100,000 x 800", embedded := run([*command, "--threads", 2], repeats=2), "embedded")
+        with Rig() as rig:
+            processes = [rig.start_scheduler(), *(rig.start_worker(name) for name in "ab")]
+            rig.wait_for_workers("a", "b")
+            trees = [
+                each for one in processes for each in (psutil.Process(one.pid), *psutil.Process(one.pid).children())
+            ]
+            before = sum(sum(process.cpu_times()[:2]) for process in trees)
+            ours = run([*command, "--scheduler", rig.address], repeats=2)
+            used = ours.cpu_seconds + (sum(sum(process.cpu_times()[:2]) for process in trees) - before) / 2
+        ratios = f"{ours.seconds / embedded.seconds:.2f}x the time, {used / embedded.cpu_seconds:.2f}x the CPU time"
+        _show("100,000 x 800", ours._replace(cpu_seconds=used), f"on a cluster ({ratios})")
+
+
+def _best_groups(groups: pd.Series, labels: pd.Series) -> pd.DataFrame:
+    """For each label: its genes, their share in its best group, and their share of that group's labelled genes."""
+    shared = pd.crosstab(labels, groups.astype(str).reindex(labels.index)).reindex(labels.unique(), fill_value=0)
+    most, sizes = shared.max(axis=1), labels.value_counts()
+    pure = most / shared.sum()[shared.idxmax(axis=1)].to_numpy()
+    return pd.DataFrame({"genes": sizes, "complete": most / sizes, "pure": pure})
 
 
 def _show(label: str, ours: Run, what: str, blas: Run | None = None) -> None:
@@ -182,11 +230,11 @@ def _recovered(groups: pd.DataFrame, truth: pd.DataFrame) -> int:
 
 
 def main() -> None:
-    parts = ["agreement", "speed", "dense", "species", "million", "metaprof"]
+    parts = ["agreement", "speed", "dense", "species", "genomes", "cluster", "million", "metaprof"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("generator", type=Path)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default the first four")
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default the first six")
     parser.add_argument("--canopy", type=Path, help="canopy2's program")
     parser.add_argument("--work", type=Path, help="keep the generated tables here")
     options = parser.parse_args()
@@ -194,7 +242,7 @@ def main() -> None:
         parser.error(f"there is no part {unknown.pop()}")
     print(machine())
     with tempfile.TemporaryDirectory() as folder:
-        for part in options.parts or parts[:4]:
+        for part in options.parts or parts[:6]:
             getattr(Bench(options, options.work or Path(folder)), part)()
 
 

@@ -64,9 +64,9 @@ class Chunk:
     lengths: NDArray[np.float64] | None  # of these rows, in kilobases
     scaling: Scaling
 
-    def pieces(self) -> Iterator[NDArray[np.float64]]:
+    def pieces(self, cells: int = _CACHED_CELLS) -> Iterator[NDArray[np.float64]]:
         """The rows, a few at a time, in arrays that the caller may change. A gene that is left out is all zeros."""
-        done, step = 0, max(1, _CACHED_CELLS // self.width)
+        done, step = 0, max(1, cells // self.width)
         for stored in self.stored:
             for at in range(0, len(stored), step):
                 piece = stored[at : at + step].astype(np.float64, order="C")

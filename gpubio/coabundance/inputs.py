@@ -20,7 +20,7 @@ from gpubio.coabundance.joining import joined
 from gpubio.coabundance.tables import Table, abundances_of
 from gpubio.errors import InputError, UsageError
 from gpubio.graph.tokens import digest
-from gpubio.io.files.output import check_outputs
+from gpubio.io.files.output import check_outputs, reporting_write_errors
 from gpubio.io.files.paths import PathLike, expanded, is_url, reporting_read_errors, shown
 from gpubio.io.files.source import Source
 from gpubio.io.stores.arrays import read_rows
@@ -31,7 +31,7 @@ from gpubio.io.tables.stream import Layout, Missing, Piece, Stream, as_genes, ro
 from gpubio.runtime.threads import parallelism
 
 log = logging.getLogger(__name__)
-_FILE_BYTES, _OBJECT_BYTES = 1 << 27, 1 << 29  # a larger table goes to a temporary store
+_FILE_BYTES, _OBJECT_BYTES = 1 << 26, 1 << 29  # a larger table goes to a temporary store
 
 
 def read_table(
@@ -197,12 +197,21 @@ def _keep(
             return (
                 replace(table, own_lengths=functools.partial(np.concatenate, held.lengths)) if held.lengths else table
             )
-    path = temporary_store() if store is None else store
-    content = table_store.write_table(
-        path, samples, chain(held.release(), stream.pieces), finish, min(parallelism(), 8)
-    )
-    # A temporary store is made again by the run that resumes a killed one, and must then count as the same.
-    return _from_store(path) if store else replace(_from_store(path), source=source(), identity=content)
+    pieces, threads = chain(held.release(), stream.pieces), min(parallelism(), 8)
+    if store is not None:
+        table_store.write_table(store, samples, pieces, finish, threads)
+        return _from_store(store)
+    # Only tasks read a temporary store, so it needs no metadata, and nothing need import Zarr.
+    with reporting_write_errors("the temporary folder"):
+        written = table_store.write_chunks(folder := temporary_store(), len(samples), pieces, threads)
+    origin, names = finish(len(written.genes)), {"gene": written.genes, "sample": samples}
+    identity = digest(origin.get("sha256") or names, written.content)  # the same when a killed run is repeated
+    shape, cells = (len(written.genes), len(samples)), InFile(folder, written.cells)
+    return Abundances(shape, origin, identity, cells, names.__getitem__, functools.partial(_itself, written.lengths))
+
+
+def _itself(value: Any) -> Any:
+    return value
 
 
 class _Held:

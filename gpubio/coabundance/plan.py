@@ -15,7 +15,7 @@ from gpubio.graph.tokens import digest
 from gpubio.graph.work import Placement, Work
 from gpubio.io.tables.pair_files import COLUMNS
 
-_PART_PAIRS = 1 << 19
+_PART_PAIRS = 1 << 20
 
 
 class PairPlan:

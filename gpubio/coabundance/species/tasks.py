@@ -13,6 +13,7 @@ from gpubio.coabundance.species.centres import Candidates, Prepared, runs
 from gpubio.coabundance.species.genes import Floats, Genes, Integers, Sample, Setting, joined_samples, sample_of
 from gpubio.coabundance.species.membership import CORE, Members
 from gpubio.coabundance.species.results import Grouping
+from gpubio.io.tables.stream import PIECE_CELLS
 from gpubio_kernels.coabundance.species import sparse
 from gpubio_kernels.coabundance.species.sparse import Sparse
 
@@ -44,7 +45,8 @@ def read_genes(chunk: Chunk) -> Scaled:
         if scaling.centres is not None:
             factors = factors * np.exp(scaling.centres.mean() - scaling.centres)
         scaling = replace(scaling, factors=factors, pseudocount=None, centres=None)
-    values = sparse.stacked(list(map(sparse.from_dense, replace(chunk, scaling=scaling).pieces())), chunk.width)
+    pieces = replace(chunk, scaling=scaling).pieces(PIECE_CELLS)
+    values = sparse.stacked(list(map(sparse.from_dense, pieces)), chunk.width)
     return Scaled(Genes(as_array(chunk.rows), values), chunk.lengths, scaling.factors)
 
 

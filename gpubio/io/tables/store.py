@@ -10,7 +10,7 @@ import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,15 +46,15 @@ class StoredCells:
         """Returns what it wrote."""
         from numcodecs import Zstd
 
-        chunk = np.zeros((self.step, self.width), self.dtype)
+        chunk, path = np.zeros((self.step, self.width), self.dtype), _chunk_path(store, index)
         chunk[: len(values)] = values
-        _chunk_path(store, index).parent.mkdir(parents=True, exist_ok=True)
-        _chunk_path(store, index).write_bytes(packed := bytes(Zstd(level=1, checksum=True).encode(chunk)))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(packed := bytes(Zstd(level=1, checksum=True).encode(chunk)))
         return packed
 
 
 def _chunk_path(store: PathLike, index: int) -> Path:
-    return Path(store) / "abundance" / "c" / str(index) / "0"
+    return Path(store, f"abundance/c/{index}/0")
 
 
 def narrowed(values: NDArray[Any]) -> NDArray[Any]:
@@ -76,17 +76,18 @@ def _even(pieces: Iterable[NDArray[Any]], step: int) -> Iterator[list[NDArray[An
         yield held
 
 
-def write_table(
-    path: PathLike,
-    samples: Sequence[str],
-    pieces: Iterable[Piece],
-    finish: Callable[[int], Mapping[str, str]],
-    threads: int = 1,
-) -> str:
-    """`finish` is told the number of genes once all are read, and returns their source. Returns a hash of the table."""
+class Written(NamedTuple):
+    cells: StoredCells
+    genes: list[str]
+    lengths: NDArray[np.float64] | None
+    content: bytes  # a hash of the cells
+
+
+def write_chunks(folder: PathLike, width: int, pieces: Iterable[Piece], threads: int) -> Written:
+    """The abundances of a store, without its metadata."""
     from concurrent.futures import Future, ThreadPoolExecutor
 
-    narrow, wide = (StoredCells(rows_per_piece(len(samples)), len(samples), dtype) for dtype in ("<f4", "<f8"))
+    narrow, wide = (StoredCells(rows_per_piece(width), width, dtype) for dtype in ("<f4", "<f8"))
     genes: list[str] = []
     lengths: list[NDArray[np.float64]] = []
 
@@ -104,8 +105,7 @@ def write_table(
     def widen(index: int) -> None:
         wide.write(folder, index, narrow.read(folder, index * narrow.step, (index + 1) * narrow.step))
 
-    with create_store(path) as group, ThreadPoolExecutor(threads) as writers:
-        folder = group.store.root  # type: ignore[attr-defined]
+    with ThreadPoolExecutor(threads) as writers:
         chunks: list[Future[tuple[StoredCells, bytes]]] = []
         for index, parts in enumerate(_even(values(), narrow.step)):
             chunks.append(writers.submit(write, index, parts))
@@ -113,19 +113,31 @@ def write_table(
         written = [chunk.result() for chunk in chunks]
         cells = wide if any(kind is wide for kind, _ in written) else narrow
         list(writers.map(widen, [index for index, (kind, _) in enumerate(written) if kind is not cells]))
+    content = hashlib.sha256(b"".join(hashed for _, hashed in written)).digest()
+    return Written(cells, genes, np.concatenate(lengths) if lengths else None, content)
+
+
+def write_table(
+    path: PathLike,
+    samples: Sequence[str],
+    pieces: Iterable[Piece],
+    finish: Callable[[int], Mapping[str, str]],
+    threads: int = 1,
+) -> None:
+    """`finish` is told the number of genes once all are read, and returns their source."""
+    with create_store(path) as group:
+        cells, genes, lengths, _ = write_chunks(group.store.root, len(samples), pieces, threads)  # type: ignore[attr-defined]
         source, shape = finish(len(genes)), (len(genes), len(samples))
         layout = {"shape": shape, "chunks": (cells.step, cells.width), "dtype": cells.dtype}
         create_array(group, "abundance", ["gene", "sample"], **layout)
         write_names(group, "gene", "gene", genes)
         write_names(group, "sample", "sample", samples)
-        if lengths:
+        if lengths is not None:
             layout = {"shape": shape[:1], "chunks": shape[:1], "dtype": "<f8"}
-            create_array(group, "length", ["gene"], **layout)[:] = np.concatenate(lengths)
+            create_array(group, "length", ["gene"], **layout)[:] = lengths
         stamp = TABLE.stamp({"genes": shape[0], "samples": shape[1]}, [source])
         stamp["gpubio"]["identity"] = secrets.token_hex(16)
         group.update_attributes(stamp)
-    names = "\0".join([*samples, *genes]).encode(errors="backslashreplace")
-    return hashlib.sha256(b"".join([names, *(hashed for _, hashed in written)])).hexdigest()
 
 
 def read_layout(store: PathLike) -> tuple[StoredCells, int]:

@@ -10,7 +10,7 @@ from gpubio_kernels import vector as v
 from gpubio_kernels.coabundance.arrays import Rows
 from gpubio_kernels.jit import kernel
 
-_PIECE_CELLS = 1 << 16
+_PIECE_CELLS = 1 << 18
 
 
 class Sparse(NamedTuple):
@@ -68,7 +68,7 @@ def _expand(rows: Any, chosen: Any, dense: Any) -> None:
 
 
 def dense_pieces(rows: Sparse, chosen: NDArray[np.int64]) -> Iterator[NDArray[np.float64]]:
-    """The chosen rows, so few at a time that they stay in the cache."""
+    """The chosen rows, a few hundred at a time."""
     step = max(1, _PIECE_CELLS // rows.width)
     return (to_dense(rows, chosen[at : at + step]) for at in range(0, len(chosen), step))
 
