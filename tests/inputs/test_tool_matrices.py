@@ -157,9 +157,10 @@ def test_a_pair_that_is_not_listed_has_no_distance(file):
         (pairs("{} {} {}", UP) + "elm fir 9\n", 'line 10: the pair of "elm" and "fir" is listed again'),
         (pairs("{} {} {}") * 2 + "elm fir\n", "line 51: this is a list of pairs"),
         (mega(LOWER, "LowerLeft").rsplit("[5]", 1)[0], "5 names need 10 distances, but there are 6"),
+        ('"a\n' + pairs("{},{},{}"), "line 1: a quote is not closed"),
         (nexus("triangle=lower", rows(LOWER, " ", None)), "need 20 words, but there are 15"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_damage_is_named(file, text, message):
     with pytest.raises(InputError, match=message):

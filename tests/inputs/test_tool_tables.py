@@ -10,6 +10,7 @@ import pytest
 from gpubio import InputError, UsageError
 from gpubio.io.files.source import Source
 from gpubio.io.tables.formats import open_table
+from gpubio.io.tables.lengths import read_gene_lengths
 from gpubio.io.tables.stream import Layout, as_genes
 from gpubio_kernels.text.fields import squeeze_blanks
 
@@ -91,6 +92,7 @@ PLAIN = {
     "MetaPhlAn 3": "#mpa_v30\n"
     + plain(("clade_name", GENES), ("NCBI_tax_id", "2|1239"), extra=[["UNKNOWN", -1, 1, 2, 3, 4]]),
     "ranks": plain(after=[("Kingdom", "Bacteria"), ("Genus", WORDS), ("Species", "NA"), ("Confidence", 0.9)]),
+    "remarks": plain(after=[("Remarks", "checked")]),
     "any text beside the names": plain(NAME, ("best hit", WORDS)),
     "mothur's counts": plain(("Representative_Sequence", GENES), ("total", VALUES.sum(1))),
     "a spreadsheet's sums": plain(
@@ -170,6 +172,7 @@ ADVISED = {
     "MetaPhlAn": nested("+k__Bacteria", "+k__Bacteria|g__A", *SPECIES),
     "a sum by another name": plain(after=[("pool", VALUES.sum(1))]),
     "a total of more samples": plain(after=[("total", 2 * VALUES.sum(1))]),
+    "numbers first and names last": table(("probe", [9, 4, 77, 12, 5, 30]), *zip(SAMPLES, VALUES.T, strict=True), NAME),
     "some ID": plain(NAME, ("cluster_id", LENGTHS)),
     "row numbers without a header": plain(NAME, ("", range(6)), header=False),
     "BED without names": plain(NAME, *SPAN, header=False),
@@ -239,3 +242,12 @@ def test_positions_without_a_header_are_no_samples(file):
 def test_blanks_are_squeezed_as_python_does():
     text = bytes(np.random.default_rng(0).choice(list(b" \t\v\f\nab"), 2000).tolist()) + b"\n"
     assert squeeze_blanks(text) == b"\n".join(b" ".join(line.split()) for line in text.split(b"\n"))
+
+
+def test_gene_lengths_in_any_column(file):
+    for columns in (
+        [LENGTH, ("group", "core"), NAME],
+        [("", range(6)), NAME, LENGTH],
+        [NAME, ("eff_length", 7), LENGTH],
+    ):
+        assert read_gene_lengths(file(table(*columns))) == dict(zip(GENES, LENGTHS, strict=True))

@@ -144,6 +144,10 @@ class _Trial:
                     return at
         numbers = is_named and self._rows and all(map(self._notation.is_value, self.cells(0)))
         if numbers and not (sure or self._is_headed_as_names() or self._rises()):
+            if 0 not in chosen and any(
+                self._is(at, layouts.NAMES) for at in range(2, len(self._headings)) if at not in chosen
+            ):
+                raise self._doubt([0], "may hold numbers that name the rows")
             cause = "the first column has distinct whole numbers, so it is read as names and not as values."
             log.warning(f"{self._source}: {cause}")
         return 0 if is_named else None

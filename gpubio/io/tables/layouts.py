@@ -39,7 +39,7 @@ ANNOTATION = _any_of(
 # These are annotation if the first rows have no number in them. Some might else be samples.
 TEXT = _any_of(
     "domain|(super)?kingdom|phylum|class|order|family|genus|species|strain|lineage|rank",
-    "description|product|function|annotation|(gene )?(bio)?type|(ko|cog|pfam|ec|go)",
+    "description|remarks?|notes?|comments?|product|function|annotation|(gene )?(bio)?type|(ko|cog|pfam|ec|go)",
 )
 RANKS = _any_of("taxlevel|lvl type|taxonomy lvl|tax rank")
 OTHER_IDS = _any_of(r".*[\s._]id")

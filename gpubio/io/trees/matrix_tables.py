@@ -4,7 +4,7 @@ import contextlib
 import re
 from array import array
 from collections.abc import Iterable, Iterator
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -114,7 +114,9 @@ def _first_pair(trial: list[list[str]]) -> int | None:
 
 def _read_pairs(rows: Iterator[Row], first: int, notation: Notation, separator: str, source: str) -> Cells:
     """The value is in the third column, unless a heading says otherwise. A pair that is not listed has none."""
-    headings = [[], *(next(rows)[1] for _ in range(first))][-1]
+    headings: list[str] = []
+    for line, headings in islice(rows, first):
+        check_quotes(headings, source, line)
     column = next((at for at, heading in enumerate(headings) if at > 1 and _VALUE_HEADING.search(heading)), 2)
     places, pairs, lines, found = dict[str, int](), array("q"), array("q"), array("d")
     for line, cells in rows:

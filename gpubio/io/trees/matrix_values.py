@@ -112,7 +112,8 @@ def _are_numbers(names: list[str]) -> bool:
 
 def _is_mangled(name: str, other: str) -> bool:
     """R's ``make.names`` puts dots for other marks, and an X before a digit."""
-    return re.sub(r"[^\w.]", ".", name) in (other, other.removeprefix("X"), other.removesuffix("."))
+    other = other.lower()
+    return re.sub(r"[^\w.]", ".", name.lower()) in (other, other.removeprefix("x"), other.removesuffix("."))
 
 
 def as_distances(cells: Cells, similarity: bool | None, source: str) -> tuple[list[str], list[str], Values]:
