@@ -5,7 +5,6 @@ from gpubio.io.files.source import Source
 from gpubio.io.profiles.hmmfile import holds_profiles
 from gpubio.io.sequences.letters import GAPS, LAYOUT
 from gpubio.io.sequences.records import ALIGNMENT_FORMATS, format_of, holds_matrix, read_records
-from gpubio.io.sequences.vcf import holds_vcf
 from gpubio.io.tables.formats import holds_table
 
 _TELLING_ROWS = 64
@@ -13,6 +12,8 @@ _TELLING_ROWS = 64
 
 def kind_of(source: Source) -> str:
     """The kind of store that loses least of an input. This consumes some of the source."""
+    from gpubio.io.sequences.vcf import holds_vcf  # which loads kernels
+
     if holds_profiles(source):
         return "profiles"
     if holds_vcf(source):

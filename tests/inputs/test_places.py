@@ -97,7 +97,7 @@ def test_what_other_programs_leave_in_a_store_does_no_harm(tmp_path):
 
 
 def test_every_kind_of_store_is_read_from_a_url(cli, tmp_path, served):
-    for form in ("proteins in GenBank", "alignment in NEXUS", "profiles"):
+    for form in ("proteins in GenBank", "alignment in NEXUS", "table in CSV", "profiles"):
         read, text, value = TEXTS[form]
         (tmp_path / "in").write_text(text)
         assert cli("ingest", f"{served}/in", tmp_path / "a.zarr").status == 0

@@ -69,7 +69,6 @@ def open_text(
     blocks: Iterator[bytes], source: str, header: bool | None = None, may_be_wide: bool = True
 ) -> tuple[Dialect, Iterator[bytes]]:
     """A table's dialect, and its text from the first row of values on. `blocks` are as `Source.blocks` gives them."""
-    header = getattr(header, "header", header)
     start, lines = first_lines(blocks, source, may_be_wide)
     separator = find_separator(lines)
     # A spreadsheet's table need not start in its first column.

@@ -44,12 +44,6 @@ class Layout:
             items = given.split(",") if isinstance(given := getattr(self, name), str) else given
             object.__setattr__(self, name, tuple(filter(None, (str(item).strip() for item in items))))
 
-    def __eq__(self, other: object) -> bool:
-        unsaid = {"samples_in_rows": None}
-        return isinstance(other, Layout) and all(
-            (vars(self) | unsaid == vars(other) | unsaid, bool(self.samples_in_rows) == bool(other.samples_in_rows))
-        )
-
     def skipped(self, headings: Sequence[str], source: str) -> set[int]:
         """The places among `headings` of the columns to skip."""
         for item in self.skip_columns:
