@@ -163,9 +163,10 @@ class Bench:
             # The Hellinger distance to each genome's mean, which no method can know.
             means = np.sqrt(values.groupby(labels).mean())
             nearest = (np.sqrt(values) @ means.div(np.linalg.norm(means, axis=1), axis=0).T).idxmax(axis=1)
-            both = found.join(_best_groups(nearest, labels), rsuffix=" by true means").round(3)
+            both = found.join(_best_groups(nearest, labels).iloc[:, 1:].add_suffix(" by true means")).round(3)
             missed = both[(found.complete < 0.8) | (found.pure < 0.9)]
-            print(f"{name}: {len(both) - len(missed)} of {len(both)} are 90% pure and 80% complete. Not:\n{missed}")
+            print(f"{name}: {len(both) - len(missed)} of {len(both)} are 90% pure and 80% complete. The others:")
+            print(missed.to_string())
 
     def cluster(self) -> None:
         """`species` on two threads, and on two local workers of one thread each."""

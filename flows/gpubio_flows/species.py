@@ -85,9 +85,9 @@ def run(settings: Settings, run: flow.Run) -> None:
         table = run.step("read the table", ingest, table, layout) / "table.zarr"
     scaling, rules = settings.model_dump(include=_SCALING), settings.model_dump(include=_RULES)
     hits = None
-    if settings.markers:
+    if settings.markers and settings.proteins:
         hits = run.step("find markers", find_markers, settings.markers, settings.proteins, settings.marker_cutoff)
-    evidence, also = (hits, settings.taxonomy), sorted(set(settings.also))
+    evidence, also = (hits, settings.taxonomy), sorted(set[str](settings.also))
     found = run.step("find groups", find_groups, table, settings.gene_lengths, scaling, rules, *evidence, also)
     for name in ("groups.tsv", "profiles.tsv", "summary.tsv", *also):
         run.publish(found / name)

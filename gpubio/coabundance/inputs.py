@@ -90,7 +90,7 @@ def read_table(
         table = _keep(stream, Layout(keep=layout.keep, level="all"), store, lambda: _several(stream.name, sources))
     else:
         table = _from_path(paths[0], layout, store) if paths else _from_object(source, layout, store)
-    return Table(replace(table, inputs=[*map(os.fspath, paths), *filter(None, [table.path])]))
+    return Table(replace(table, inputs=[*(os.fspath(path) for path in paths), *filter(None, [table.path])]))
 
 
 def paths_in(source: Any) -> list[PathLike]:

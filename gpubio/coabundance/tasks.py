@@ -110,7 +110,8 @@ def outline(tile: Tile, options: PairOptions) -> Outline:
 
 def band_outline(tiles: Sequence[Outline], options: PairOptions) -> Outline:
     varying = tiles[0].varying[0], sum(tile.varying[1] for tile in tiles)
-    marks, counts = (np.sum([tile[field] for tile in tiles], axis=0, dtype=np.int64) for field in (1, 3))
+    marks = np.stack([tile.marks for tile in tiles]).sum(axis=0)
+    counts = np.stack([tile.counts for tile in tiles]).sum(axis=0, dtype=np.int64)
     return Outline(tiles[0].height, marks, varying, np.minimum(counts, options.top or counts).sum(keepdims=True))
 
 

@@ -48,7 +48,7 @@ class Centres(NamedTuple):
     def take(self, chosen: Integers) -> "Centres":
         rows = self.model_of[chosen]
         models = Models(*(part[rows[rows >= 0]] for part in self.models))
-        own = (part[chosen] for part in (self.sizes, self.first, self.levels))
+        own = self.sizes[chosen], self.first[chosen], self.levels[chosen]
         return Centres(sparse.take(self.profiles, chosen), *own, _numbered(rows >= 0), models)
 
 
@@ -87,7 +87,7 @@ def find_centres(parts: Sequence[Sample], setting: Setting, noise: Noise) -> Cen
     order = np.lexsort((lottery(genes.numbers), groups))
     bounds = runs(groups[order])
     labels, sampled = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds)), np.diff(bounds)
-    sizes, first = np.bincount(labels, counts[order]), genes.numbers[order[bounds[:-1]]]
+    sizes, first = np.bincount(labels, counts[order]).astype(np.float64), genes.numbers[order[bounds[:-1]]]
     consulted = np.arange(len(order)) - bounds[labels] < _MOST_CONSULTED
     rows, labels, sampled = order[consulted], labels[consulted], np.minimum(sampled, _MOST_CONSULTED)
     profiles = _upper_quartiles(setting.transformed(genes.values), rows, sampled)

@@ -1,6 +1,6 @@
 """Gives each gene its group, and says what kind of member it is."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,8 +52,8 @@ class _Offers(NamedTuple):
     sure: NDArray[np.bool_]  # r is enough to join
     score: Floats  # by which a gene chooses
 
-    def take(self, chosen: NDArray[np.generic]) -> "_Offers":
-        return _Offers(*(part[chosen] for part in self))  # type: ignore[arg-type]
+    def take(self, chosen: NDArray[Any]) -> "_Offers":
+        return _Offers(*(part[chosen] for part in self))
 
     def best(self) -> Integers:
         """Where each gene's best is."""
@@ -67,7 +67,7 @@ def assign(
     """At `last`, genes are reported in their groups' hosts."""
     rows = np.flatnonzero(setting.eligible(values := setting.transformed(genes.values)))
     narrow = setting.is_narrow(values)
-    offers = _Offers(*np.zeros((2, 0), np.int64), np.zeros(0), np.zeros(0, bool), np.zeros(0))
+    offers = _Offers(rows[:0], rows[:0], np.zeros(0), np.zeros(0, bool), np.zeros(0))
     classes = np.zeros(0, np.uint8)
     if len(rows) < len(genes.numbers):
         values = setting.transformed((genes := genes.take(rows)).values)
