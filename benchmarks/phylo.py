@@ -193,11 +193,12 @@ class Bench:
             self.ours("dnadist", source, "out.zarr", "--model=jtt", repeats=1),
         )
         theirs = gpubio.read_distances(self.folder / "outfile")
-        error = abs(gpubio.distance(self.folder / "infile", model="jtt", device="cpu") - theirs).distance
+        ours = gpubio.distance(self.folder / "infile", model="jtt", device="cpu")
+        error = abs(ours - theirs).distance.where(ours.distance < 5)
         scaled = seconds * len(aligned) * (len(aligned) - 1) / (subset * (subset - 1))
         print(
             f"{len(aligned):,} proteins, jtt: {_shown(mine)}; protdist {scaled:,.0f} s of CPU ({seconds:.1f} s on "
-            f"{subset}); {scaled / mine.cpu_seconds:,.0f}x by CPU time. Differences: median "
+            f"{subset}); {scaled / mine.cpu_seconds:,.0f}x by CPU time. Differences under 5: median "
             f"{np.nanmedian(error):.1e}, greatest {np.nanmax(error):.1e}"
         )
 

@@ -112,8 +112,8 @@ def _draw_links(run: flow.Run, links: pd.DataFrame, members: pd.DataFrame) -> No
 def _draw(run: flow.Run, folder: Path, members: pd.DataFrame) -> None:
     matrix, groups = gpubio.read_distances(folder / "snps.zarr"), members.set_index("genome").cluster.to_dict()
     run.report.heading("The latest clusters")
-    run.report.text(f"The last {_MEMBERS_DRAWN} genomes, at most, of the last {_CLUSTERS_DRAWN} clusters to grow.")
-    run.report.figure("Neighbour joining on SNPs", lambda: gpubio.plot.tree(folder / "tree.nwk", groups=groups))
+    caption = f"Up to {_MEMBERS_DRAWN} genomes of the last {_CLUSTERS_DRAWN} clusters to grow, joined by their SNPs"
+    run.report.figure(caption, lambda: gpubio.plot.tree(folder / "tree.nwk", groups=groups))
     run.report.figure("SNPs between them", lambda: gpubio.plot.heatmap(matrix))
 
 

@@ -95,10 +95,6 @@ def alignments_in(
     return (Alignment(_finished(stream, mask, genome)) for stream in _streams_in(source, alphabet, genome))
 
 
-def ingest_alignment(path: PathLike, store: PathLike) -> None:
-    alignment(path, store=store)
-
-
 def paths_in(source: Any) -> list[str]:
     """The files and stores that an input is read from."""
     if _is_list(source):

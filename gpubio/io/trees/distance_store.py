@@ -67,9 +67,12 @@ def read_chunk(
 def read_strip(store: PathLike, rows: range, width: int, shape: tuple[int, int]) -> NDArray[np.float32]:
     """The first `width` columns of some rows within one band of chunks, without testing their checksums."""
     (band, top), strip = divmod(rows.start, shape[0]), np.empty((len(rows), width), np.float32)
+    part, folder = np.empty((len(rows), shape[1]), "<f4"), os.fspath(chunk_path(store, band, 0).parent)
     for column, left in enumerate(range(0, width, shape[1])):
-        part = np.fromfile(chunk_path(store, band, column), "<f4", len(rows) * shape[1], offset=4 * top * shape[1])
-        strip[:, left : left + shape[1]] = part.reshape(len(rows), -1)[:, : width - left]
+        with open(f"{folder}/{column}", "rb", buffering=0) as file:  # noqa: PTH123
+            if os.preadv(file.fileno(), [part.data], 4 * top * shape[1]) < part.nbytes:
+                raise damaged(store, f"{file.name} is cut short")
+        strip[:, left : left + shape[1]] = part[:, : width - left]
     return strip
 
 

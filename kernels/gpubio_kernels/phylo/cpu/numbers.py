@@ -128,10 +128,6 @@ def _format(
     return size
 
 
-def format_numbers(values: NDArray[np.float32], separator: bytes, decimals: int) -> bytes:
-    return format_lines(Labels.of([b""]), np.zeros((1, 1), int), values[None], separator, decimals)[:-1].tobytes()
-
-
 def parse_numbers(text: bytes) -> NDArray[np.float64]:
     """The numbers between blanks, exactly as ``float`` reads them. Raises ValueError for anything else."""
     values = np.empty(len(text) // 2 + 1)

@@ -17,6 +17,7 @@ from gpubio_kernels.phylo.cpu.layout import MAX_WEIGHT, STATE, UNKNOWN, Differen
 from gpubio_kernels.vector import Pointer, Vec
 
 STRIP = 512
+_BATCH_TALLIES = 4096  # for each column. Fewer would stay in a nearer cache, but each batch costs time in Python.
 _LANES = 32  # of 16 bits in a plane. Column j is bit j // 32 of lane j % 32, which _transpose_bits puts back in order.
 _STATES = 5  # planes for a site: one for each base, and one for having any base
 _LISTS = 2 * _STATES  # for a row: the sites where it gains each state, and those where it loses it
@@ -48,7 +49,8 @@ class Counter:
         self._carries = v.aligned_empty((MAX_WEIGHT + 64, _LANES), np.uint16)
         self._digits = v.aligned_empty((18, _LANES), np.uint16)
         # A single segment's planes serve all rows, so a few rows at a time can be counted and used while in cache.
-        self.batch = rows.sequences if len(self._segments) > 2 else min(rows.sequences, 1024 // (rest + 1))
+        few = _BATCH_TALLIES // (self._categories * (rest + 1))
+        self.batch = rows.sequences if len(self._segments) > 2 else min(rows.sequences, few)
         self._tallies = v.aligned_empty((self.batch, self._categories, rest + 1, STRIP), np.int32)
 
     def count(self, first: int, last: int, strip: NDArray[np.int64]) -> NDArray[np.int32]:
