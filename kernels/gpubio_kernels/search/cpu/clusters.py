@@ -27,14 +27,21 @@ def _covers(overlap: int, a: v.Pointer, b: v.Pointer) -> np.bool_:
     return np.float32(overlap) / np.float32(min(a[1] - a[0], b[1] - b[0]) + 1) >= _OVERLAP
 
 
+@inline
+def _near(diagonals: v.Pointer, diagonal: int) -> v.Vec:
+    shifts = v.load(diagonals, _LANES) - diagonal
+    return (shifts >= -_DIAGONAL_SLACK) & (shifts <= _DIAGONAL_SLACK)
+
+
 @routine
 def _label(segments: v.Pointer, count: int, work: v.Pointer) -> int:
     """Number the clusters, in HMMER's order, which settles ties later. Returns how many there are."""
     room = count + _LANES
-    waiting, starts, ends, joined = work, work + room, work + 2 * room, work + 3 * room
+    waiting, joined, firsts, lasts = work, work + room, work + 2 * room, work + 3 * room  # the last two are diagonals
     for place in range(count):
         segment = segments + (count - 1 - place) * SEGMENT
-        waiting[place], starts[place], ends[place] = count - 1 - place, segment[FROM], segment[TO]
+        waiting[place] = count - 1 - place
+        firsts[place], lasts[place] = segment[FROM] - segment[NODE_FROM], segment[TO] - segment[NODE_TO]
     left, clusters = count, 0
     while left:
         left -= 1
@@ -42,28 +49,23 @@ def _label(segments: v.Pointer, count: int, work: v.Pointer) -> int:
         while open_ends:
             open_ends -= 1
             a = segments + joined[open_ends] * SEGMENT
-            a[CLUSTER] = clusters
+            a[CLUSTER], first, last = clusters, a[FROM] - a[NODE_FROM], a[TO] - a[NODE_TO]
             for block in range((left - 1) // _LANES * _LANES, -1, -_LANES):
-                touch = v.minimum(v.load(ends + block, _LANES), a[TO]) >= v.maximum(
-                    v.load(starts + block, _LANES), a[FROM]
-                )
-                if not v.any_lane(touch):
+                near = _near(firsts + block, first) | _near(lasts + block, last)
+                if not v.any_lane(near):
                     continue
+                bits = np.int64(v.lane_bits(near))
                 for place in range(min(block + _LANES, left) - 1, block - 1, -1):
                     b = segments + waiting[place] * SEGMENT
-                    shift = min(
-                        abs(a[FROM] - a[NODE_FROM] - b[FROM] + b[NODE_FROM]),
-                        abs(a[TO] - a[NODE_TO] - b[TO] + b[NODE_TO]),
-                    )
                     a_nodes, b_nodes = a + NODE_FROM, b + NODE_FROM
                     # HMMER counts the overlap of nodes one short.
                     if (
-                        shift <= _DIAGONAL_SLACK
+                        bits >> (place - block) & 1
                         and _covers(_overlap(a, b), a, b)
                         and _covers(_overlap(a_nodes, b_nodes) - 1, a_nodes, b_nodes)
                     ):
                         joined[open_ends], open_ends, left = waiting[place], open_ends + 1, left - 1
-                        waiting[place], starts[place], ends[place] = waiting[left], starts[left], ends[left]
+                        waiting[place], firsts[place], lasts[place] = waiting[left], firsts[left], lasts[left]
         clusters += 1
     return clusters
 
