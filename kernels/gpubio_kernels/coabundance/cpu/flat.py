@@ -173,10 +173,10 @@ def _judge(plan: Any, flat: Any, first: int, count: int, strip: int, absolute: b
 
 
 @routine
-def multiply(plan: Any, flat: Any, start: int, stop: int, width: int, absolute: bool, lists: Any) -> None:
-    """Screen these of the plan's flat rows against the strips. `start` is a multiple of `GROUP`."""
+def multiply(plan: Any, flat: Any, count: int, width: int, absolute: bool, lists: Any) -> None:
+    """Screen the plan's first `count` flat rows against the strips."""
     segments, first_look = flat.strips.shape[1], (plan.depth - 1) // SEGMENT
-    for first in range(start, stop, GROUP):
+    for first in range(0, count, GROUP):
         fine = v.pointer(flat.rows.cells) + first * segments * SEGMENT  # wanted if a pair is in doubt
         for strip in range(_SLICES):
             for member in range(GROUP):
@@ -190,4 +190,4 @@ def multiply(plan: Any, flat: Any, start: int, stop: int, width: int, absolute: 
                 if segment >= first_look and not _may_match(flat, own, theirs, absolute):
                     break
             else:
-                _judge(plan, flat, first, min(GROUP, stop - first), strip, absolute, lists)
+                _judge(plan, flat, first, min(GROUP, count - first), strip, absolute, lists)

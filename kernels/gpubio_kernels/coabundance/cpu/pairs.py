@@ -10,9 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpubio_kernels import vector as v
-from gpubio_kernels.coabundance.arrays import LANES, MAX_ROWS, Pairs, Rows, floor_of, padded
+from gpubio_kernels.coabundance.arrays import LANES, Pairs, Rows, floor_of, padded
 from gpubio_kernels.coabundance.cpu.flat import Flat, fill_strips, multiply
-from gpubio_kernels.coabundance.cpu.narrow import GROUP
 from gpubio_kernels.coabundance.cpu.order import Best, Packed, in_order
 from gpubio_kernels.coabundance.cpu.plan import FLAT_TIER, Plan, make_plan
 from gpubio_kernels.coabundance.cpu.rows import Heads, make_heads
@@ -28,11 +27,10 @@ from gpubio_kernels.coabundance.cpu.screen import (
     rows_left,
     scan,
 )
-from gpubio_kernels.coabundance.cpu.settle import BACKWARD, FORWARD, TRIANGLE, settle
+from gpubio_kernels.coabundance.cpu.settle import BACKWARD, FORWARD, TRIANGLE, settle, settle_full
 from gpubio_kernels.jit import kernel
 
 _BATCH = 1 << 22  # pairs
-_BAND_BYTES = 1 << 18  # of full rows, which stay in the second cache while a whole panel is settled with them
 
 
 @dataclass(frozen=True)
@@ -119,13 +117,12 @@ def _batches(
         np.empty(length, np.int16),
         np.empty(len(a) + MASKS_AT_ONCE, np.uint16),
         v.aligned(np.zeros((length + 2, LANES))),
-        np.empty(len(a) + 1, np.int32),
+        np.empty(len(a) + PANEL + STRIPS, np.int32),
         Flat.of(plan.narrow, columns.width),
     )
-    # Settling anything but two full rows has a cost for each strip, which bands would repeat.
     full = ((np.diff(columns.starts)[lanes] == length) | (lanes < 0)).reshape(-1, PANEL).all(axis=1)
     full &= (np.diff(a.rows.starts)[flat] == length).all()
-    reach = np.column_stack([reach, np.where(full, -(-_BAND_BYTES // (8 * length * GROUP)) * GROUP, MAX_ROWS)])
+    reach = np.column_stack([reach, full])
     lists, panel = Shortlists(np.zeros(STRIPS, np.int64), np.empty((STRIPS, len(a) + 1), np.uint32)), 0
     while panel < len(reach):
         out = np.empty(min(_BATCH, len(a) * len(lanes)) + len(a) * PANEL, np.int64)
@@ -150,13 +147,13 @@ def _compare(
 ) -> tuple[int, int]:
     """Goes through panels from `first` on while `out` has room. Returns the next panel and the number of pairs.
 
-    The third column of `reach` is the number of flat rows that are screened and settled at a time.
+    The third column of `reach` says whether those flat rows and the panel's columns are all full.
     """
     found = 0
     for panel in range(first, len(reach)):
         if found + len(rows.offsets) * PANEL > len(out):
             return panel, found
-        scanned, flat, band = reach[panel, 0], reach[panel, 1], reach[panel, 2]
+        scanned, flat, full = reach[panel, 0], reach[panel, 1], reach[panel, 2]
         chosen = v.pointer(lanes) + panel * PANEL
         if (panel - first) % SPAN == 0:
             panels, most = min(SPAN, len(reach) - panel), 0
@@ -172,12 +169,16 @@ def _compare(
             scan(heads, plan, left, scratch.panel, absolute, scratch.alive, lists)
         if flat:
             fill_strips(scratch.flat, columns, chosen)
-        for start in range(0, max(flat, 1), band):
-            multiply(plan, scratch.flat, start, min(start + band, flat), columns.width, absolute, lists)
-            for strip in range(STRIPS):
-                place, count, to = panel * PANEL + strip * LANES, lists.counts[strip], v.pointer(out) + found
-                if count:
-                    entries, own = v.pointer(lists.entries) + strip * lists.entries.shape[1], chosen + strip * LANES
-                    found += settle(rows, plan, entries, count, columns, own, place, way, absolute, scratch.strip, to)
-                    lists.counts[strip] = 0
+        if not full:
+            multiply(plan, scratch.flat, flat, columns.width, absolute, lists)
+        for strip in range(STRIPS):
+            place, count, to = panel * PANEL + strip * LANES, lists.counts[strip], v.pointer(out) + found
+            if count:
+                entries, own = v.pointer(lists.entries) + strip * lists.entries.shape[1], chosen + strip * LANES
+                found += settle(rows, plan, entries, count, columns, own, place, way, absolute, scratch.strip, to)
+                lists.counts[strip] = 0
+        if full:
+            multiply(plan, scratch.flat, flat, columns.width, absolute, lists)
+            place, to = panel * PANEL, v.pointer(out) + found
+            found += settle_full(rows, plan, flat, lists, columns, chosen, place, way, absolute, scratch.alive, to)
     return len(reach), found

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpubio_kernels import vector as v
 from gpubio_kernels.coabundance.arrays import LANES
-from gpubio_kernels.coabundance.cpu.screen import prefetch_row
+from gpubio_kernels.coabundance.cpu.screen import PANEL, STRIPS, prefetch_row
 from gpubio_kernels.jit import inline, routine
 
 FORWARD, BACKWARD, TRIANGLE = range(3)  # how a pair is written: as found, swapped, or with the lesser number first
@@ -36,6 +36,17 @@ def _full_sum(a: v.Pointer, b: v.Pointer, count: int) -> float:
     for at in range(0, count, LANES):
         sums = v.multiply_add(v.load(a + at, LANES), v.load(b + at, LANES), sums)
     return v.total(sums)
+
+
+@inline
+def _three_full_sums(row: v.Pointer, a: v.Pointer, b: v.Pointer, c: v.Pointer, count: int) -> Any:
+    first = second = third = v.splat(0.0, LANES)
+    for at in range(0, count, LANES):
+        cells = v.load(row + at, LANES)
+        first = v.multiply_add(cells, v.load(a + at, LANES), first)
+        second = v.multiply_add(cells, v.load(b + at, LANES), second)
+        third = v.multiply_add(cells, v.load(c + at, LANES), third)
+    return v.total(first), v.total(second), v.total(third)
 
 
 @inline
@@ -103,4 +114,53 @@ def settle(
             out[found] = _packed(row, chosen[lane], v.recast(sums, np.uint32)[lane], way)
             found += 1
     _spread(columns, chosen, spread, strip, True)
+    return found
+
+
+@routine
+def settle_full(
+    rows: Any,
+    plan: Any,
+    flat: int,
+    lists: Any,
+    columns: Any,
+    chosen: v.Pointer,
+    place: int,
+    way: int,
+    absolute: bool,
+    scratch: Any,
+    out: v.Pointer,
+) -> int:
+    """As `settle`, for all strips, where the first `flat` flat rows and the panel's columns are full.
+
+    A row meets all its columns in turn, so that it is read once. The lists are left empty.
+    """
+    partners, done, found = v.pointer(scratch), v.pointer(scratch) + PANEL, 0
+    for strip in range(STRIPS):
+        done[strip] = 0
+    for index in range(flat):
+        row, count = np.int64(plan.flat[index]), 0
+        for strip in range(STRIPS):
+            entry = np.int64(lists.entries[strip, done[strip]])
+            if done[strip] < lists.counts[strip] and entry >> 16 == row:
+                bits, done[strip] = entry & 0xFFFF, done[strip] + 1
+                while bits:
+                    lane = strip * LANES + v.lowest_bit(bits)
+                    bits &= bits - 1
+                    partners[count] = chosen[lane]
+                    count += (chosen[lane] >= 0) & (way != TRIANGLE or place + lane > plan.places[row])
+        own, length = v.pointer(rows.values) + rows.starts[row], rows.starts[row + 1] - rows.starts[row]
+        values, starts = v.pointer(columns.values), v.pointer(columns.starts)
+        for at in range(0, count, 3):
+            a, b, c = partners[at], partners[min(at + 1, count - 1)], partners[min(at + 2, count - 1)]
+            if a == b:
+                sums = (_full_sum(own, values + starts[a], length), 0.0, 0.0)
+            else:
+                sums = _three_full_sums(own, values + starts[a], values + starts[b], values + starts[c], length)
+            for which in range(min(3, count - at)):
+                r = sums[which] - columns.offsets[partners[at + which]] * rows.offsets[row]
+                out[found] = _packed(row, partners[at + which], np.float32(r).view(np.uint32), way)
+                found += (abs(r) if absolute else r) >= plan.floors[row]
+    for strip in range(STRIPS):
+        lists.counts[strip] = 0
     return found
