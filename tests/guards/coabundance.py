@@ -8,6 +8,7 @@ import gpubio
 from gpubio.io.tables.pair_files import Batch, text_formatter
 from gpubio_kernels.coabundance.cpu import pairs
 from gpubio_kernels.coabundance.cpu.rows import make_rows, rank
+from gpubio_kernels.coabundance.cpu.screen import PANEL, SPAN
 from gpubio_kernels.coabundance.cpu.text import parse_lines
 from tests.coabundance.samples import community, mixed
 from tests.guards.edges import EVERY, around, paired
@@ -38,6 +39,10 @@ def cases():
         for genes in around(16, 128):
             yield f"{genes} genes whose pairs fill several batches"
             compare(mixed(genes, 30), mixed(genes, 30))
+    for genes in around(SPAN * PANEL):
+        yield f"{genes} genes, whose panels end a span"
+        table = np.random.default_rng(genes).lognormal(0, 3, (genes, 20))
+        pairs.find_pairs(block(table[:65], 0.9), block(table, 0.9), False)
     with tempfile.TemporaryDirectory() as folder:
         for genes in (2, 17, 129):
             yield f"the pairs and groups of {genes} genes, in order"

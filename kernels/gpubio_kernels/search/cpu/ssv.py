@@ -27,8 +27,8 @@ FLOOR = -128
 _GUARD = 2
 _NEVER = 9999
 _SKIPPED = 3  # rows, after each whose maximum is taken
-# AMD's cores, which alone have SSE4a, do an add and a maximum in the time of a load.
-SKIP_MAXIMA = "sse4a" not in host.FEATURES
+# From Zen 3 on, AMD's cores do an add and a maximum in the time of a load. They alone have both of these features.
+SKIP_MAXIMA = not {"sse4a", "vaes"} <= host.FEATURES
 # Each tile runs over this many residues, of however many sequences, before the next one takes over the cache.
 _BLOCK_ROWS = 4096
 
