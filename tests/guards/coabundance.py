@@ -9,7 +9,7 @@ from gpubio.io.tables.pair_files import Batch, text_formatter
 from gpubio_kernels.coabundance.cpu import pairs
 from gpubio_kernels.coabundance.cpu.rows import make_rows, rank
 from gpubio_kernels.coabundance.cpu.screen import PANEL, SPAN
-from gpubio_kernels.coabundance.cpu.text import parse_lines
+from gpubio_kernels.coabundance.cpu.text import extend_lines, parse_lines
 from tests.coabundance.samples import community, mixed
 from tests.guards.edges import EVERY, around, paired
 
@@ -56,6 +56,11 @@ def cases():
         names, numbers = ["g", "x" * length], np.array([0, 1, 1], np.uint32)
         for count in (1, 3):
             text_formatter(names, names, b"\t")(Batch(numbers[-count:], numbers[-count:], -np.ones(count, np.float32)))
+        lines, endings = (
+            np.frombuffer(bytearray(b"x" * length + b"\ng\n"), np.uint8),
+            np.full((2, length), 49, np.uint8),
+        )
+        extend_lines(lines, np.array([length + 1, length + 3]), endings, np.empty(lines.size + endings.size, np.uint8))
     for field in FIELDS:
         for text in (f"g\t{field}\n", f"{field}\n", f"g\t1\t{field}\n", f"g\t1\ng\t{field}\n"):
             yield f"reading {text!r}"

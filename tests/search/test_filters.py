@@ -121,7 +121,9 @@ def test_the_viterbi_bound_holds_and_is_close():
     bounds, exact = viterbi_bounds(*near_thresholds()), viterbi.viterbi(*near_thresholds())
     bounded = bounds < scores.VITERBI_OVERFLOW
     assert (bounds >= exact).all()
-    assert bounded.mean() > 0.4 and np.median((bounds - exact)[bounded]) < 750  # 1.5 bits
+    profiles, _, pairs = near_thresholds()
+    assert bounded[profiles.lengths[pairs.profile] > 128].mean() > 0.7  # shorter ones may be left to Viterbi itself
+    assert np.median((bounds - exact)[bounded]) < 750  # 1.5 bits
 
 
 def test_the_forward_bound_holds_and_is_close():
