@@ -104,6 +104,7 @@ PLAIN = {
     "STAR": plain(extra=[["N_noFeature", 9, 8, 7, 6]]),
     "CoverM's unmapped": each(("{} Mean", same), extra=[["unmapped", "NA", "NA", "NA", "NA"]]),
     "idxstats": plain(extra=[["*", 0, 0, 0, 0]]),
+    "idxstats, pasted": each(("{}_mapped", same), ("{}_unmapped", share)),
     "multicov": plain(("", ["chr1"] * 6), *SPAN, NAME, ("", 0), ("", "+"), header=False),
     "bedcov": plain(("", ["chr1"] * 6), *SPAN, NAME, header=False),
     "a headed BED": plain(("#chrom", ["chr1"] * 6), ("chromStart", 0), ("chromEnd", LENGTHS), ("name", GENES)),

@@ -26,9 +26,6 @@ log = logging.getLogger(__name__)
 BLOCK_BYTES = 1 << 22
 _START_BYTES = 1 << 18
 _ENTRY_END = re.compile(rb"\n\0(?=[>#]|\Z)")  # as HH-suite and MMseqs2 leave after each alignment
-codecs.register_error(
-    "cp1252", lambda fault: (fault.object[fault.start : fault.end].decode("cp1252", "replace"), fault.end)
-)  # type: ignore[attr-defined]
 
 
 class _Hashing(io.RawIOBase):
@@ -206,6 +203,13 @@ def _plain(text: bytes) -> bytes:
     if codecs.BOM_UTF8[:1] in text:  # files that were joined have one each
         text = text.replace(codecs.BOM_UTF8, b"")
     return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+
+
+def _as_cp1252(fault: Any) -> tuple[str, int]:
+    return fault.object[fault.start : fault.end].decode("cp1252", "replace"), fault.end
+
+
+codecs.register_error("cp1252", _as_cp1252)
 
 
 def decode(text: bytes) -> str:

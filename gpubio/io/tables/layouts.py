@@ -70,12 +70,12 @@ METADATA = _any_of(
 ABUNDANCES = _any_of(
     r"rel(?:ative)? ab(?:und(?:ance)?)?(?: \(%\))?|abundance(?: (?:rpks?|cpm|relab))?",
     "(?:read|raw|est|expected|norm(?:ali[sz]ed)?) counts?|counts?|reads per base|(?:num|mapped|new est) reads|reads",
-    "tpm|fpkm|rpkm|rpk|cpm|rpm|frac(?:tion(?: total reads)?)?|percent(?:age)?|pct",
-    "cov mean sample|(?:trimmed )?mean(?: depth| cov(?:erage)?)?|cov(?:erage)?|depth",
+    "mapped|tpm|fpkm|rpkm|rpk|cpm|rpm|tmm|vst|rlog|prop(?:ortion)?|frac(?:tion(?: total reads)?)?|percent(?:age)?|pct",
+    "cov mean sample|(?:(?:trimmed )?mean|median)(?: depth| cov(?:erage)?)?|cov(?:erage)?|depth",
 )
 WEAK_ABUNDANCES = _any_of("num|all|lvl|raw|normali[sz]ed")  # alone, each may be a sample's name
 OTHER_MEASURES = _any_of(
-    "(?:eff(?:ective)? )?len(?:gth)?|var(?:iance)?|sd|std(?: dev)?|iso pct|anir|mean (?:base|map) q",
+    "(?:eff(?:ective)? )?len(?:gth)?|var(?:iance)?|sd|st dev|std(?: dev| err)?|iso pct|anir|mean (?:base|map) q",
     "covered (?:fraction|bases|percent)|cov bases|percentage covered sample|breadth|detection",
     "kraken assigned reads|added reads|unmapped(?: reads)?|conf (?:lo|hi)",
 )
