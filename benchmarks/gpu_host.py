@@ -28,6 +28,8 @@ CELLS = {
     "local_scores": lambda _: 32,
     "clustalw_identities": lambda _: 16,
 }
+# The domain stage goes along a row several times, four cells a turn. Only those loops both store and never divide.
+SWEEPS = ("forward_rows", "decode", "align")
 
 
 def host_share(job, data, scale):
@@ -80,6 +82,14 @@ def instructions_a_cell():
             found.setdefault(kernel.name, []).append(
                 max(map(len, innermost_loops(kernel))) / CELLS[kernel.name](macros)
             )
+        elif kernel.name in SWEEPS:
+            texts = ["\n".join(loop) for loop in innermost_loops(kernel)]
+            sweeps = [
+                text
+                for text in texts
+                if text.count("STG") >= 4 and "FMUL" in text and "MUFU" not in text and "FFMA" not in text
+            ]
+            found[kernel.name] = [sum(text.count("\n") + 1 for text in sweeps if text.count("LDG") >= 8) / 4]
     print("Instructions a cell, in the innermost loop for sm_90, over a kernel's variants:")
     print(
         "  " + ", ".join(f"{name} {min(own):.1f}" + f"-{max(own):.1f}" * (len(own) > 1) for name, own in found.items())

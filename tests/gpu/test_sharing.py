@@ -11,7 +11,9 @@ import numpy as np
 import pytest
 
 from gpubio.errors import GpubioError
-from gpubio.graph.work import Placement, Work, work_task
+from gpubio.graph.handover import to_dask
+from gpubio.graph.tasks import work_task
+from gpubio.graph.work import Placement, Work
 from gpubio.runtime import devices
 from gpubio.runtime.sharing import Gpu, Sharing
 from gpubio_kernels.gpu.adapters import Adapter
@@ -131,7 +133,7 @@ def test_running_tasks_fit_in_the_gpus_memory_together():
 def compute(function, count, device="auto", cost=1.0):
     work = Work("kind", cost, Placement(device), gpu=True)
     graph = {("task", i): work_task(("task", i), work, function, i) for i in range(count)}
-    return list(dask.threaded.get(graph, list(graph), num_workers=6))
+    return list(dask.threaded.get(to_dask(graph), list(graph), num_workers=6))
 
 
 @pytest.fixture
@@ -209,7 +211,7 @@ def test_the_backlog_sees_fused_tasks_and_is_empty_after_a_failure(install):
 
     work = Work("kind", 10, gpu=True)
     graph = {("part", i): work_task(("part", i), work, task, i) for i in range(5)}
-    array = dask.array.Array(graph, "part", ((1,) * 5,), dtype=float)
+    array = dask.array.Array(to_dask(graph), "part", ((1,) * 5,), dtype=float)
     with pytest.raises(ZeroDivisionError):
         (array[:4] + 1).compute(num_workers=1)
 

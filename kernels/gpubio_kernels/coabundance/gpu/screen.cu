@@ -51,7 +51,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2)
            int wanted, int absolute, const float *__restrict__ floors, u32 *marks, u32 *counts) {
     const int block_row = top + blockIdx.y * EDGE, block_column = left + blockIdx.x * EDGE;
     if (wanted == LATER_COLUMNS && block_column < block_row) return;
-    ROLLED for (int thread = threadIdx.x; thread < THREADS; thread += blockDim.x) {
+    EACH_THREAD(thread) {
         Products products;
         multiply((GLOBAL const uint4 *)(row_bytes + (i64)block_row * depth),
                  (GLOBAL const uint4 *)(column_bytes + (i64)block_column * depth), depth / 16, thread, &products);

@@ -10,6 +10,7 @@ FUNCTION int row_of(int thread) { return thread / WARP / 4 * 64 + thread % WARP 
 FUNCTION int column_of(int thread) { return thread / WARP % 4 * 32 + thread % 4 * 2; }
 
 #ifdef __OPENCL_C_VERSION__  // No thread depends on another, so a block may have any size.
+#define EACH_THREAD(t) ROLLED for (int t = threadIdx.x; t < THREADS; t += blockDim.x)
 #define EACH_ROW(i) ROLLED for (int i = 0; i < 8; i++)
 
 typedef struct {
@@ -40,6 +41,7 @@ FUNCTION void sums_of_row(const Products *p, int i, int *sums) {
 }
 
 #else  // A warp is 8 groups of 4 lanes, and a register holds 4 bytes of one row.
+#define EACH_THREAD(t) const int t = threadIdx.x;
 #define EACH_ROW(i) UNROLLED for (int i = 0; i < 8; i++)
 
 typedef struct {
@@ -70,17 +72,32 @@ FUNCTION void multiply_8x8(int *sums, u32 a, u32 b) {
 #endif
 }
 
-// A 16 x 8 product over 32 bytes: `upper` is of rows 0 to 7, and `lower` of rows 8 to 15.
-FUNCTION void multiply_16x8(int *upper_sums, int *lower_sums, uint2 upper, uint2 lower, uint2 b) {
+// A 16 x 8 product over 32 bytes. `a` has rows 0 to 7 and rows 8 to 15 over the first 16 bytes, and then over the rest.
+FUNCTION void multiply_16x8(int *upper_sums, int *lower_sums, uint4 a, u32 b_first, u32 b_rest) {
 #if defined(__CUDACC__) && __CUDA_ARCH__ >= 800
     asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
         "{%0, %1, %2, %3};"
         : "+r"(upper_sums[0]), "+r"(upper_sums[1]), "+r"(lower_sums[0]), "+r"(lower_sums[1])
-        : "r"(upper.x), "r"(lower.x), "r"(upper.y), "r"(lower.y), "r"(b.x), "r"(b.y));
+        : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b_first), "r"(b_rest));
 #else
-    multiply_8x8(upper_sums, upper.x, b.x), multiply_8x8(lower_sums, lower.x, b.x);
-    multiply_8x8(upper_sums, upper.y, b.y), multiply_8x8(lower_sums, lower.y, b.y);
+    multiply_8x8(upper_sums, a.x, b_first), multiply_8x8(lower_sums, a.y, b_first);
+    multiply_8x8(upper_sums, a.z, b_rest), multiply_8x8(lower_sums, a.w, b_rest);
 #endif
+}
+
+// Four factors of 8 rows x 16 bytes. Lane 8 * m + r points to row r of factor m, and a lane gets its quarter of each.
+FUNCTION uint4 load_factors(const uint4 *row) {
+    u32 got[4];
+#ifdef __CUDACC__
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(got[0]), "=r"(got[1]), "=r"(got[2]), "=r"(got[3])
+                 : "r"((u32)__cvta_generic_to_shared(row))
+                 : "memory");
+#else  // what the instruction means
+    for (int m = 0; m < 4; m++)
+        got[m] = ((const u32 *)__shfl_sync(ALL_LANES, row, 8 * m + lane_id() / 4))[lane_id() % 4];
+#endif
+    return make_uint4(got[0], got[1], got[2], got[3]);
 }
 
 // From Ampere on, copies go straight to shared memory while the block computes.
@@ -97,11 +114,14 @@ FUNCTION void end_copies() {}
 FUNCTION void await_all_but_last_copies() {}
 #endif
 
-// A stage is 64 bytes of each row, then of each column. A warp reads 512 consecutive bytes of it at a time.
+// A stage is four vectors of each row, then of each column, permuted so that eight rows' fall in different banks.
+FUNCTION int in_stage(int row, int vector) { return 4 * row + (vector ^ (row >> 1 & 3)); }
+
 FUNCTION void fetch(uint4 *stage, const uint4 *rows, const uint4 *columns, int stride, int at) {
+    stage += in_stage(threadIdx.x / 4, threadIdx.x % 4);
     if (at < stride)
         UNROLLED for (int part = 0; part < 4; part++)
-            start_copy(stage + part * THREADS + threadIdx.x, (part < 2 ? rows : columns) + part % 2 * 64 * stride + at);
+            start_copy(stage + part * THREADS, (part < 2 ? rows : columns) + part % 2 * 64 * stride + at);
     end_copies();
 }
 
@@ -116,19 +136,18 @@ FUNCTION void multiply(const uint4 *rows, const uint4 *columns, int stride, int 
         await_all_but_last_copies();
         __syncthreads();
         fetch(stages[turn ? turn - 1 : 2], rows, columns, stride, at + 8);
-        // The order of samples does not matter to a sum, so a lane takes 16 consecutive bytes for two products.
         const uint4 *stage = stages[turn];
         uint4 b[4];
-        UNROLLED for (int j = 0; j < 4; j++) b[j] = stage[(EDGE + warp % 4 * 32 + j * 8) * 4 + lane];
-        UNROLLED for (int i = 0; i < 8; i += 2) {
-            const uint4 upper = stage[(warp / 4 * 64 + i * 8) * 4 + lane];
-            const uint4 lower = stage[(warp / 4 * 64 + i * 8 + 8) * 4 + lane];
-            UNROLLED for (int j = 0; j < 4; j++) {
-                int *high = p->sums[i] + 2 * j, *low = p->sums[i + 1] + 2 * j;
-                multiply_16x8(high, low, {upper.x, upper.y}, {lower.x, lower.y}, {b[j].x, b[j].y});
-                multiply_16x8(high, low, {upper.z, upper.w}, {lower.z, lower.w}, {b[j].z, b[j].w});
+        UNROLLED for (int j = 0; j < 4; j++)
+            b[j] = load_factors(stage + 4 * (EDGE + 8 * j) + in_stage(warp % 4 * 32 + lane % 8, lane / 8));
+        UNROLLED for (int i = 0; i < 8; i += 2)
+            UNROLLED for (int k = 0; k < 2; k++) {
+                const uint4 a =
+                    load_factors(stage + 4 * 8 * i + in_stage(warp / 4 * 64 + lane % 16, 2 * k + lane / 16));
+                UNROLLED for (int j = 0; j < 4; j++)
+                    multiply_16x8(p->sums[i] + 2 * j, p->sums[i + 1] + 2 * j, a, k ? b[j].z : b[j].x,
+                                  k ? b[j].w : b[j].y);
             }
-        }
     }
 }
 #endif
