@@ -147,7 +147,7 @@ def count_tallies(device: Device, rows: Differences, columns: Differences, sites
     device.launch(FILL_PLANES, columns.sequences, device.block_size(FILL_PLANES, _BLOCK), *theirs, *by_site, *filled)
 
     sizes = device.zeros(rows.sequences * categories * _LISTS + 1, np.uint32)
-    listing = (rows.sequences, device.block_size(LIST_CHANGES, _BLOCK), *own, *by_site, categories)
+    listing: tuple[Any, ...] = (rows.sequences, device.block_size(LIST_CHANGES, _BLOCK), *own, *by_site, categories)
     device.launch(LIST_CHANGES, *listing, 0, sizes[1:], device.empty(1, np.uint32))
     starts = np.cumsum(device.download(sizes), dtype=np.int64)
     if starts[-1] >= 1 << 31:

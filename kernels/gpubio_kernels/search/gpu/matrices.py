@@ -127,7 +127,8 @@ class GpuMatrixWork:
             self._launch(_ALIGN, some[part], *records, matrices, *outputs, places=places)
 
         in_batches(device, 4 * starts, run)
-        summaries, null2, more = np.empty(len(jobs), ALIGNMENT), np.empty((len(jobs), letters), np.float32), []
+        summaries, null2 = np.empty(len(jobs), ALIGNMENT), np.empty((len(jobs), letters), np.float32)
+        more: list[NDArray[np.uint16]] = []
         if len(giants):
             summaries[giants], null2[giants], *more = self._cpu.align(jobs[giants], with_columns)
             summaries["first_column"][giants] += len(columns)
