@@ -189,6 +189,7 @@ class _SavedMatrix:
 
     def _strips(self, labels: TaskRef) -> Iterator[Task]:
         grid, form = self._grid, self._output.format
+        name = f"text-{os.urandom(16).hex()}"
         step = max((_STRIP_LINES if form == "molten" else _STRIP_CELLS) // grid.shape[1], 1)
         for i in range(grid.blocks[0]):
             tiles = [TaskRef(self._key(i, j)) for j in range(i + 1 if form == "lower" else grid.blocks[1])]
@@ -199,15 +200,9 @@ class _SavedMatrix:
                 where = self._token, rows, rows.stop if form == "lower" else grid.shape[1], self.chunk
                 strip = self._saved.file_task(None, _read_strip, *where, TaskRef(band))  # type: ignore[arg-type]
                 style = form, self._output.separator, self.decimals
+                work = self._work(len(rows) * grid.shape[1])
                 yield work_task(
-                    None,
-                    self._work(len(rows) * grid.shape[1]),
-                    _format_strip,
-                    strip,
-                    labels,
-                    rows.start,
-                    grid.shape[0],
-                    *style,
+                    (name, rows.start), work, _format_strip, strip, labels, rows.start, grid.shape[0], *style
                 )
 
 
