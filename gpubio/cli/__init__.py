@@ -1,5 +1,6 @@
 """The ``gpubio`` command. Each subcommand's module is imported only when that subcommand is used."""
 
+import atexit
 import gc
 import logging
 import os
@@ -139,15 +140,20 @@ def main(shim: str | None = None) -> None:
     while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
         pass
     os.close(spare)
-    # Imports make many objects and no garbage. Collecting among them, and again at exit, costs a tenth of a short run.
+    # Imports make many objects and no garbage. Collecting among them costs a tenth of a short run.
     gc.set_threshold(200_000)
+    # So does taking every module apart at the end. This runs once threads have ended and later handlers have tidied up.
+    atexit.register(_leave, finished := list[int]())
     status = run(sys.argv[1:], as_shim=bool(shim))
-    # Python would complain at exit of what it still cannot write.
-    for stream in filter(None, (sys.stdout, sys.stderr)):
-        try:
-            stream.flush()
-        except OSError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-            status = status or int(stream is sys.stdout)
-    gc.freeze()
+    finished.append(status)
     sys.exit(status)
+
+
+def _leave(finished: list[int]) -> None:
+    for status in finished:  # none after a bug or a signal, which Python ends as usual
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            try:
+                stream.flush()
+            except OSError:
+                status = status or int(stream is sys.stdout)
+        os._exit(status)

@@ -1,6 +1,7 @@
 """Fills the cache of compiled kernels, so that no later job has to wait for the compiler."""
 
 import compileall
+import logging
 import pkgutil
 import tempfile
 from contextlib import chdir
@@ -11,10 +12,11 @@ import gpubio_kernels
 from gpubio.cli import root
 from gpubio.cli.cluster import WARM_UPS
 
+_TABLE: list[list[object]] = [["gene", *(f"s{n}" for n in range(30))], ["a", *range(30)], ["b", *range(0, 60, 2)]]
 _INPUTS = {
     "protein.fa": ">a\nMKVLWAAGHEQR\n>b\nMKVLAAGHEQK\n>c\nMRVLWAAGHDQR\n>d\nMRILWGHDQR\n",
     "dna.fa": ">a\nACGTACGTAC\n>b\nACGTACGTAA\n>c\nACGTCCGTAC\n>d\nACGAACGTAC\n",
-    "table.tsv": "gene\tw\tx\ty\tz\na\t1\t2\t3\t5\nb\t2\t4\t6\t9\nc\t9\t1\t4\t2\n",
+    "table.tsv": "".join("\t".join(map(str, row)) + "\n" for row in _TABLE),
 }
 # These reach the kernels that read and print text, which the workloads' own warming has no files for.
 _COMMANDS = (
@@ -32,6 +34,7 @@ def fill_cache() -> None:
     """Compile the CPU kernels of every workload, by running each on a tiny input."""
     from gpubio.search import examples
 
+    logging.getLogger("gpubio").setLevel(logging.WARNING)  # what these jobs find is of no interest
     for package in (gpubio, gpubio_kernels):  # an editable install has no bytecode yet
         compileall.compile_dir(package.__path__[0], quiet=2)
     for name in WARM_UPS:
