@@ -33,8 +33,8 @@ def test_the_pipelines_own_python_and_modules_do_no_harm(call):
 
 def test_a_shim_warns_only_if_it_fails_and_gpubio_always_does(call, cli):
     Path("gapped.faa").write_text(">a\nMKVLW--AAGHEFFPQ\n")
-    assert call("hmmsearch", "p.hmm", "gapped.faa").stderr == ""
-    failed = call("hmmsearch", "-o", "/dev/full", "p.hmm", "gapped.faa")
+    assert call("hmmalign", "p.hmm", "gapped.faa").stderr == ""
+    failed = call("hmmalign", "-o", "/dev/full", "p.hmm", "gapped.faa")
     assert failed.returncode == 1 and "error: /dev/full" in failed.stderr and "warning: gapped.faa" in failed.stderr
-    said = cli("hmmsearch", "p.hmm", "gapped.faa").err
+    said = cli("hmmalign", "p.hmm", "gapped.faa").err
     assert said.startswith("gpubio: warning: gapped.faa") and said.count("\n") == 1
