@@ -7,6 +7,7 @@ from gpubio_kernels.text.nodes import Nodes, read_nodes
 from gpubio_kernels.text.printf import format_rows
 from gpubio_kernels.text.strings import Strings
 from gpubio_kernels.text.wrapping import wrap
+from tests.guards import readers
 from tests.guards.edges import EVERY, around
 from tests.search.samples import built_profile
 
@@ -19,6 +20,7 @@ def read(text, start, length):
 
 
 def cases():
+    yield from readers.cases()
     for length in (1, 2, 3):
         built_profile(length).write(file := io.BytesIO())
         text = file.getvalue()
