@@ -6,12 +6,21 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from gpubio.graph.nodes import DataNode, Graph, Task, TaskRef
 from gpubio.graph.remote import ClientValue
-from gpubio.io.files.output import compress, compression_of, is_stream, open_output, reporting_write_errors, staged
-from gpubio.io.files.source import PathLike
+from gpubio.io.files.output import (
+    compress,
+    compression_of,
+    is_stream,
+    open_output,
+    real_path,
+    reporting_write_errors,
+    staged,
+)
+from gpubio.io.files.paths import PathLike
+from gpubio.io.files.scratch import partial
 from gpubio.runtime.threads import parallelism
 
 _LARGE_PART = 1 << 20  # bytes
@@ -35,11 +44,15 @@ class _Stream:
         self._stream = None
 
 
-class _File(str):
-    """The path of an unfinished file. No other run or machine has one of this name."""
+class _File(NamedTuple):
+    """An unfinished file. Its path may be another run's later, or another machine's, but its witness's never is."""
+
+    path: Path
+    witness: Path
 
     def write_at(self, offset: int, data: Any) -> None:
-        with Path(self).open("r+b") as file:
+        with self.path.open("r+b") as file:
+            self.witness.stat()
             file.seek(offset)
             file.write(data)
             if len(data) >= _LARGE_PART:  # start it on its way to the disk, so that little is left to flush at the end
@@ -97,8 +110,9 @@ def ordered_output(path: PathLike) -> Iterator[OrderedOutput]:
             finally:
                 sink.close()
     else:
-        with staged(path) as unfinished:
-            yield OrderedOutput(os.fspath(path), _File(unfinished), compression_of(path))
+        with reporting_write_errors(path), partial(real_path(path), folder=True) as folder, staged(path) as unfinished:
+            (witness := folder / os.urandom(16).hex()).touch()
+            yield OrderedOutput(os.fspath(path), _File(unfinished, witness), compression_of(path))
 
 
 def _as_bytes(part: Any, compression: str | None, _turn: object) -> list[Any]:
@@ -110,7 +124,7 @@ def _as_bytes(part: Any, compression: str | None, _turn: object) -> list[Any]:
 
 def _write(name: str, file: _File | None, sink: ClientValue, offset: int, pieces: list[Any]) -> int:
     with reporting_write_errors(name):
-        if file is not None and Path(file).exists():
+        if file is not None and file.witness.exists():
             return _write_pieces(file, offset, pieces)
         return int(sink.call(_write_pieces, offset, pieces))
 

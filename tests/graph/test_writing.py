@@ -74,11 +74,12 @@ def test_a_full_device_is_named():
         write("/dev/full")
 
 
-def test_the_suffix_chooses_the_format_and_an_unknown_one_is_refused():
+def test_the_suffix_chooses_the_format_and_an_unknown_one_is_refused(caplog):
     def chosen(name, given=None):
         return choose_format(name, {".csv": "csv"}, "tsv", given)
 
     assert [chosen(name) for name in ("a.CSV.gz", "a", "a.txt", "a.2", "-")] == ["csv", *["tsv"] * 4]
-    assert chosen("a.mine", "csv") == "csv"
+    assert chosen("a.mine", "csv") == "csv" and not caplog.text
+    assert chosen("a.phy") == "tsv" and "a.phy: this is written as tsv" in caplog.text
     with pytest.raises(UsageError, match=r"a.h5ad: cannot be written as .h5ad. End its name with one of .csv, .txt"):
         chosen("a.h5ad")

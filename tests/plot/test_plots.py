@@ -36,6 +36,10 @@ def distances_of(places, names):
     return pd.DataFrame(np.abs(np.subtract.outer(places, places)), names, names, float)
 
 
+def chain_of(names):
+    return pd.DataFrame({"sequence_a": names, "sequence_b": [*names[1:], "last"][: len(names)], "distance": 2.0})
+
+
 def tasks_of(names):
     start = np.arange(len(names))
     columns = {"worker": names, "device": "CPU", "thread": 0, "kind": names, "start": start, "end": start + 1}
@@ -48,6 +52,7 @@ EACH = {
     "tree": lambda names, **options: plot.tree(ladder(names), groups={name: name for name in names}, **options),
     "alignment": lambda names, **options: plot.alignment(dict.fromkeys(names, "MKV-LW$"), **options),
     "species": lambda names, **options: plot.species(pd.DataFrame(1.0, names, names[:500]), **options),
+    "spanning_tree": lambda names, **options: plot.spanning_tree(chain_of(names), **options),
     "timeline": lambda names, **options: plot.timeline(tasks_of(names[:200] * (len(names) // 200 or 1)), **options),
 }
 

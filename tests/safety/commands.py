@@ -72,6 +72,6 @@ def litter(folder):
 def _content(path):
     if path.is_file():
         content = path.read_bytes()  # a compressed file is in as many members as tasks wrote
-        return _VARYING.sub(b"", gzip.decompress(content) if path.suffix == ".gz" else content)
+        return _VARYING.sub(b"", gzip.decompress(content) if content[:2] == b"\x1f\x8b" else content)
     files = {str(file.relative_to(path)): file.read_bytes() for file in path.glob("*/**/*") if file.is_file()}
     return files | {"summary": json.dumps(read_stamp(path)["summary"])}

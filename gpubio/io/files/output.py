@@ -2,6 +2,7 @@
 
 import fcntl
 import io
+import logging
 import os
 import re
 import signal
@@ -16,10 +17,12 @@ from gpubio.errors import GpubioError, UsageError
 from gpubio.io.files.paths import PathLike, expanded, is_url, shown
 from gpubio.io.files.scratch import flush, partial
 
+log = logging.getLogger(__name__)
 _COMPRESSIONS = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
 _BINARY_SUFFIXES = r"\.(zarr|parquet|feather|arrow|xlsx?|ods|biom|np[yz]|h5|h5ad|hdf5|nc|loom|rds|pkl|zip|pdf|png|svg)"
 # These promise no format, and neither does a number.
 _PLAIN_SUFFIXES = r"|\.(txt|text|out|output|tab|table|tbl|dat|data|res|results?|dists?|dst|mat|matrix|tmp|temp|\d.*)"
+_OWN_TEXT_SUFFIXES = (".tsv", ".csv", ".phy", ".fa", ".fasta", ".afa", ".aln", ".nwk")
 _STANDARD_OUTPUT = ("-", "/dev/stdout")
 
 
@@ -35,6 +38,9 @@ def choose_format(path: PathLike, by_suffix: Mapping[str, str], default: str, gi
     if given or suffix in by_suffix:
         return given or by_suffix[suffix]
     if re.fullmatch(_PLAIN_SUFFIXES, suffix) or is_stream(path):
+        return default
+    if suffix in _OWN_TEXT_SUFFIXES:  # commands have always taken these, whatever they write
+        log.warning(f"{path}: this is written as {default}, whatever its suffix suggests.")
         return default
     known = ", ".join(dict.fromkeys([*by_suffix, ".txt"]))
     raise UsageError(f"{path}: cannot be written as {suffix}. End its name with one of {known}.")
@@ -106,10 +112,11 @@ def open_output(path: PathLike) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def staged(path: PathLike) -> Iterator[Path]:
-    """An empty file, of a name that is never used again, which is flushed and becomes `path` if the block ends well."""
+    """An empty, hidden file, which is flushed and becomes `path` if the block ends well."""
     target = real_path(path)
-    with reporting_write_errors(path), partial(target, folder=True, mode=0o700) as folder:
-        (unfinished := folder / os.urandom(16).hex()).touch()
+    with reporting_write_errors(path), partial(target) as unfinished:
+        with suppress(OSError):  # a private file stays private
+            unfinished.chmod(stat.S_IMODE(target.stat().st_mode))
         yield unfinished
         if _is_held_open(target):  # as a NamedTemporaryFile is: its holder would never see a new file of that name
             import shutil
@@ -118,8 +125,6 @@ def staged(path: PathLike) -> Iterator[Path]:
             flush(target)
             return
         flush(unfinished)
-        with suppress(OSError):  # a private file stays private
-            unfinished.chmod(stat.S_IMODE(target.stat().st_mode))
         unfinished.replace(target)
         flush(target.parent)
 
