@@ -56,7 +56,7 @@ def laptop(_):
 # A name with a star stands for three files.
 MAKERS = {
     profile: ["profiles.hmm", "profiles.hmm.gz", "Pfam-A.hmm.gz"],
-    proteins: ["proteins.faa", "proteins.faa.gz"],
+    proteins: ["proteins.faa", "proteins.faa.gz", "strains/*.faa.gz"],
     aligned_dna: ["16s.fasta", "genomes.fasta", "new.fasta", "genes.aligned.fasta", "genes.fasta"],
     family: ["globins.fa", "proteins.fasta", "a.fa", "b.fa", "families/*.fa"],
     gene: ["cox1.fasta"],
