@@ -165,3 +165,9 @@ def test_a_pair_that_is_not_listed_has_no_distance(file):
 def test_damage_is_named(file, text, message):
     with pytest.raises(InputError, match=message):
         read(file(text))
+
+
+def test_the_advice_works_as_it_is_typed(cli, file):
+    expected, path = cli("tree", file(header() + rows())).out, file(SIMILARITIES["FastANI's matrix"])
+    assert "--similarity" in cli("tree", path).err
+    assert cli("tree", path, "--similarity").out == expected != cli("tree", path, "--no-similarity").out != ""

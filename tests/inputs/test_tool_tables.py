@@ -7,6 +7,7 @@ import shlex
 import numpy as np
 import pytest
 
+import gpubio
 from gpubio import InputError, UsageError
 from gpubio.io.files.source import Source
 from gpubio.io.tables.formats import open_table
@@ -252,3 +253,11 @@ def test_gene_lengths_in_any_column(file):
         [NAME, ("eff_length", 7), LENGTH],
     ):
         assert read_gene_lengths(file(table(*columns))) == dict(zip(GENES, LENGTHS, strict=True))
+
+
+@pytest.mark.parametrize("tool", ["CoverM", "MetaPhlAn", "some ID"])
+def test_the_advice_works_as_it_is_typed(cli, file, tmp_path, tool):
+    command = ["ingest", file(ADVISED[tool]), tmp_path / "t.zarr"]
+    advice = re.search(r"--[a-z-]+ ('[^']+'|[\w,-]*\w)", cli(*command).err)[0]
+    assert cli(*command, *shlex.split(advice)).status == 0
+    assert gpubio.read_table(tmp_path / "t.zarr").to_pandas().values.tolist() == VALUES.tolist()
