@@ -26,6 +26,7 @@ from gpubio.io.sequences.alignment_writers import BY_ROWS, GAP, AlignedText, for
 from gpubio.io.sequences.chunks import Chunk
 from gpubio.io.sequences.sets import ChunkedSequences
 from gpubio.msa import methods, strands
+from gpubio.msa.anchors import Consensus
 from gpubio.msa.family import Family, Part, family_of, with_rest
 from gpubio.msa.inputs import Filled, Size, in_order, plan_aligned
 from gpubio.msa.lazy import LazyAlignment, Outline
@@ -34,7 +35,7 @@ from gpubio.msa.plan import first, pieces_for, profile_memory
 from gpubio.msa.results import MultipleAlignment, from_rows
 from gpubio.msa.writing import forget, write_in_parts
 from gpubio_kernels.msa.cpu import layout
-from gpubio_kernels.msa.cpu.layout import GIVEN, LEFT, MERGE, RIGHT, Sequences
+from gpubio_kernels.msa.cpu.layout import GIVEN, LEFT, MERGE, RIGHT, Scoring, Sequences
 from gpubio_kernels.msa.cpu.progressive import Profile, merge_profiles
 from gpubio_kernels.msa.cpu.strands import are_reversed, no_words
 
@@ -67,6 +68,7 @@ class Reference:
     profile: Profile
     sample: Sequences
     words: NDArray[np.uint8] | None  # that DNA has
+    consensus: Consensus | None  # of long sequences
 
     def __sizeof__(self) -> int:
         return self.profile.columns.nbytes + len(self.sample.codes) + (0 if self.words is None else len(self.words))
@@ -104,35 +106,69 @@ def _reference(own: Block) -> Reference:
         are_reversed(coded, np.arange(len(filled)), words := no_words(len(coded.codes)), learn=True)
     profile = Profile(sums.reshape(-1, layout.SLOTS).astype(np.float32), 1.0)
     sample = coded.take(np.arange(0, len(filled), math.ceil(len(filled) / _COMPARED)))
-    return Reference(own.family.alphabet, filled.shape[1], used, profile, sample, words)
+    consensus = Consensus.of(profile.columns[:, : layout.RUN]) if len(used) > LONG else None
+    return Reference(own.family.alphabet, filled.shape[1], used, profile, sample, words, consensus)
 
 
 def _cut(window: Chunk, part: int, parts: int) -> Chunk:
     return window.take(slice(part * len(window) // parts, (part + 1) * len(window) // parts))
 
 
+def _columns(
+    profile: Profile, codes: NDArray[np.uint8], is_close: bool, scoring: Scoring, spaces: list[Any]
+) -> NDArray[np.int64]:
+    """Each residue's column of the profile, or -1."""
+    sequence, scheme = (
+        Sequences(codes, np.array([0, len(codes)])),
+        layout.CLOSE_RELATIVES if is_close else layout.DISTANT,
+    )
+    program, weights = np.array([GIVEN, 0, MERGE]), np.array([profile.weight / 2])
+    path = merge_profiles(program, sequence, weights, [profile], np.array([scheme]), scoring, spaces).paths
+    return np.where(path == RIGHT, -1, np.cumsum(path != RIGHT) - 1)[path != LEFT]
+
+
+def _columns_between_anchors(
+    reference: Reference, codes: NDArray[np.uint8], scoring: Scoring, spaces: list[Any]
+) -> NDArray[np.int64] | None:
+    """Aligns what is left without the stretches that follow the consensus. None unless that agrees with them."""
+    if reference.consensus is None or not (stretches := reference.consensus.stretches(codes)):
+        return None
+    whole, common = reference.profile.columns, reference.consensus.columns
+    found, kept = np.full(len(codes), -1), np.ones(len(whole), bool)
+    for residue, place, length in stretches:
+        found[residue : residue + length] = common[place : place + length]
+        kept[common[place] : common[place + length]] = False
+    used, rest = np.flatnonzero(kept), found < 0
+    profile = Profile(whole[used], reference.profile.weight)
+    profile.columns[:, layout.FIRST :] = np.add.reduceat(whole[:, layout.FIRST :], used)  # rows that start or end there
+    own = _columns(profile, codes[rest], True, scoring, spaces)
+    found[rest] = np.where(own < 0, -1, used[own])
+    agrees = all(
+        found[residue - 1] == common[place - 1] and found[residue + length] == common[place + length]
+        for residue, place, length in stretches
+    )
+    return found if agrees else None
+
+
 def _add(_: "Device | None", reference: Reference, chunk: Chunk, source: str, adjust: bool) -> Block:
-    family, suspects = replace(family_of([Part(source, chunk)], reference.alphabet), alphabet=reference.alphabet), ()
+    family = replace(family_of([Part(source, chunk)], reference.alphabet), alphabet=reference.alphabet)
+    suspects: tuple[str, ...] = ()
     if reference.words is not None:
         backward = are_reversed(family.coded(), np.arange(len(family)), reference.words, learn=False)
-        family, suspects = (
-            (strands.turned_round(family, backward), ()) if adjust else (family, strands.names_of(family, backward))
-        )
+        if adjust:
+            family = strands.turned_round(family, backward)
+        else:
+            suspects = strands.names_of(family, backward)
     coded, method, length = family.coded(), methods.default(reference.alphabet), int(reference.sample.lengths.mean())
     measure = Words(20 if method.protein else 4, length) if length > LONG else Subsequence()
-    are_close = measure.tile(None, coded, reference.sample).max(axis=1) >= method.close
-    schemes = np.where(are_close, layout.CLOSE_RELATIVES, layout.DISTANT)
-    rows, weights, spaces = (
-        np.full((len(family), reference.width), GAP, np.uint8),
-        np.full(len(family), 0.5),
-        list[Any](),
-    )
-    for n, (row, letters) in enumerate(zip(rows, layout.split(family.letters.codes, coded.lengths), strict=True)):
-        program = np.array([GIVEN, n, MERGE])
-        path = merge_profiles(
-            program, coded, weights, [reference.profile], schemes[n : n + 1], method.scoring, spaces
-        ).paths
-        row[reference.used[path[path != RIGHT] != LEFT]] = letters[path[path != LEFT] != RIGHT]
+    are_close = (measure.tile(None, coded, reference.sample).max(axis=1) >= method.close).tolist()
+    rows, spaces = np.full((len(family), reference.width), GAP, np.uint8), list[Any]()
+    pieces = (layout.split(values, coded.lengths) for values in (coded.codes, family.letters.codes))
+    for row, is_close, codes, letters in zip(rows, are_close, *pieces, strict=True):
+        columns = _columns_between_anchors(reference, codes, method.scoring, spaces) if is_close else None
+        if columns is None:
+            columns = _columns(reference.profile, codes, is_close, method.scoring, spaces)
+        row[reference.used[columns[columns >= 0]]] = letters[columns >= 0]
     return Block(replace(family, letters=_NO_LETTERS), rows, suspects)
 
 
@@ -235,7 +271,7 @@ class AddingPlan:
         return LazyAlignment(graph, self._whole(graph, blocks), planned, self._result_size(), inputs, self._write)
 
     def _result_size(self) -> Size:
-        count = self._size.count + len(self._sequences)
+        count = self._size.sequences + len(self._sequences)
         return Size(count * self._size.length, count)
 
     def _write(self, path: PathLike, form: str, tree_path: PathLike | None, force: bool) -> None:

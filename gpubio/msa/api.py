@@ -70,7 +70,8 @@ def align(
     options = AlignOptions.checked(preset, alphabet, order, adjust_direction, Placement(device, workers))
     source, tree_path = plan_family(sequences, options.alphabet), ""
     if isinstance(guide_tree, str | os.PathLike):
-        guide_tree, tree_path = Tree.read(guide_tree), os.fspath(guide_tree)
+        tree_path = os.fspath(guide_tree)
+        guide_tree = Tree.read(tree_path)
     plan = AlignmentPlan(
         source, options, given_tree(guide_tree) if isinstance(guide_tree, Tree) else guide_tree, tree_path
     )

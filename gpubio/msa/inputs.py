@@ -46,11 +46,11 @@ class Size(NamedTuple):
     """About how large a family is."""
 
     residues: int
-    count: int
+    sequences: int
 
     @property
     def length(self) -> int:
-        return self.residues // max(self.count, 1)
+        return self.residues // max(self.sequences, 1)
 
 
 class PlannedFamily(NamedTuple):
@@ -76,7 +76,7 @@ def plan_family(source: FamilyInput, alphabet: str | None, guarded: bool = False
     stamps = [_stamp(path) for path in paths]
     if not paths or None in stamps:
         return held(read_family(source, alphabet))._replace(paths=paths)
-    token, graph = digest(*map(os.fspath, paths), stamps, alphabet, guarded), Graph()
+    token, graph = digest([os.fspath(path) for path in paths], stamps, alphabet, guarded), Graph()
     reads = [
         file_task(None, os.path.realpath(expanded(path)), _read_where_planned, os.fspath(path), guarded)
         for path in paths
@@ -133,7 +133,7 @@ def _guess_size(path: PathLike) -> Size:
 
 def read_family(source: SequenceInput, alphabet: str | None = None) -> Family:
     """Anything that `read_sequences` takes. Gaps are dropped."""
-    return family_of([_read(each) for each in paths_in(source) or [source]], alphabet)
+    return family_of([_read(path) for path in paths_in(source)] or [_read(source)], alphabet)
 
 
 def in_order(chunk: Chunk) -> Chunk:
@@ -198,7 +198,8 @@ def read_aligned(source: PathLike | Mapping[str, Any] | Iterable[Any], equal: bo
             file.hold()
             name, records = file.name, list(read_records(file))
     else:
-        name, rows_by_name = GIVEN, source
+        name = GIVEN
+        rows_by_name: Any = source
         if isinstance(source, str | os.PathLike):
             from gpubio.phylo.alignments import alignment
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 MOST_SECONDS = 6.0  # for all pairs, on one core; beyond it the tree is sampled
 SAMPLE = 512  # the seeds of a sampled tree, and the size of its neighbourhoods
-LARGEST_EDGE = 1024
+LARGEST_EDGE = 1008  # a tile of 1,024 takes three times as long to transpose
 _LEAST_SECONDS = 0.05  # of a tile
 _TILES_PER_PART = 2
 _LANES = 16  # of the pair kernels

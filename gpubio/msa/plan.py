@@ -57,13 +57,17 @@ class AlignmentPlan:
     def _pair_cells(self) -> float:
         size, sampled = (
             self.source.size,
-            self.options.preset != "clustalw" or self.source.size.count > clustalw.MOST_SEQUENCES,
+            self.options.preset != "clustalw" or self.source.size.sequences > clustalw.MOST_SEQUENCES,
         )
-        return size.residues * min(size.count / 2, 5 * linkage.SAMPLE if sampled else math.inf) * float(size.length)
+        return size.residues * min(size.sequences / 2, 5 * linkage.SAMPLE if sampled else math.inf) * float(size.length)
 
     def _pair_seconds(self) -> float:
         cells, size = self._pair_cells(), self.source.size
-        if self.options.preset == "clustalw" and cells <= clustalw.MOST_CELLS and size.count <= clustalw.MOST_SEQUENCES:
+        if (
+            self.options.preset == "clustalw"
+            and cells <= clustalw.MOST_CELLS
+            and size.sequences <= clustalw.MOST_SEQUENCES
+        ):
             return cells / clustalw.CELLS_PER_SECOND
         quick = cells / Subsequence.rate * min(LONG / max(size.length, 1), 1) ** 2
         return 3 * quick + min(cells / LocalScore.rate, linkage.MOST_SECONDS) if self._variants() > 1 else quick
@@ -101,7 +105,7 @@ class AlignmentPlan:
             put(work_task((f"similarities-{token}", n), work, tasks.compare, job, n, parts)) for n in range(parts)
         ]
         neighbours, similarities = [], kept(compared)
-        if size.count > 3 * linkage.SAMPLE and parts > 1:
+        if size.sequences > 3 * linkage.SAMPLE and parts > 1:
             arranged = put(Task(f"neighbours-{token}", tasks.arrange, job, similarities))
             neighbours = [
                 put(
@@ -111,15 +115,15 @@ class AlignmentPlan:
                 )
                 for n in range(parts)
             ]
-        matrix = 24 * min(size.count, clustalw.MOST_SEQUENCES) ** 2 if options.preset == "clustalw" else 0
-        work = Work("guide-tree", size.count, options.placement, 8 * size.residues + 2000 * size.count + matrix)
+        matrix = 24 * min(size.sequences, clustalw.MOST_SEQUENCES) ** 2 if options.preset == "clustalw" else 0
+        work = Work("guide-tree", size.sequences, options.placement, 8 * size.residues + 2000 * size.sequences + matrix)
         tree = put(work_task(f"guide-tree-{token}", work, tasks.guides, job, similarities, kept(neighbours)))
         guides = Task(None, operator.itemgetter(0), kept([tree]))
 
         parts, key = parts_for(self._profile_cells() / _PROFILE_CELLS_PER_SECOND), f"alignment-{token}"
         trunks = min(parts, self._variants())
         cuts, in_tree_order = parts // trunks, options.order == "tree"
-        cuts = cuts if cuts > 1 and not (matrix and size.count <= clustalw.MOST_SEQUENCES) else 0
+        cuts = cuts if cuts > 1 and not (matrix and size.sequences <= clustalw.MOST_SEQUENCES) else 0
         memory = profile_memory(size) + matrix
         work = Work("profiles", self._profile_cells() / (trunks * (cuts + 1)), options.placement, memory, unit="cells")
         if trunks == 1 and not cuts:
@@ -152,9 +156,9 @@ class AlignmentPlan:
 
     def _pair_work(self, parts: int) -> Work:
         size, exact = self.source.size, self.options.preset == "clustalw"
-        edge = min(size.count, linkage.LARGEST_EDGE)
+        edge = min(size.sequences, linkage.LARGEST_EDGE)
         memory = 40 * edge**2 + 80_000 * edge + 1500 * size.length + 8 * size.residues
-        memory += min(64 * size.length**2, MOST_KEPT_BYTES) + 8 * size.count**2 // parts if exact else 0
+        memory += min(64 * size.length**2, MOST_KEPT_BYTES) + 8 * size.sequences**2 // parts if exact else 0
         on_gpu = size.length <= LONGEST_ON_GPU
         return Work(
             f"similarities#{self.options.preset}",

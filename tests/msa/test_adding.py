@@ -36,6 +36,26 @@ def test_columns_are_kept_and_new_rows_find_theirs(letters, length, change, coun
     assert same_columns(found, in_columns_of(truth, count)) > floor
 
 
+@pytest.mark.parametrize("count", [1, 6])
+def test_skipping_plain_stretches_changes_only_ties(monkeypatch, count):
+    old, new = split(evolve(16, 4000, "ACGT", change=0.003, indels=0.0005), count)
+    new["s14"], new["s15"] = new["s14"][700:1500] + "N" * 200 + new["s14"][1700:], new["s15"][2000:] + new["s15"][:2000]
+    anchored, between = [], adding._columns_between_anchors
+    monkeypatch.setattr(
+        adding, "_columns_between_anchors", lambda *given: anchored.append(between(*given)) or anchored[-1]
+    )
+    found = gpubio.add_to_alignment(old, new).compute(scheduler="synchronous")
+    assert [columns is None for columns in anchored] == [False] * (len(new) - 1) + [True]
+    monkeypatch.setattr(adding, "_columns_between_anchors", lambda *_: None)
+
+    def matches_and_gaps(aligned):
+        """A gap within a repeat has several equal places."""
+        letters = aligned.to_numpy()
+        return (letters == letters[0]).sum(axis=1).tolist(), np.diff(letters == b"-").sum(axis=1).tolist()
+
+    assert matches_and_gaps(found) == matches_and_gaps(gpubio.add_to_alignment(old, new).compute())
+
+
 def test_genomes_lie_where_mafft_puts_them(peer, tmp_path):
     old, new = split(evolve(8, 3000, "ACGT", change=0.003, indels=0.0002), 1)
     new["s5"] = new["s5"][200:1000] + "N" * 300 + new["s5"][1300:-100]

@@ -95,7 +95,9 @@ def write_text(text: AlignedText, path: PathLike, form: str) -> None:
     parts = len(text.names) * text.columns // _CELLS_PER_PART + 1
     with open_output(path) as stream:
         for part in range(parts):
-            stream.writelines(map(memoryview, format_part(text, form, part, parts)))
+            stream.writelines(
+                piece if isinstance(piece, bytes) else piece.data for piece in format_part(text, form, part, parts)
+            )
 
 
 def conservation(letters: NDArray[np.uint8], protein: bool) -> bytes:

@@ -61,7 +61,7 @@ class ClustalW(Aligner):
                 scores = devices.clustalw_identities(device, *sides, scoring.pair_costs(longest), rows, columns)
             scores = scores + scores.T if second is None else scores
             if scoring.quick:
-                percent = scores / shorter * 100 if scoring.percent else scores
+                percent: Any = scores / shorter * 100 if scoring.percent else scores
             else:
                 percent = (100 * scores).astype(np.float32) / shorter.astype(np.float32)
             pieces.append((rows, columns, (100 - percent) / 100))

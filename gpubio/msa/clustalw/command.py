@@ -91,7 +91,7 @@ def clustalw(*arguments: PathLike, device: DeviceChoice = "auto", workers: Seque
 
     ``align(sequences, preset="clustalw")`` is the lazy form of its default job.
     """
-    flags = parse_flags(map(os.fspath, arguments))
+    flags = parse_flags(os.fspath(argument) for argument in arguments)
     job = _Job(flags, Placement(device, workers))
     if flags.keys() & {"PROFILE1", "PROFILE2", "PROFILE", "SEQUENCES"}:
         if "INFILE" in flags or not flags.keys() >= {"PROFILE1", "PROFILE2"}:
@@ -145,8 +145,8 @@ class _Job:
         guides = {"": sources[1]} if adding else {"1": sources[0], "2": sources[1]}
         paths = [self._guide_path(number, source) for number, source in guides.items()]
         self._check([*paths, self._alignment_path()])
-        parts, profiles = zip(read_aligned(sources[0]), read_aligned(sources[1], not adding), strict=True)
-        family = family_of(parts, self._alphabet)
+        read = read_aligned(sources[0]), read_aligned(sources[1], not adding)
+        family, profiles = family_of([part for part, _ in read], self._alphabet), [filled for _, filled in read]
         scoring = self._scoring(family)
         if adding:
             make = partial(SequencesToProfile, profiles[0], scoring)

@@ -21,7 +21,7 @@ _GONNET_DISTANCES = (80, 120, 160, 250, 350)
 _SHORT = 100
 # How much a gap costs next to each residue, in percent, from Pascarella and Argos's counts.
 _GAP_FACTORS = "A93 C93 D76 E111 F100 G41 H80 I112 K76 L101 M109 N43 P54 Q87 R52 S56 T69 V105 W103 Y80"
-_single = np.float32
+_single: Any = np.float32
 
 
 class UserMatrix(NamedTuple):

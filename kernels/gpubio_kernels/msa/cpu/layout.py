@@ -55,7 +55,7 @@ class Sequences(NamedTuple):
     def values_of(self, values: NDArray[Any], chosen: NDArray[np.int64]) -> NDArray[Any]:
         """From a value for each residue, a new array of those of the chosen sequences."""
         picked = Strings.between(values, self.offsets * values.itemsize)[chosen].text()
-        return np.require(picked, requirements="OW").view(values.dtype)
+        return np.require(picked, requirements=["O", "W"]).view(values.dtype)
 
     def put_back(self, values: NDArray[Any], order: NDArray[np.int64]) -> NDArray[Any]:
         """The reverse, for all the sequences in some `order`."""

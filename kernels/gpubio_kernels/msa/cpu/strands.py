@@ -1,5 +1,7 @@
 """Tells which way round DNA is, from the words that it shares with other sequences."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -41,7 +43,7 @@ def _judge(
         for adding in range(1 + learn):
             word = other = known = ahead = behind = 0
             for k in range(offsets[number], offsets[number + 1]):
-                base = np.int64(codes[k] & 3)
+                base: Any = np.int64(codes[k] & 3)
                 word, other = (word << 2 | base) & mask, other >> 2 | 3 - base << 2 * size - 2
                 known = known + 1 if codes[k] < 4 else 0
                 # A repeat of up to three bases says nothing: poly-A would match any poly-T.

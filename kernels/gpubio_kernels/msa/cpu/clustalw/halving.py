@@ -5,6 +5,8 @@ and last column of each row, may be given if it holds every best local path. It 
 those paths. But beside a gap that crosses a halving line, ClustalW opens other gaps for nothing, and may leave them.
 """
 
+from typing import Any
+
 import numpy as np
 
 from gpubio_kernels import vector as v
@@ -25,7 +27,7 @@ Kept = tuple[Pointer, int, int, bool]
 
 
 @inline
-def kept_score(kept: Kept, i: int, j: int) -> int:
+def kept_score(kept: Kept, i: int, j: int) -> Any:
     scores, lanes, length, flipped = kept
     row, position = (j, i + 3) if flipped else (i, j + 3)
     return np.int64(scores[(((position >> 2) * (length + 1) + row) * 4 + (position & 3)) * lanes])

@@ -4,6 +4,8 @@ The larger group runs down the rows. A gap opens at the summed penalties of a co
 ends. As in ClustalW, the passes from the top and from the bottom take those columns a little differently.
 """
 
+from typing import Any
+
 import numpy as np
 
 from gpubio_kernels import vector as v
@@ -91,7 +93,7 @@ def _sweep(
 
 
 @inline
-def _across(penalties: Pointer, n: int, side: Pointer, stride: int, i: int, j: int, length: int) -> int:
+def _across(penalties: Pointer, n: int, side: Pointer, stride: int, i: int, j: int, length: int) -> Any:
     """The cost of a gap at row `i` that starts with column `j`."""
     if length <= 0 or not 0 < i < n:
         return 0

@@ -77,7 +77,7 @@ def _tally(
 
 
 @routine
-def _gaps(tally: Pointer, j: int) -> int:
+def _gaps(tally: Pointer, j: int) -> np.int64:
     return np.int64(tally[j * SLOTS + _SPANNING] - tally[j * SLOTS + _RESIDUES])
 
 

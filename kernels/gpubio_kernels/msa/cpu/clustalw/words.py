@@ -28,9 +28,9 @@ def word_scores(
     out = np.zeros((len(rows.lengths), len(other.lengths)), np.int32)
     longest, kinds = int(max(rows.lengths.max(), other.lengths.max())), int(digits.max() + 1) ** costs.size
     work = np.empty(kinds + 7 * longest + 4 * costs.most + 8, np.int32)
-    sides = (_words(rows, digits, costs.size), rows.offsets, row_ranks)
-    sides += (_words(other, digits, costs.size), other.offsets, column_ranks)
-    _scores(*sides, columns is None, kinds, *costs, work, out)
+    first = (_words(rows, digits, costs.size), rows.offsets, row_ranks)
+    second = (_words(other, digits, costs.size), other.offsets, column_ranks)
+    _scores(*first, *second, columns is None, kinds, *costs, work, out)
     return out
 
 
@@ -83,7 +83,7 @@ def _score(
     gap: int,
     most: int,
     work: Pointer,
-) -> int:
+) -> np.int64:
     latest, previous, diagonals = work, work + kinds, n + m - 1
     counts, order, searched = previous + m, previous + (m + diagonals), previous + (m + 2 * diagonals)
     matches = searched + diagonals
