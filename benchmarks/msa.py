@@ -40,14 +40,14 @@ ALIGN = [*GPUBIO, "align", "-q", "--threads", THREADS, "--device", "cpu"]
 def held_out(data: Path, folder: Path, name: str, preset: str = "default") -> list[Path]:
     """Families are dealt into thirds by name, a Balifam family alike at every size.
 
-    Constants were fitted to the first third. One of those for proteins was then chosen on the first two, but not on
-    balifam10000, which has too few families to spare any more. ClustalW's method has no constant of ours.
+    Constants were fitted to the first third. One of the default's for proteins was then chosen on the first two, at
+    the smaller sizes: balifam10000 has too few families to spare them. ClustalW's method has no constant of ours.
     """
     split_by = "balifam100" if name.startswith("balifam") else name
     for archive in {name, split_by}:
         with tarfile.open(data / "msa" / f"{archive}.tar.gz") as opened:
             opened.extractall(folder, filter="data")
-    thirds = 0 if preset == "clustalw" else 1 if name in ("rfam", "balifam10000") else 2
+    thirds = 0 if preset == "clustalw" else 1 if preset == "accurate" or name in ("rfam", "balifam10000") else 2
     used = {path.stem for n, path in enumerate(sorted((folder / split_by / "in").glob("*.fa"))) if n % 3 < thirds}
     return [path for path in sorted((folder / name / "in").glob("*.fa")) if path.stem not in used]
 

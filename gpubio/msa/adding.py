@@ -238,7 +238,8 @@ class AddingPlan:
                 )
             else:
                 read = Task(None, Chunk.join, List(*(DataNode(None, sequences.content[n]) for n in stored)))
-            window = put(Task(key, in_order, read))
+            # Idle threads must not read all the windows while the alignment is still being computed.
+            window = put(Task(key, first, Task(None, in_order, read), reference))
             count, residues = (
                 sequences.index[rows][:, [sequence_store.SEQUENCES, sequence_store.RESIDUES]].sum(axis=0).tolist()
             )

@@ -8,7 +8,7 @@ from gpubio.msa.options import PRESETS
 
 def warm() -> None:
     """Import what tasks import, and compile or load every CPU kernel that they call."""
-    import_module("gpubio.msa.clustalw.command")
+    import_module("gpubio.msa.clustalw_jobs.command")
     sample = {"a": "MKVLWAAGHE", "b": "MKVLAAGHE", "c": "MRVLWAAGHD", "d": "MRILWGHD"}
     for preset in PRESETS:
         align(sample, preset=preset, device="cpu").compute(scheduler="synchronous")

@@ -54,6 +54,10 @@ def cases():
             aligned(
                 {name: row[-size:] for (name, row), size in zip(rows.items(), lengths, strict=False)}, preset, letters
             )
+    for length in (1, 15, 16, 33, 1100):
+        yield f"adding to, and cutting, an alignment of {length} bases"
+        rows = evolve(3, length, "ACGT", change=0.01, indels=0)
+        gpubio.add_to_alignment({"old": rows["s0"]}, rows, alphabet="DNA").compute()[:, length // 2 :].to_numpy()
     for count, length in ((1, 9), (17, 40), (33, 31), (300, 24), (3, 1023), (3, 1100)):
         for preset in PRESETS:
             for letters in (PROTEIN, "ACGT"):

@@ -1,1 +1,1 @@
-"""ClustalW's method, and its command line."""
+"""ClustalW 2.1's method of aligning."""

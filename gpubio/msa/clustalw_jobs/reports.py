@@ -15,7 +15,7 @@ from gpubio.msa.clustalw.guide import ordered_children
 from gpubio.phylo.trees import Tree
 
 if TYPE_CHECKING:
-    from gpubio.msa.clustalw.distances import Rows
+    from gpubio.msa.clustalw_jobs.distances import Rows
 
 
 def newick(tree: Tree, on_nodes: bool = False, line_end: str = "\n") -> str:

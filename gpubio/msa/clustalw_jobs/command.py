@@ -21,10 +21,10 @@ from gpubio.graph.work import DeviceChoice, Placement, Work
 from gpubio.io.files.output import check_outputs, open_output
 from gpubio.io.files.source import PathLike
 from gpubio.io.sequences.alignment_writers import GAP, AlignedText, write_text
-from gpubio.msa.clustalw import reports
-from gpubio.msa.clustalw.flags import Flags, parse_flags
-from gpubio.msa.clustalw.profiles import SequencesToProfile, merge_two
 from gpubio.msa.clustalw.scoring import DNA_SERIES, PROTEIN_SERIES, Scoring, alignment_score, read_user_matrix
+from gpubio.msa.clustalw_jobs import reports
+from gpubio.msa.clustalw_jobs.flags import Flags, parse_flags
+from gpubio.msa.clustalw_jobs.profiles import SequencesToProfile, merge_two
 from gpubio.msa.family import Family, family_of
 from gpubio.msa.guide import check_leaves
 from gpubio.msa.inputs import given_tree, held, read_aligned, read_family
@@ -259,7 +259,7 @@ class _Job:
     def _write_trees(self, aligned: MultipleAlignment) -> None:
         if not (paths := self._tree_paths()):
             return
-        from gpubio.msa.clustalw.distances import SATURATED, Rows, plan_tree
+        from gpubio.msa.clustalw_jobs.distances import SATURATED, Rows, plan_tree
 
         flags, letters = self._flags, aligned.to_numpy().view(np.uint8)
         rows = Rows.of(self._source, aligned.names, letters, aligned.alphabet, "KIMURA" in flags, "TOSSGAPS" in flags)
