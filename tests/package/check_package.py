@@ -61,7 +61,7 @@ def test_a_read_only_install_runs_the_demo_and_a_flow(tmp_path, version, source,
     try:
         assert subprocess.run([*MODEST, "touch", venv / "x"], capture_output=True).returncode
         assert "2-Hacid_dh_C" in gpubio("demo")
-        assert len(gpubio("run", "--list").splitlines()) == 5
+        assert len(gpubio("run", "--list").splitlines()) == 6
         gpubio("run", "--example", flow)
         gpubio("run", f"{flow}-example/{flow}.yaml")
     finally:
