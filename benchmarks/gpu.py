@@ -43,7 +43,7 @@ def main():
 
         print("A rehearsal on the emulator: its times say nothing about any GPU.")
         if options.part == "jobs":
-            return whole_jobs([sys.executable, "-m", "tests.gpu.emulator"], None, "gpu", 1e-4)
+            return whole_jobs([sys.executable, "-m", "tests.gpu.emulator"], None, "gpu", None)
         device = Emulator()
     else:
         (machine := devices.this_machine(options.device)).require(options.device)
@@ -64,11 +64,11 @@ def main():
 
 def whole_jobs(program, data, device, scale):
     """Each is a whole process, from file to file. Returns whether every device gave the CPU's result."""
-    print(f"{f'Seconds, at scale {scale:g}':<24}{'CPU':>8}{'GPU':>8}{'both':>8}")
+    print(f"{f'Seconds, at scale {scale}' if scale else 'Seconds':<24}{'CPU':>8}{'GPU':>8}{'both':>8}")
     agreed = []
     with tempfile.TemporaryDirectory() as name:
         for job in gpu_jobs.JOBS:
-            arguments, results = gpu_jobs.arguments(job, data, folder := Path(name), scale), set()
+            arguments, results = gpu_jobs.arguments(job, data, folder := Path(name), scale or gpu_jobs.TINY[job]), set()
             print(f"{job:<24}", end="")
             for choice in ("cpu", device, "auto"):
                 path = gpu_jobs.output(job, folder, choice.partition(":")[0])

@@ -34,7 +34,7 @@ class Check:
         self.failed, self.start, self.writing = [], time.monotonic(), threading.Lock()
 
     def say(self, step, text):
-        line = f"{time.monotonic() - self.start:5.0f} s  {step:<16}{text.rstrip()}\n"
+        line = f"{time.monotonic() - self.start:5.0f} s  {step:<20}{text.rstrip()}\n"
         with self.writing:
             for file in (self.log, sys.stdout):
                 file.write(line)

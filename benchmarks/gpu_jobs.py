@@ -18,6 +18,7 @@ GENES, FAMILIES = "dist/16s_gold_4000.fasta.xz", "msa/balifam10000.tar.gz"
 DATA_FILES = PROFILES, PROTEINS, GENES, FAMILIES
 JOBS = "search", "dnadist", "correlate", "align", "clustalw"
 SAMPLES = 800
+TINY = {"search": 1e-4, "dnadist": 1e-6, "correlate": 2e-8, "align": 2e-4, "clustalw": 3e-5}  # scales for the emulator
 
 
 def arguments(job: str, data: Path | None, folder: Path, scale: float) -> list[object]:
