@@ -120,7 +120,8 @@ def sample_of(genes: Genes, groups: Integers, sizes: NDArray[Any], parts: int) -
     rows = np.flatnonzero(groups >= 0)
     counts = np.maximum(sizes[groups[rows]] / _CONSULTED, 1)
     drawn = lottery(genes.numbers[rows]) * counts < 1
-    chosen = [drawn & (groups[rows] % parts == part) for part in range(parts)]
+    places = (lottery(groups[rows]) * parts).astype(int)  # not a remainder: landmarks have a common factor
+    chosen = [drawn & (places == part) for part in range(parts)]
     return [Sample(genes.take(rows[each]), groups[rows[each]], counts[each]) for each in chosen]
 
 

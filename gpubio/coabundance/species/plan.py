@@ -101,11 +101,10 @@ class _Plan:
         genes, setting, cells = len(self._table), self._setting, self._cells
         stride = max(min(_SAMPLED_SHARE, genes // _LEAST_SAMPLED), -(-genes // _MOST_SAMPLED))
         strided = [range(span.start + -span.start % stride, span.stop, stride) for span in self._spans]
-        some = [
-            self._table.task(self._key("read", rows.start), rows, tasks.read_only_genes) for rows in strided if rows
-        ]
-        self.graph.update((task.key, task) for task in some)
-        sample, key = List(*(task.ref() for task in some)), self._key("survey")
+        some = (
+            self._heavy(self._key("read", rows.start), cells, after, self._read(rows)) for rows in filter(None, strided)
+        )
+        sample, key = List(*some), self._key("survey")
         survey = self._heavy(key, cells, seeding.survey, sample, setting, key)
         landmarks, noise = self._pick(survey, 0), self._keep(self._pick(survey, 1))
         choices, others = [], []
