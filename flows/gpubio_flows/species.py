@@ -13,7 +13,7 @@ from gpubio_flows._shared import load, save
 Correlation = Annotated[float, Field(gt=0, le=1)]
 _LAYOUT = {"samples_in_rows", "header", "skip_columns", "missing", "measure", "level", "keep_columns"}
 _SCALING = {"min_prevalence", "depth", "transform", "pseudocount"}
-_RULES = {"method", "threshold", "merge", "recruit", "min_genes", "root_check", "max_top_share"}
+_RULES = {"method", "threshold", "merge", "recruit", "min_genes", "root_check", "max_top_share", "narrow_groups"}
 _PROFILES_DRAWN = 40
 
 
@@ -68,8 +68,10 @@ class Settings(flow.Settings):
     """Smaller groups are dropped."""
     root_check: bool = True
     """Square roots must be correlated too, so that one abundant sample cannot tie genes together."""
-    max_top_share: Correlation | None = None
-    """Leave out genes with more of their signal than this in three samples."""
+    max_top_share: Correlation = 0.9
+    """A gene with more of its signal than this in three samples is narrow."""
+    narrow_groups: bool = True
+    """Narrow genes form a group if they are many and well measured. Otherwise they are left out."""
 
     @model_validator(mode="after")
     def _check_markers(self) -> Self:

@@ -106,12 +106,15 @@ def correlate(tables: tuple[str, ...], output: str, dry_run: bool, execution: "E
 
     TABLE has a row for each gene: a store, or TSV, CSV, BIOM, .npy or .xlsx. Repeat a killed command to resume it.
     """
+    from gpubio.io.files.output import open_output
+
     _check_outputs([output], [*tables, options["against"], options["gene_lengths"]])
     with execution.active("correlate"):
         table = _read(tables, options)
         if dry_run:
             estimate = gpubio.estimate_correlations(table, output, **options)
-            click.echo("\n".join(f"{name:12} {value}" for name, value in estimate.items()))
+            with open_output("-") as stream:
+                stream.writelines(f"{name:12} {value}\n".encode() for name, value in estimate.items())
         else:
             gpubio.write_correlations(table, output, **options, **vars(execution.placement))
 
@@ -139,7 +142,15 @@ def correlate(tables: tuple[str, ...], output: str, dry_run: bool, execution: "E
 @click.option("--min-genes", type=click.IntRange(min=2), default=2, show_default=True, metavar="N", help="In a group.")
 @click.option("--root-check/--no-root-check", default=True, help="Square roots must be correlated too.  [default: on]")
 @click.option(
-    "--max-top-share", type=float, metavar="X", help="Leave out genes with more of their signal in 3 samples."
+    "--max-top-share",
+    type=float,
+    default=0.9,
+    show_default=True,
+    metavar="X",
+    help="A gene with more of its signal than this in 3 samples is narrow.",
+)
+@click.option(
+    "--narrow-groups/--no-narrow-groups", default=True, help="Group narrow genes if they are many.  [default: on]"
 )
 @_method_option("pearson", "spearman")
 @with_options(_SCALING_OPTIONS + _LAYOUT_OPTIONS)

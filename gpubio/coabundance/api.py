@@ -168,7 +168,8 @@ def species(
     recruit: float | None = None,
     min_genes: int = 2,
     root_check: bool = True,
-    max_top_share: float | None = None,
+    max_top_share: float = 0.9,
+    narrow_groups: bool = True,
     device: DeviceChoice = "auto",
     workers: Sequence[str] | None = None,
 ) -> GroupSearch:
@@ -194,8 +195,10 @@ def species(
         Also ask that square roots be correlated, within 0.05 of the threshold, so that one abundant sample cannot
         tie genes together. It applies to Pearson's r on tables that are not transformed.
     max_top_share
-        Leave out genes with more of their signal than this in three samples, and those seen in under three. By default
-        genes beyond 0.9 form a group only if they are many and well measured.
+        Genes with more of their signal than this in three samples, and those seen in under three, are narrow.
+    narrow_groups
+        Narrow genes may join a species, and may form a group if they are many and well measured. Otherwise they are
+        left out.
 
     Returns
     -------
@@ -207,7 +210,7 @@ def species(
     >>> gpubio.species([a, 2 * b, 3 * a, b, 2 * a]).compute().summary.genes.to_dict()
     {'CAG1': 3, 'CAG2': 2}
     """
-    options = SpeciesOptions(method, threshold, merge, recruit, min_genes, root_check, max_top_share)
+    options = SpeciesOptions(method, threshold, merge, recruit, min_genes, root_check, max_top_share, narrow_groups)
     placement = Placement(device, workers)
     return GroupSearch(Recipe(_abundances(_computed(table)), options, placement))
 

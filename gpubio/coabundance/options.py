@@ -67,7 +67,8 @@ class SpeciesOptions:
     recruit: float | None = None
     min_genes: int = 2
     root_check: bool = True
-    max_top_share: float | None = None
+    max_top_share: float = 0.9
+    narrow_groups: bool = True
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, Method)

@@ -148,3 +148,9 @@ def test_only_the_named_workers_take_part(tmp_path, monkeypatch, stock_cluster):
     assert gpubio.species(COUNTS, min_genes=10, workers=["b"]).write(tmp_path / "g.tsv").genes.equals(expected)
     executed = get_client().run(lambda dask_worker: (dask_worker.name, dask_worker.state.executed_count))
     assert {name: count > 0 for name, count in executed.values()} == {"a": False, "b": True}
+
+
+def test_a_store_of_format_1_stays_readable():
+    stored = xr.open_zarr(Path(__file__).parent / "stores/groups-1.zarr", consolidated=False)
+    assert stored.gene_group.values.tolist() == ["CAG1"] * 3 + ["CAG2"] * 2
+    assert stored.abundance.sel(group="CAG1").values.tolist() == [18, 0, 8, 14, 0, 10, 16, 12]

@@ -119,7 +119,7 @@ def test_genomes_in_one_or_two_samples_are_found():
     profiles[0], profiles[1, :2], profiles[2, 5], profiles[3, 5] = np.arange(10) + 1, (30, 20), 12, 60
     table, labels = coverages(profiles, [200] * 4)
     assert np.min(best_groups(gpubio.species(table).compute(), labels)) > 0.95
-    assert len(gpubio.species(table, max_top_share=0.9).genes) <= 200
+    assert len(gpubio.species(table, narrow_groups=False).genes) <= 200
 
 
 def test_unrelated_rare_genes_make_no_species():

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from gpubio.coabundance.species.genes import (
     LEAST_SAMPLES,
-    NARROW,
     ROOT_ALLOWANCE,
     Floats,
     Integers,
@@ -33,6 +32,7 @@ _QUANTILE = 0.75
 _MOST_CONSULTED = 200  # of a group's genes, for its profile
 _BATCH_CELLS = 1 << 18
 _HOSTED = 0.6  # the share of such a group's reads that must be the larger one's
+_NEARLY_ALL = 0.9  # of a profile's signal
 _HOST_SIZE = 3  # times that of a group whose genes it takes as accessory or shared
 _ONE_LEVEL = 0.35  # the spread of the logarithms of genes' totals, within which they are coverages of one genome
 
@@ -140,7 +140,7 @@ def _levels(logarithms: Floats, labels: Integers, sizes: Integers) -> Floats:
 def _are_credible(centres: Centres, setting: Setting, noise: Noise) -> NDArray[np.bool_]:
     """A profile that lies in very few samples gathers unrelated genes, unless something else ties them together."""
     profiles = centres.profiles
-    if setting.options.max_top_share is not None:
+    if not setting.options.narrow_groups:
         return setting.eligible(profiles)
     broad = ~setting.is_narrow(profiles)
     if not noise.unit:
@@ -253,5 +253,5 @@ def prepare(candidates: Candidates, setting: Setting, key: object) -> Prepared:
     profiles, models = candidates.centres.profiles, candidates.centres.models
     blocks = setting.blocks(profiles, setting.options.least_r, key)
     solid, share = _solid_samples(profiles, setting, candidates.noise)
-    least = np.where(share >= NARROW, np.minimum(solid, LEAST_SAMPLES), LEAST_SAMPLES)
+    least = np.where(share >= _NEARLY_ALL, np.minimum(solid, LEAST_SAMPLES), LEAST_SAMPLES)
     return Prepared(candidates, blocks, sparse.root_rows(profiles), model_roots(models), least)

@@ -22,7 +22,6 @@ Integers = NDArray[np.int64]
 Floats = NDArray[np.float64]
 ROOT_ALLOWANCE = 0.05  # by which the r of square roots may fall short of a threshold
 LEAST_SAMPLES = 3
-NARROW = 0.9  # the share of a profile's signal in so many samples, beyond which its r means little
 _CONSULTED = 600  # about how many of a group's genes are sent on, to find its profile from
 
 
@@ -72,13 +71,13 @@ class Setting:
 
     def is_narrow(self, rows: Sparse) -> NDArray[np.bool_]:
         """Which transformed rows lie in so few samples that their r alone means little."""
-        most = self.options.max_top_share or NARROW
+        most = self.options.max_top_share
         return (np.diff(rows.starts) < LEAST_SAMPLES) | (self.signal(rows).top_share > most + 1e-12)
 
     def eligible(self, rows: Sparse) -> NDArray[np.bool_]:
         """Which transformed rows may be grouped at all."""
         varies = sparse.signal_of(rows).varies
-        return varies if self.options.max_top_share is None else varies & ~self.is_narrow(rows)
+        return varies if self.options.narrow_groups else varies & ~self.is_narrow(rows)
 
     def block(self, rows: Sparse, chosen: Integers, threshold: float, key: object) -> Block:
         """The chosen transformed rows, ready to be correlated. Equal keys must mean equal blocks."""
