@@ -19,7 +19,7 @@ class Tags(HTMLParser):
 
 @pytest.mark.parametrize(
     ("name", "plots"),
-    [("annotate", 2), ("gene-family", 5), ("outbreak", 4), ("phylogeny", 4), ("species", 2), ("species-tree", 1)],
+    [("annotate", 2), ("gene-family", 5), ("outbreak", 4), ("phylogeny", 4), ("species", 2), ("species-tree", 2)],
 )
 def test_an_example_runs_and_reports(cli, name, plots):
     status, _, said = cli("run", "--example", name)

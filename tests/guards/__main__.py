@@ -12,7 +12,7 @@ import dask
 from tests.guards.fences import fence_kernels
 
 logging.disable()  # such small inputs draw warnings
-package = "gpubio_kernels.text" if sys.argv[1] == "text" else f"gpubio_kernels.{sys.argv[1]}.cpu"
+package = "gpubio_kernels." + {"text": "text", "tables": "search.tables"}.get(sys.argv[1], f"{sys.argv[1]}.cpu")
 kernels = fence_kernels(package)
 with dask.config.set(scheduler=dask.get):
     for case in import_module(f"tests.guards.{sys.argv[1]}").cases():

@@ -9,7 +9,7 @@ import pytest
 
 import gpubio_kernels
 
-WORKLOADS = ["text", *sorted(cpu.parent.name for cpu in Path(gpubio_kernels.__file__).parent.glob("*/cpu"))]
+WORKLOADS = ["text", "tables", *sorted(cpu.parent.name for cpu in Path(gpubio_kernels.__file__).parent.glob("*/cpu"))]
 
 
 def run(module, *arguments):

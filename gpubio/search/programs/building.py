@@ -81,6 +81,9 @@ class BuildOptions:
             if name in _OPEN_RANGES and not 0 < value < _OPEN_RANGES[name]:
                 raise UsageError(f"{name} must be above 0 and below {_OPEN_RANGES[name]}, not {value}.")
 
+    def _repr_html_(self) -> str:
+        return card("BuildOptions", vars(self))
+
 
 def build(source: "DigitalMSA | DigitalSequence", options: BuildOptions, place: str) -> "HMM":
     """A calibrated profile. An alignment is left with its weights, and its nodes and fragments marked."""
