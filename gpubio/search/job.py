@@ -108,9 +108,8 @@ class Job:
     @cached_property
     def when_read(self) -> "Job":
         """The same without `LargeFiles`. Only such a job can be planned."""
-        library, sequences = (
-            side.read() if isinstance(side, LargeFiles) else side for side in (self.library, self.sequences)
-        )
+        sides: list[Any] = [self.library, self.sequences]
+        library, sequences = (side.read() if isinstance(side, LargeFiles) else side for side in sides)
         return self if self.is_read else replace(self, library=library, sequences=sequences)
 
     @cached_property

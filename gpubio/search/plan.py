@@ -174,7 +174,7 @@ def _add_inputs(graph: Graph, job: Job, token: str) -> TaskRef:
             graph[f"{name}-{token}"] = Task(f"{name}-{token}", read, side.value, in_memory=True)
             sides.append(TaskRef(f"{name}-{token}"))
         elif isinstance(side, ProfileRecords | ChunkedSequences):
-            sides.append(DataNode(None, replace(side, content=[])))
+            sides.append(DataNode(None, replace(side, content="")))  # all but the data
     graph[key] = Task(key, describe, job.mode, job.options, *sides)
     return TaskRef(key)
 

@@ -130,8 +130,9 @@ def test_only_what_is_printed_is_kept(tmp_path, monkeypatch, outputs, kept):
 
 
 def test_a_search_that_was_stopped_resumes_on_other_threads(
-    cli, tmp_path, profile_file, sequence_file, many_chunks, filtered
+    cli, tmp_path, profile_file, sequence_file, many_chunks, filtered, monkeypatch
 ):
+    monkeypatch.setattr(plan, "TASKS_PER_THREAD", 16)
     command = ["hmmsearch", "-o", tmp_path / "report", profile_file, sequence_file]
     assert cli(*command, "--threads", 1).status == 0
     expected, everything = (tmp_path / "report").read_text(), len(filtered)

@@ -78,7 +78,7 @@ def _stack(ranking: Ranking, chosen: NDArray[np.intp], nodes: int) -> tuple[Text
 
     matches = np.zeros(starts[-1], np.bool_)
     matches[starts[:-1]] = True
-    letters = np.tile(np.where(matches, *_codes("-.")).astype(np.uint8), (len(chosen), 1))
+    letters = np.tile(np.where(matches, ord("-"), ord(".")).astype(np.uint8), (len(chosen), 1))
     posteriors = np.full_like(letters, ord("."))
     letters[row, column], posteriors[row, column] = sequence.text(), posterior.text()
     return letters, posteriors, matches

@@ -80,7 +80,7 @@ def pfam_table(ranking: Ranking, printing: Printing) -> Text:
     ]
 
     def rows(numbers: str, hits: NDArray[np.intp], fields: list[NDArray[Any]]) -> tuple[Any, Any]:
-        own = [width[query[hits]], targets.names[hits], *fields, or_dash(targets.descriptions[hits])]
+        own: list[Any] = [width[query[hits]], targets.names[hits], *fields, or_dash(targets.descriptions[hits])]
         return format_rows(f"%-*s  {numbers}%s\n", own), query[hits]
 
     hits, domains = np.flatnonzero(ranking.hits["reported"]), _by_domain_score(ranking)
