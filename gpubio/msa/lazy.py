@@ -105,8 +105,8 @@ class LazyAlignment(Lazy[MultipleAlignment]):
         force
             Start again, whatever a killed call has left.
         """
-        form = alignment_format(path, format)
         check_outputs([path, guide_tree], self._inputs)
+        form = alignment_format(path, format)
         if guide_tree is not None:
             require_newick(guide_tree)
         if self._writer:

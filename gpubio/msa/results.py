@@ -75,11 +75,11 @@ class MultipleAlignment(Mapping[str, str]):
         return name in self._rows
 
     @overload
-    def __getitem__(self, key: str | int | tuple[str | int, Any]) -> str: ...
+    def __getitem__(self, name: str | int | tuple[str | int, Any]) -> str: ...
     @overload
-    def __getitem__(self, key: Any) -> "MultipleAlignment": ...
-    def __getitem__(self, key: Any) -> "str | MultipleAlignment":
-        rows, columns = split_key(key)
+    def __getitem__(self, name: Any) -> "MultipleAlignment": ...
+    def __getitem__(self, name: Any) -> "str | MultipleAlignment":
+        rows, columns = split_key(name)
         chosen = np.array([self._rows[rows]]) if isinstance(rows, str) else positions(rows, self.names, "row")
         if is_one_row(rows):
             row = self._letters(chosen, range(self.columns))[0]
@@ -119,9 +119,8 @@ class MultipleAlignment(Mapping[str, str]):
 
     def write(self, path: PathLike, format: AlignmentFormat | None = None) -> None:
         """Write a file. By default its suffix names the format."""
-        form = alignment_format(path, format)
         check_outputs([path], self._family.sources)
-        write_text(aligned_text(self), path, form)
+        write_text(aligned_text(self), path, alignment_format(path, format))
 
     def to_numpy(self) -> NDArray[np.bytes_]:
         """The letters, a row for each sequence."""
