@@ -13,7 +13,7 @@ FORWARD, BACKWARD, TRIANGLE = range(3)  # how a pair is written: as found, swapp
 
 
 @inline
-def _spread(columns: Any, chosen: v.Pointer, lanes: int, strip: v.Pointer, clear: bool) -> None:
+def _spread(columns: Any, chosen: v.Pointer, lanes: Any, strip: v.Pointer, clear: bool) -> None:
     """Write the chosen columns that have a bit in `lanes` to ``strip[sample, lane]``, or clear them."""
     samples, values = v.pointer(columns.samples), v.pointer(columns.values)
     for lane in range(LANES):
@@ -83,7 +83,7 @@ def settle(
             present |= 1 << lane
             full |= (columns.starts[chosen[lane] + 1] - columns.starts[chosen[lane]] == length) << lane
             offsets[lane] = columns.offsets[chosen[lane]]
-    spread = 0
+    spread = np.int64(0)
     for index in range(count):
         prefetch_row(rows, entries[min(index + 2, count - 1)] >> 16)
         row, wanted = np.int64(entries[index]) >> 16, np.int64(entries[index]) & present

@@ -107,7 +107,7 @@ def _sure_steps(matrix: Matrix, entry: v.Pointer, diagonal: int, state: int) -> 
         outside = draws - v.load(entry + _LEAST * stride, _RUN) >= v.load(entry + _RANGE * stride, _RUN)
         stops = v.lane_bits(outside | (v.load(entry + _DIAGONAL * stride, _RUN) != np.uint32(diagonal)))
         run = v.lowest_bit(stops | np.uint64(1 << _RUN))
-        state = (state * np.int64(_FACTORS[run]) + np.int64(_TERMS[run])) & _WORD
+        state = (state * int(np.int64(_FACTORS[run])) + int(np.int64(_TERMS[run]))) & _WORD
         entry, taken = entry + _RUN, taken + run
     return taken, state
 

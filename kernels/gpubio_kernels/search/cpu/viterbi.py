@@ -65,11 +65,11 @@ def _layout(profiles: ProfileSet) -> _Layout:
     steps, entry, entries = node_steps(profiles)
     stripes, deleted = Stripes.of(profiles, LANES), np.concatenate([[0], np.cumsum(steps[-1], dtype=np.int64)])
     rise = (np.maximum.accumulate(deleted[::-1])[::-1] - deleted)[stripes.nodes[stripes.first[1:] - 1] + 1]
-    steps = stripes.by_vector(_saturated(steps), NEVER)
-    across = np.add.reduceat(steps[:, -1], stripes.first[:-1], dtype=np.int32)
-    crossings = _saturated(np.stack([across - steps[stripes.first[1:] - 1, -1], across, rise], axis=1))
+    striped = stripes.by_vector(_saturated(steps), NEVER)
+    across = np.add.reduceat(striped[:, -1], stripes.first[:-1], dtype=np.int32)
+    crossings = _saturated(np.stack([across - striped[stripes.first[1:] - 1, -1], across, rise], axis=1))
     emissions = stripes.by_row(_saturated(profiles.viterbi_emissions + entry), NEVER)
-    return _Layout(stripes.first, emissions, steps, crossings, entries)
+    return _Layout(stripes.first, emissions, striped, crossings, entries)
 
 
 def viterbi(profiles: ProfileSet, sequences: Sequences, pairs: Pairs) -> NDArray[np.int32]:
