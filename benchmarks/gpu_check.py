@@ -10,7 +10,6 @@ Every line goes to gpu-check.txt in the --out folder as it comes. Each step has 
 import argparse
 import importlib.metadata
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -25,7 +24,7 @@ ROOT = Path(__file__).parents[1]
 MOST_BYTES = 64 << 20  # of the checkout and its pack together
 # What a machine for GPU work must have already, because it would not fit. Bokeh only draws the dashboard.
 PRESENT = {"numpy", "numba", "scipy", "pandas", "xarray", "bokeh", "aiohttp"}
-ALSO_NEEDED = ["cuda-pathfinder", "pyopencl", "pytest", "pytest-xdist", "hypothesis"]
+ALSO_NEEDED = ["cuda-pathfinder", "importlib-metadata", "pyopencl", "pytest", "pytest-xdist", "hypothesis"]
 
 
 class Check:
@@ -142,7 +141,7 @@ def needed_wheels(python):
 
 
 def pack(folder, data, python, processor):
-    from benchmarks.gpu_jobs import DATA_FILES
+    from benchmarks.gpu_jobs import copy_data
 
     for old in (folder / "wheels").glob("*.whl"):
         old.unlink()
@@ -159,9 +158,8 @@ def pack(folder, data, python, processor):
         folder / "wheels",
     ]
     subprocess.run([sys.executable, "-m", "pip", "download", *options, *needed_wheels(python)], check=True)
-    for name in DATA_FILES if data else ():
-        (folder / "data" / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(data / name, folder / "data" / name)
+    if data:
+        copy_data(data, folder / "data")
     tracked = subprocess.check_output(["git", "ls-files", "-z"], cwd=ROOT, text=True).split("\0")
     size = sum(path.stat().st_size for path in (*folder.rglob("*"), *map(ROOT.joinpath, tracked)) if path.is_file())
     print(f"{folder} and the checkout take {size / 2**20:.1f} MiB of {MOST_BYTES >> 20}.")

@@ -5,6 +5,7 @@ Inputs are the data folder's real sequences, multiplied by copies with a few cha
 
 import gzip
 import lzma
+import shutil
 import tarfile
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from gpubio.search import examples
 
 PROFILES, PROTEINS = "hmm/profiles300.hmm.gz", "hmm/swissprot60k.faa.gz"
 GENES, FAMILIES = "dist/16s_gold_4000.fasta.xz", "msa/balifam10000.tar.gz"
-DATA_FILES = PROFILES, PROTEINS, GENES, FAMILIES
+FAMILY = "balifam10000/in/PF00079.fa"
 JOBS = "search", "dnadist", "correlate", "align", "clustalw"
 SAMPLES = 800
 TINY = {"search": 1e-4, "dnadist": 1e-6, "correlate": 2e-8, "align": 2e-4, "clustalw": 3e-5}  # scales for the emulator
@@ -50,6 +51,15 @@ def contents(path: Path) -> int:
         return hash(tuple(hash(line) for line in file if not line.startswith(b"#")))
 
 
+def copy_data(data: Path, target: Path) -> None:
+    """Makes a data folder with only what these jobs read."""
+    for name in (PROFILES, PROTEINS, GENES, FAMILIES):
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(data / name, target / name)
+    with tarfile.open(data / FAMILIES) as whole, tarfile.open(target / FAMILIES, "w:gz") as part:
+        part.addfile(whole.getmember(FAMILY), whole.extractfile(FAMILY))
+
+
 def profiles(data: Path | None) -> Path:
     return data / PROFILES if data else examples.PROFILE_FILES[0]
 
@@ -68,7 +78,7 @@ def family(data: Path | None) -> list[bytes]:
     if not data:
         return _related(PROTEIN.canonical, 60)
     with tarfile.open(data / FAMILIES) as archive:
-        return _records(archive.extractfile("balifam10000/in/PF00079.fa").read())
+        return _records(archive.extractfile(FAMILY).read())
 
 
 def counts(count: int) -> np.ndarray:

@@ -35,7 +35,7 @@ def test_a_step_that_is_stopped_keeps_what_it_had_said():
 def test_the_pack_has_what_requirements_need_in_turn():
     names = {each.partition("==")[0] for each in gpu_check.needed_wheels("3.12")}
 
-    assert {"zarr", "donfig", "tblib", "pytools"} <= names and not {"numpy", "llvmlite"} & names
+    assert {"zarr", "donfig", "lazy-importer", "pytools"} <= names and not {"numpy", "llvmlite"} & names
 
 
 @pytest.mark.parametrize("job", ["search", "dnadist", "correlate", "clustalw"])
