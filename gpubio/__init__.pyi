@@ -11,6 +11,7 @@ from .cluster.connection import connect as connect
 from .errors import GpubioError as GpubioError
 from .errors import InputError as InputError
 from .errors import UsageError as UsageError
+from .graph.lazy import Lazy as Lazy
 from .graph.map_chunks import map_chunks as map_chunks
 from .runtime.timeline import Timeline as Timeline
 

@@ -125,7 +125,7 @@ def _is_serial(graph: Mapping[Key, Any]) -> bool:
 
 def _compute_in_turn(graph: Mapping[Key, Any], key: Key) -> Any:
     steps = needed_for(graph, key)
-    users, results = Counter(each for inputs in steps.values() for each in inputs), {}
+    users, results = Counter(each for inputs in steps.values() for each in inputs), Graph()
     for step, inputs in steps.items():
         results[step] = evaluate(graph[step], results)
         for each in inputs:

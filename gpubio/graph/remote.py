@@ -26,8 +26,8 @@ _offered: dict[Any, "ClientValue"] = {}
 
 
 def prepare_clients() -> None:
-    """Make this process's clients answer calls, and give their schedulers the balancer."""
-    for client in clients.running():
+    """Make the submitting client answer calls, and give its scheduler the balancer."""
+    for client in clients.submitting():
         if client not in clients.prepared and client.scheduler is not None:
             clients.prepared.add(client)
             _install_before_sending(client)
@@ -45,7 +45,7 @@ def _install_before_sending(client: Any) -> None:
         held.append(message) if "_send_to_scheduler_safe" in vars(client) else send(message)
 
     async def install() -> None:
-        with suppress(Exception):  # it may be another's cluster; the job's own will report its trouble itself
+        with suppress(Exception):  # the job will meet the same trouble, and report it
             await asyncio.wait_for(client._run_on_scheduler(install_balancer, client.id, clients.user()), _GRACE)
         del client._send_to_scheduler_safe
         for message in held:
@@ -66,7 +66,8 @@ def ask_client(obstacle: str, function: Callable[..., Any], *args: Any) -> Any:
     import cloudpickle
     from distributed.utils import sync
 
-    worker = clients.current_worker()
+    if not (worker := clients.current_worker()):
+        raise GpubioError(f"{obstacle}, and this process is no worker of its cluster.")
     call = cloudpickle.dumps((function, args))
     reply = sync(worker.loop, worker.scheduler.gpubio_relay, key=worker.get_current_task(), call=call)
     if "refusal" in reply:
@@ -137,7 +138,7 @@ class ClientValue:
         return self.__dict__
 
     def _travels(self) -> bool:
-        if not (self._may_travel and clients.running()):
+        if not (self._may_travel and clients.submitting()):
             return self._may_travel
         buffers: list[pickle.PickleBuffer] = []
         size = len(sys.modules["cloudpickle"].dumps(self._held, protocol=5, buffer_callback=buffers.append))

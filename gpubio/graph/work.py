@@ -40,10 +40,10 @@ class Submitted:
     """A client pickles a graph just before it submits it, which is when a plain ``compute()`` prepares the cluster."""
 
     def __getstate__(self) -> dict[str, Any]:
-        if "_submitted" in self.__dict__ or not clients.running():  # as when the scheduler passes it on
+        if not clients.submitting():
             return self.__dict__
         prepare_clients()
-        return self.__dict__ | {"_submitted": True} | timeline.for_cluster()
+        return self.__dict__ | timeline.for_cluster()
 
 
 @dataclass(frozen=True)
@@ -69,14 +69,3 @@ def joined(found: Sequence[Work]) -> Work:
     kind = "+".join(dict.fromkeys(work.kind for work in found))
     memory, gpu = max(work.memory for work in found), any(work.gpu for work in found)
     return replace(first, kind=kind, cost=cost, memory=memory, gpu=gpu, cuda_only=any(work.cuda_only for work in found))
-
-
-def work_task(*args: Any) -> Any:
-    return _in_dask_nodes("work_task", args)
-
-
-def _in_dask_nodes(name: str, args: Any) -> Any:
-    from importlib import import_module
-
-    task = getattr(import_module("gpubio.graph.tasks"), name)(*args)
-    return import_module("gpubio.graph.handover").to_dask({task.key: task})[task.key]

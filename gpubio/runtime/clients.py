@@ -16,6 +16,11 @@ def running() -> list[Any]:
     return []
 
 
+def submitting() -> list[Any]:
+    """The client, if any, for which this thread is pickling a graph. Dask does that under the client's lock."""
+    return [client for client in running() if client._refcount_lock._is_owned()]
+
+
 def user() -> str:
     import getpass
 

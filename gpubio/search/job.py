@@ -29,10 +29,11 @@ class LazyInput(NamedTuple):
     value: TaskRef
     lengths: list[int] | None = None  # of each profile, if the collection tells them
     paths: tuple[str, ...] = ()
+    salt: bytes = b""  # for a key that is not ours, and so need not tell one content from another
 
     @property
     def identity(self) -> str:
-        return repr(self.value.key)
+        return repr((self.value.key, self.salt))
 
 
 class LargeFiles(NamedTuple):
@@ -68,7 +69,7 @@ def _take(source: Any, reader: Callable[[Any], Any]) -> Any:
         from dask.delayed import Delayed, delayed
 
         whole = source if isinstance(source, Delayed) else delayed(source)
-        return LazyInput(dict(whole.__dask_graph__()), TaskRef(whole.key))
+        return LazyInput(dict(whole.__dask_graph__()), TaskRef(whole.key), salt=os.urandom(16))
     if _size(source) > READ_AT_ONCE:
         return LargeFiles(paths := _paths(source), list(map(_mark, paths)), reader)
     return reader(source)
@@ -102,6 +103,10 @@ class Job:
     placement: Placement
 
     @property
+    def is_for_gpus(self) -> bool:
+        return self.placement.device not in ("auto", "cpu")
+
+    @property
     def is_read(self) -> bool:
         return not isinstance(self.library, LargeFiles) and not isinstance(self.sequences, LargeFiles)
 
@@ -121,10 +126,10 @@ class Job:
 
     @property
     def identity(self) -> str:
-        """Equal for jobs that find the same hits, wherever they run."""
+        """Equal for jobs that find the same hits in the same chunks, on whichever workers they run."""
         job: Any = self.when_read
         databases = job.options.separately and [summary["sequences"] for _, summary in job.sequences.parts]
-        return digest(job.mode, job.options, job.library.identity, job.sequences.identity, databases)
+        return digest(job.mode, job.options, job.library.identity, job.sequences.identity, databases, job.is_for_gpus)
 
     @property
     def paths(self) -> list[str]:

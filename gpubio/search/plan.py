@@ -52,7 +52,7 @@ def plan_search(job: Job, details: Details, threads: int, token: str) -> Plan:
     nodes, costs, counts = _sizes(job)
     if share := _share_after_screening(job):
         nodes = nodes * share
-    cut = _cut if placement.device in ("auto", "cpu") else _cut_for_gpus
+    cut = _cut_for_gpus if job.is_for_gpus else _cut
     groups, spans, cells_each = cut(nodes, costs, 1 + FORWARD_COST * filters.viterbi, threads)
     spans = [range(len(costs))] if share else spans
     shared = not isinstance(getattr(job.sequences, "content", None), str) or costs.sum() <= MOST_SHARED_RESIDUES

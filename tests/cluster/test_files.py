@@ -5,8 +5,10 @@
 
 import os
 import pickle
+import warnings
 from pathlib import Path
 
+import dask
 import distributed
 import numpy as np
 import pytest
@@ -89,8 +91,14 @@ def test_large_values_stay_out_of_the_graph_and_output_reaches_the_client(rig, t
     values = np.arange(1 << 20)
     with distributed.Client(rig.address) as client:
         lazy = gpubio.map_chunks(np.sum, [values, values[:3]])
-        assert len(pickle.dumps(lazy.__dask_graph__())) < 20_000
-        future = client.compute(lazy)
+        assert len(pickle.dumps(lazy.__dask_graph__())) > values.nbytes  # a user's own pickle is whole
+        with client._refcount_lock:  # as when it submits
+            assert len(pickle.dumps(lazy.__dask_graph__())) < 20_000
+        with (
+            warnings.catch_warnings(action="error"),
+            dask.config.set({"distributed.admin.large-graph-warning-threshold": "50kB"}),
+        ):
+            future = client.compute(lazy)
         del lazy
         assert future.result() == [values.sum(), 3]
         assert client.sync(client.scheduler.gpubio_status)["jobs"][0]["tasks"] == 2

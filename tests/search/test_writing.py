@@ -5,6 +5,7 @@ import re
 import tracemalloc
 
 import cloudpickle
+import dask
 import distributed
 import pandas as pd
 import pytest
@@ -127,6 +128,15 @@ def test_only_what_is_printed_is_kept(tmp_path, monkeypatch, outputs, kept):
 
     (chunk,) = found
     assert (len(chunk.alignments) > 0, len(chunk.counted) > 0, len(chunk.positions) == 2) == kept
+
+
+def test_chunks_are_not_resumed_by_a_search_that_is_cut_otherwise_or_may_have_other_data(profile_file, sequence_file):
+    def identity(sequences, device):
+        return gpubio.hmmsearch(profile_file, sequences, device=device)._job.identity
+
+    assert identity(sequence_file, "cpu") == identity(sequence_file, "auto") != identity(sequence_file, "gpu")
+    foreign = dask.delayed(dict, pure=True)(a="MKV")
+    assert identity(foreign, "cpu") != identity(foreign, "cpu")
 
 
 def test_a_search_that_was_stopped_resumes_on_other_threads(
