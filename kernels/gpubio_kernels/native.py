@@ -18,7 +18,8 @@ from llvmlite import binding
 ENTRY = "gpubio_entry"
 ALIASES = {"numba_ldexp": "ldexp", "numba_ldexpf": "ldexpf"}  # Numba's functions that only pass on to the C library's
 
-_NUMBERS = {kind: np.dtype(kind) for kind in (bool, float, *(np.dtype(code).type for code in "?bBhHiIlLqQfd"))}
+_NUMBERS: dict[type, np.dtype[Any]] = {np.dtype(code).type: np.dtype(code) for code in "?bBhHiIlLqQfd"}
+_NUMBERS |= {bool: np.dtype(bool), float: np.dtype(float)}
 _INT64, _UINT64 = np.dtype(np.int64), np.dtype(np.uint64)
 _C_ORDER, _F_ORDER, _WRITEABLE = 0x1, 0x2, 0x400  # NumPy's flags
 
@@ -80,7 +81,8 @@ class Variant:
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()
         machine = binding.Target.from_triple(binding.get_process_triple()).create_target_machine(jit=True)
-        engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
+        engine = binding.create_mcjit_compiler(empty := binding.parse_assembly(""), machine)
+        engine.remove_module(empty)  # LLVM takes longer to compile it than to link a kernel
         for file in code.objects:
             engine.add_object_file(binding.ObjectFileRef.from_data(file))
         engine.finalize_object()
