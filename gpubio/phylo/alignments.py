@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -43,9 +44,9 @@ def alignment(
     ----------
     source
         The path of a store, of a VCF, or of a file in FASTA, PHYLIP, NEXUS, Clustal, Stockholm, MSF or PIR, which may
-        be compressed. A list of paths or alignments, whose rows are put together. Or a mapping or pandas Series from
-        names to sequences, a Biopython alignment, Biopython records, or a NumPy, Dask or xarray array of sequences or
-        letters, whose rows are named by their index.
+        be compressed. A list of paths or alignments, whose rows are put together. Or a mapping, or a pandas or Dask
+        Series, from names to sequences, a Biopython alignment, Biopython records, or a NumPy, Dask or xarray array of
+        sequences or letters, whose rows are named by their index.
     alphabet
         ``"DNA"``, ``"RNA"`` or ``"protein"``, if it is not to be told from the letters of the first rows.
     mask
@@ -103,6 +104,12 @@ def paths_in(source: Any) -> list[str]:
         chunks = chunks_of(source)
         return [*(file["name"] for file in chunks.origin.files), *[str(chunks.content)] * chunks.has_census]
     return [os.fspath(source)] if isinstance(source, str | os.PathLike) else []
+
+
+def refuse_delayed(source: Any) -> None:
+    """It seems to have every attribute, and so would pass for any kind of input."""
+    if (module := sys.modules.get("dask.delayed")) and isinstance(source, module.Delayed):
+        raise UsageError("a Dask Delayed does not tell its names or its shape. Call its compute() first.")
 
 
 def _is_list(source: Any) -> bool:
@@ -189,6 +196,12 @@ def _of_alphabet(found: Chunks, alphabet: str | None) -> Chunks:
 def _given(source: Any, alphabet: str | None) -> Stream:
     names: Sequence[Any] = ()
     named: Iterable[tuple[Any, Any]]
+    refuse_delayed(source)
+    if hasattr(source, "to_dask_array"):
+        if source.ndim != 1:
+            raise UsageError("a Dask DataFrame is no alignment. Give its column of sequences, with the names as index.")
+        named = chain.from_iterable(part.compute().items() for part in source.to_delayed())
+        return _packing(records_of(named), alphabet, Origin(GIVEN, numbered=source.index.dtype.kind in "iu"))
     if hasattr(source, "dims"):  # of xarray
         names = source[source.dims[0]].values.tolist()
         named = zip(names, _rows_of_array(source.data), strict=True)

@@ -1,6 +1,5 @@
 """The public functions for distances and trees. Each checks its arguments and plans; only the writers compute."""
 
-import os
 from collections.abc import Iterable, Sequence
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
@@ -10,7 +9,6 @@ import numpy as np
 from gpubio import limits
 from gpubio.errors import InputError, UsageError
 from gpubio.graph.lazy import Lazy, then
-from gpubio.graph.nodes import DataNode, graph_of
 from gpubio.graph.resume import resuming
 from gpubio.graph.tables import LazyTable
 from gpubio.graph.work import DeviceChoice, Placement
@@ -19,12 +17,13 @@ from gpubio.io.files.paths import PathLike, shown
 from gpubio.io.files.source import Source
 from gpubio.io.stores.store import is_store
 from gpubio.phylo import matrices, pairs
-from gpubio.phylo.alignments import paths_in
+from gpubio.phylo.alignments import paths_in, refuse_delayed
 from gpubio.phylo.bootstrap import announce
 from gpubio.phylo.inputs import Reading, each_data_set, only_data_set
 from gpubio.phylo.options import DistanceModel, TreeOptions, check_limit, require_distances
 from gpubio.phylo.plan import is_lazy_alignment, lazy_array
 from gpubio.phylo.results import labelled, labels_of
+from gpubio.phylo.tables import SequenceTable
 from gpubio.phylo.tree_plan import plan_tree
 from gpubio.phylo.trees import Names, Tree, as_names, require_newick
 from gpubio.phylo.writing import Output, names_path, resume_tiles, write_data_sets
@@ -106,6 +105,7 @@ def close_pairs(
     Returns
     -------
     A lazy table of ``sequence_a``, ``sequence_b`` and ``distance``, with each pair once, in the alignment's order.
+    A name as its index gives that sequence's pairs.
 
     Examples
     --------
@@ -116,9 +116,8 @@ def close_pairs(
     tiles = only_data_set(alignment, against, model, Placement(device, workers), Reading())
     check_limit(tiles.model_name, max_distance)
     found = pairs.plan_pairs(tiles, max_distance)
-    return LazyTable(
-        *then(found, "close-pairs", pairs.tabulate), pairs.COLUMNS, paths_in(alignment) + paths_in(against)
-    )
+    inputs, names = paths_in(alignment) + paths_in(against), [*tiles.rows.tolist(), *tiles.columns.tolist()]
+    return SequenceTable(*then(found, "close-pairs", pairs.tabulate), pairs.COLUMNS, inputs, names)
 
 
 def spanning_tree(
@@ -151,8 +150,8 @@ def spanning_tree(
     0          b          c       1.0
     1          a          b       2.0
     """
-    forest = _forest(source, max_distance, model, Placement(device, workers))
-    return LazyTable(*then(forest, "spanning-tree", pairs.tabulate), pairs.COLUMNS, paths_in(source))
+    forest, names = _forest(source, max_distance, model, Placement(device, workers))
+    return SequenceTable(*then(forest, "spanning-tree", pairs.tabulate), pairs.COLUMNS, paths_in(source), names)
 
 
 def clusters(
@@ -171,7 +170,7 @@ def clusters(
     Returns
     -------
     A lazy table with a row for each sequence and a column for each threshold. A cluster is named after its first
-    sequence, so it keeps its name as later ones join it.
+    sequence, so it keeps its name as later ones join it. A name as the table's index gives that sequence's row.
 
     Examples
     --------
@@ -185,24 +184,27 @@ def clusters(
     for level in levels:
         check_limit(None, level)
     columns = tuple(dict.fromkeys(levels))
-    forest = _forest(source, max(levels), model, Placement(device, workers))
-    return LazyTable(*then(forest, "clusters", pairs.cluster, columns), columns, paths_in(source))
+    forest, names = _forest(source, max(levels), model, Placement(device, workers))
+    return SequenceTable(*then(forest, "clusters", pairs.cluster, columns), columns, paths_in(source), names)
 
 
-def _forest(source: Any, limit: float | None, model: str | DistanceModel, placement: Placement) -> Lazy[Any]:
+def _forest(
+    source: Any, limit: float | None, model: str | DistanceModel, placement: Placement
+) -> tuple[Lazy[Any], list[Any] | None]:
+    """With the names, unless they come from a table of pairs."""
+    refuse_delayed(source)
     check_limit(None, limit or 0)
     limit = np.inf if limit is None else limit
     if pairs.is_pair_table(source):
-        table = DataNode(f"pair-table-{os.urandom(16).hex()}", source)
-        source = Lazy(graph_of([table]), table.key)
+        source = pairs.lazy_pair_table(source)
     if isinstance(source, Lazy) and not is_lazy_alignment(source):
         if model != "auto":
             raise UsageError("a model needs an alignment, but this is a table of pairs.")
-        return Lazy(*then(source, "forest", pairs.forest_of_table, limit))
+        return Lazy(*then(source, "forest", pairs.forest_of_table, limit)), None
     tiles = only_data_set(source, None, model, placement, Reading())
     require_distances(tiles.model_name, "nothing can be linked by it")
     matrices.require_square(tiles.rows.tolist(), tiles.columns.tolist(), tiles.name)
-    return pairs.plan_pairs(tiles, limit, forest=True)
+    return pairs.plan_pairs(tiles, limit, forest=True), tiles.rows.tolist()
 
 
 def tree(

@@ -37,6 +37,7 @@ class Reading:
         return rows_of(alignments.alignment(source, self.alphabet, mask=self.mask, reference=self.reference))
 
     def data_sets(self, source: Any) -> Iterator[Rows | Matrix]:
+        alignments.refuse_delayed(source)
         if self.similarity and (not isinstance(source, str | os.PathLike) or is_store(source)):
             raise UsageError("similarity applies only to a matrix in a text file. Give 1 - s in its place.")
         if not isinstance(source, str | os.PathLike):

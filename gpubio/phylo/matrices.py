@@ -14,11 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpubio.errors import InputError
-from gpubio.graph.nodes import DataNode, Graph, Task, TaskRef
+from gpubio.graph.nodes import DataNode, Graph, Task, TaskRef, graph_of
 from gpubio.graph.tasks import file_task
 from gpubio.graph.tiles import Grid
 from gpubio.graph.tokens import digest
-from gpubio.io.files.paths import PathLike, expanded, is_url, open_bytes, reporting_read_errors, shown
+from gpubio.io.files.paths import PathLike, is_url, open_bytes, reporting_read_errors, shown
 from gpubio.io.stores.store import store_folder
 from gpubio.io.trees import distance_store
 from gpubio.io.trees.distance_store import DISTANCES
@@ -79,9 +79,7 @@ def parts_of(source: Any, name: str) -> tuple[Any, NDArray[Any], NDArray[Any], s
     """The values, the labels of the rows and of the columns, and the model, from xarray, pandas, NumPy or Dask."""
     model = getattr(source, "attrs", {}).get("model")
     if hasattr(source, "data_vars"):
-        if "distance" not in source and len(source.data_vars) != 1:
-            raise InputError(f"{name}: the dataset has no variable named 'distance'.")
-        source = source["distance" if "distance" in source else next(iter(source.data_vars))]
+        source = source[_variable_of(source, name)]
         model = model or source.attrs.get("model")
     if hasattr(source, "dims"):
         labels, values = [source[dimension].values for dimension in source.dims], source.data
@@ -103,14 +101,40 @@ def parts_of(source: Any, name: str) -> tuple[Any, NDArray[Any], NDArray[Any], s
     return values, labels_of(rows), labels_of(columns), model
 
 
+def _variable_of(dataset: "xr.Dataset", name: str) -> Any:
+    if "distance" not in dataset and len(dataset.data_vars) != 1:
+        raise InputError(f"{name}: the dataset has no variable named 'distance'.")
+    return "distance" if "distance" in dataset else next(iter(dataset.data_vars))
+
+
 def matrix_of(source: Any, name: str = _GIVEN) -> Matrix:
     values, rows, columns, model = parts_of(source, name)
     if not hasattr(values, "dask"):
         return held_matrix(rows.tolist(), columns.tolist(), values, name, model)
     edge = max(values.chunksize) if max(values.chunksize) <= _EDGE and len(set(values.chunksize)) == 1 else _EDGE
     tiled = values.rechunk(edge)
-    about = rows, columns, name, model, _exact(values)
-    return Matrix(*about, edge, tiled.name, lambda i, j: TaskRef((tiled.name, i, j)), dict(tiled.dask))
+    identity = os.urandom(16).hex()  # Dask names an array by where it is read from, whatever is there by now
+    names = DataNode(f"names-{identity}", rows)
+    mirrored = np.array_equal(rows, columns) and model not in NOT_DISTANCES
+
+    def tile(i: int, j: int) -> Task | TaskRef:
+        own, opposite = TaskRef((tiled.name, i, j)), TaskRef((tiled.name, j, i))
+        return Task(None, _checked_tile, own, opposite, names.ref(), i * edge, j * edge, name) if mirrored else own
+
+    return Matrix(rows, columns, name, model, _exact(values), edge, identity, tile, {**tiled.dask, names.key: names})
+
+
+def _checked_tile(
+    tile: NDArray[Any], opposite: NDArray[Any], names: NDArray[Any], top: int, left: int, source: str
+) -> NDArray[Any]:
+    """What `held_matrix` checks, for one tile."""
+    from gpubio.io.trees.matrix_values import with_zero_diagonal
+
+    rows, columns = names[top : top + tile.shape[0]].tolist(), names[left : left + tile.shape[1]].tolist()
+    if top == left:
+        tile = opposite = with_zero_diagonal(rows, tile, source)
+    _require_mirrored(rows, columns, tile, opposite, source)
+    return tile
 
 
 def _exact(values: Any) -> type[np.floating]:
@@ -126,19 +150,22 @@ def held_matrix(
     if rows == columns and model not in NOT_DISTANCES:
         from gpubio.io.trees.matrix_values import with_zero_diagonal
 
-        _require_symmetric(rows, values := with_zero_diagonal(rows, values, name), name)
+        values = with_zero_diagonal(rows, values, name)
+        _require_mirrored(rows, rows, values, values, name)
     # Hashing the values would take as long as joining them.
     return Matrix(labels_of(rows), labels_of(columns), name, model, _exact(values), _EDGE, os.urandom(16).hex(), tile)
 
 
-def _require_symmetric(names: list[Any], values: NDArray[Any], source: str) -> None:
-    for top in range(0, len(names), _BAND):
-        for left in range(0, top + 1, _BAND):
+def _require_mirrored(
+    rows: list[Any], columns: list[Any], values: NDArray[Any], opposite: NDArray[Any], source: str
+) -> None:
+    for top in range(0, len(rows), _BAND):
+        for left in range(0, top + 1 if values is opposite else len(columns), _BAND):
             down, across = slice(top, top + _BAND), slice(left, left + _BAND)
-            if not np.array_equal(below := values[down, across], above := values[across, down].T):
-                for i, j in np.argwhere(~np.isclose(below, above, atol=2e-6, equal_nan=True))[:1]:
-                    pair = f'"{names[top + i]}" to "{names[left + j]}" is {below[i, j]:g}'
-                    raise InputError(f"{source}: the matrix is not symmetric: {pair}, but {above[i, j]:g} back.")
+            if not np.array_equal(there := values[down, across], back := opposite[across, down].T):
+                for i, j in np.argwhere(~np.isclose(there, back, atol=2e-6, equal_nan=True))[:1]:
+                    pair = f'"{rows[top + i]}" to "{columns[left + j]}" is {there[i, j]:g}'
+                    raise InputError(f"{source}: the matrix is not symmetric: {pair}, but {back[i, j]:g} back.")
 
 
 def is_plain_zarr(path: PathLike) -> bool:
@@ -154,13 +181,45 @@ def is_plain_zarr(path: PathLike) -> bool:
 
 
 def open_plain_zarr(path: PathLike) -> "xr.Dataset":
+    """Its matrix, lazily. Zarr reads a chunk that is not there as zeros, so each task first finds the array again."""
+    import dask.array
+
+    from gpubio.graph.handover import to_dask
+
+    folder, name = os.fspath(path) if is_url(path) else store_folder(path), f"read-zarr-{os.urandom(16).hex()}"
+    with reporting_read_errors(path):
+        dataset = _open_zarr(folder)
+    array = dataset[variable := _variable_of(dataset, shown(path))]
+    if array.ndim != 2 or array.dtype.kind not in "fiu" or not array.size:
+        return dataset  # for `parts_of` and its callers to refuse
+    height, width = (size * max(_EDGE // size, 1) for size in array.encoding["chunks"])
+    others = [other for other in dataset.variables if other != variable]
+
+    def tile(i: int, j: int) -> Task:
+        part = folder, variable, others, i * height, j * width, height, width
+        if is_url(path):
+            return Task((name, i, j), _read_part, None, *part)
+        marks = Path(folder, variable, ".zarray"), Path(folder, variable, "zarr.json")
+        return file_task((name, i, j), str(marks[not marks[0].exists()]), _read_part, *part)
+
+    graph = graph_of(tile(i, j) for i, j in np.ndindex(-(-array.shape[0] // height), -(-array.shape[1] // width)))
+    meta = np.empty((0, 0), array.dtype)
+    values = dask.array.Array(to_dask(graph), name, (height, width), shape=array.shape, meta=meta)
+    return dataset.assign({variable: array.copy(data=values)})
+
+
+def _open_zarr(folder: str, without: Sequence[Any] = ()) -> "xr.Dataset":
     import xarray as xr
 
-    with reporting_read_errors(path):
-        dataset: xr.Dataset = xr.open_zarr(
-            path if is_url(path) else os.path.realpath(expanded(path)), consolidated=False
-        )
+    dataset: xr.Dataset = xr.open_zarr(folder, chunks=None, consolidated=False, drop_variables=without)
     return dataset
+
+
+def _read_part(
+    _metadata: str | None, folder: str, variable: str, others: list[Any], top: int, left: int, height: int, width: int
+) -> NDArray[Any]:
+    with reporting_read_errors(folder):
+        return _open_zarr(folder, others)[variable][top : top + height, left : left + width].to_numpy()
 
 
 def stored_matrix(path: PathLike) -> Matrix:

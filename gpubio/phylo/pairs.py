@@ -1,6 +1,7 @@
 """What outbreak work needs of the distances: the close pairs, the minimum spanning tree, and clusters."""
 
 import logging
+import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -104,7 +105,16 @@ def _merge(tiles: list[TilePairs], rows: NDArray[Any], columns: NDArray[Any], fo
 
 
 def is_pair_table(source: Any) -> bool:
-    return hasattr(source, "iloc") and all(column in source.columns for column in COLUMNS)
+    return hasattr(source, "iloc") and all(column in getattr(source, "columns", ()) for column in COLUMNS)
+
+
+def lazy_pair_table(table: Any) -> Lazy["pd.DataFrame"]:
+    """From pandas or Dask."""
+    if hasattr(table, "to_delayed"):
+        (whole,) = table[list(COLUMNS)].repartition(npartitions=1).to_delayed()
+        return Lazy(dict(whole.dask), whole.key)
+    node = DataNode(f"pair-table-{os.urandom(16).hex()}", table)
+    return Lazy(graph_of([node]), node.key)
 
 
 def forest_of_table(table: "pd.DataFrame", limit: float) -> NamedPairs:
