@@ -15,6 +15,7 @@ def test_a_cluster_gives_the_results_of_one_machine(cli, tmp_path, monkeypatch):
     commands = [("tree", store, "--bootstrap", 4), ("dnadist", tmp_path / "in.fa", "--max-distance", 0.02)]
     commands += [("dnadist", store, "--lower"), ("dnadist", store, "--clusters", "0.01,0.02")]
     newick = gpubio.tree(sequences).compute().to_newick()
+    gpubio.distance(sequences).to_zarr(tmp_path / "plain.zarr", consolidated=False)
     alone = [cli(*command).out for command in commands]
 
     with (tmp_path / "processes.log").open("w") as log, Rig(stderr=log) as rig:
@@ -32,3 +33,4 @@ def test_a_cluster_gives_the_results_of_one_machine(cli, tmp_path, monkeypatch):
             monkeypatch.setattr(tree_plan, "_HELD_TAXA", 10)
             assert gpubio.tree(gpubio.distance(sequences)).compute().to_newick() == newick
             np.testing.assert_array_equal(gpubio.read_distances(tmp_path / "out.zarr").distance, expected)
+            assert gpubio.tree(tmp_path / "plain.zarr").compute().to_newick() == newick
