@@ -1,5 +1,6 @@
 """A table as plans see it: where its cells and names are, and how to make tasks that read them."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -46,6 +47,7 @@ class Abundances:
     steps: Mapping[str, Any] = field(default_factory=dict)  # the normalisation, for provenance
     graph: Graph = field(default_factory=dict)  # what its tasks depend on, if it is not computed yet
     inputs: Sequence[str] = ()  # what it was read from, which no output may replace
+    is_foreign: bool = False  # it comes from another library's graph, whose names do not follow its values
 
     def __post_init__(self) -> None:
         check_shape(self.name, *self.shape)
@@ -64,6 +66,10 @@ class Abundances:
     @property
     def is_lazy(self) -> bool:
         return bool(self.graph)
+
+    def lasting_identity(self) -> str:
+        """For what outlasts a run: equal to an earlier run's only if the values are known to be."""
+        return digest(self.identity, os.urandom(16)) if self.is_foreign else self.identity
 
     @property
     def cause_of_unused(self) -> str:

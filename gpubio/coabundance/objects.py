@@ -101,7 +101,8 @@ def as_lazy(matrix: Matrix, layout: Layout) -> Abundances | None:
     array, names = matrix.values.rechunk({1: -1}), {"gene": genes, "sample": samples}
     cells = InDaskArray([row[0] for row in array.__dask_keys__()], np.cumsum([0, *array.chunks[0]]))
     identity, graph = digest(array.name, names), dict(array.__dask_graph__())
-    return Abundances(array.shape, {"name": matrix.name}, identity, cells, names.__getitem__, graph=graph)
+    source = {"name": matrix.name}
+    return Abundances(array.shape, source, identity, cells, names.__getitem__, graph=graph, is_foreign=True)
 
 
 def matrix_stream(matrix: Matrix, layout: Layout) -> tuple[Stream, set[str]]:

@@ -26,8 +26,8 @@ class PairPlan:
     ) -> None:
         self.tiling, self._saved, self._grid, options = tiling, saved, tiling.grid, tiling.options
         self.graph: Graph = tiling.tables[0].graph | tiling.tables[1].graph
-        # Saved results go by their keys, and must be found again wherever the job then runs.
-        where = "saved" if saved else (placement, *(table.path for table in tiling.tables))
+        # Saved results go by their keys, which must be the same wherever the job resumes, and be no other job's.
+        where = saved.data.parent.name if saved else (placement, *(table.path for table in tiling.tables))
         self.token = digest(tiling.identity, self._grid.edge, where, in_order)
         self.headings = [*COLUMNS[:2], "rho" if options.method == "rho" else "r"]
         self.headings += ["p", "p_adjusted"] * bool(options.adjust)
@@ -84,7 +84,7 @@ class PairPlan:
     def _block(self, top: int, axis: int, index: int, turn: TaskRef | None) -> TaskRef:
         table, rows = self.tiling.tables[axis], self._grid.span(axis, index)
         if (key := self.key("genes", top, 0 if self.tiling.alone else axis, index)) not in self.graph:
-            content = digest(table.identity, rows, self.tiling.options.method)
+            content = digest(table.lasting_identity(), rows, self.tiling.options.method)
             options = Task(None, tasks.after, turn, self.tiling.options)
             self.graph[key] = table.task(key, rows, tasks.load_genes, options, content)
         return TaskRef(key)

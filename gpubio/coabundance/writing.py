@@ -68,7 +68,8 @@ class Output:
 
 def write_pairs(tiling: Tiling, placement: Placement, output: Output) -> int:
     tiling.warn_of_chance()
-    with resuming(output.path, "pairs", tiling.identity) as saved:
+    tables = [table.lasting_identity() for table in tiling.tables]
+    with resuming(output.path, "pairs", tiling.identity, tables) as saved:
         tiling.grid = replace(tiling.grid, edge=saved.setting("edge", tiling.grid.edge))
         if tiling.is_surveyed:
             _check_room(saved.data, tiling, 0 if is_stream(output.path) else output.bytes_per_pair(tiling))

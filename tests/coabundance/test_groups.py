@@ -124,6 +124,7 @@ def test_an_interrupted_search_resumes(cli, tmp_path, monkeypatch):
     def stop(*_):
         raise KeyboardInterrupt
 
+    expected = GROUPS.genes.gene.tolist()
     monkeypatch.setattr(plan, "_SMALLEST_BLOCK_CELLS", 5000)
     np.save(tmp_path / "t.npy", COUNTS)
     command = ["species", tmp_path / "t.npy", "--min-genes", 10, "-o", tmp_path / "g.tsv"]
@@ -135,7 +136,7 @@ def test_an_interrupted_search_resumes(cli, tmp_path, monkeypatch):
     for step in ("cover", "compare", "survey"):
         monkeypatch.setattr(seeding, step, None)
     assert "resuming" in cli(*command, "--threads", 3).err
-    assert pd.read_table(tmp_path / "g.tsv").gene.tolist() == GROUPS.genes.gene.tolist()
+    assert pd.read_table(tmp_path / "g.tsv").gene.tolist() == expected
     assert not list(tmp_path.glob(".*"))
 
 

@@ -55,8 +55,9 @@ class _Plan:
         self._grid = Grid((len(table), len(table)), edge, True)
         self._spans = [self._grid.span(0, i) for i in range(self._grid.blocks[0])]
         self._parts, self._cells = min(parts, len(self._spans)), edge * table.shape[1]
-        # Saved results go by their keys, and must be found again wherever the job then runs.
-        self._token = digest(table.identity, options, edge, self._parts, "saved" if saved else (placement, table.path))
+        # Saved results go by their keys, which must be the same wherever the job resumes, and be no other job's.
+        where = saved.data.parent.name if saved else (placement, table.path)
+        self._token = digest(table.identity, options, edge, self._parts, where)
         self.graph: Graph = dict(table.graph)
 
     def _key(self, name: str, *place: int) -> Key:

@@ -137,7 +137,7 @@ class GroupSearch(Lazy[Groups]):
             {"profiles": profiles, "summary": summary, "classes": classes, "abundance": abundance},
         )
         Outputs.of({"genes": path, **others}, canopy, [*recipe.table.inputs, *recipe.inputs])
-        with resuming(path, "species", recipe.table.identity, recipe.options) as saved:
+        with resuming(path, "species", recipe.table.lasting_identity(), recipe.options) as saved:
             if "_groups" not in self.__dict__:
                 self._groups = _reported(Lazy[Groups](*recipe.plan(saved)).compute(), recipe.options)
             self._groups.write(path, canopy=canopy, **others)
@@ -177,9 +177,12 @@ class GroupSearch(Lazy[Groups]):
 def profiles_of(search: GroupSearch) -> Abundances:
     """The groups' profiles, as a table that tasks can read once they are found."""
     graph, key = then(search, "profiles", getattr, "profiles")
-    samples, source = search._recipe.table.names("sample"), {"name": "the groups' profiles"}
+    table = search._recipe.table
+    samples, source = table.names("sample"), {"name": "the groups' profiles"}
     names = {"sample": samples, "gene": []}.__getitem__
-    return Abundances((1, len(samples)), source, str(key), InResult(key), names, graph=graph)
+    return Abundances(
+        (1, len(samples)), source, str(key), InResult(key), names, graph=graph, is_foreign=table.is_foreign
+    )
 
 
 def _reported(groups: Groups, options: SpeciesOptions) -> Groups:
