@@ -10,6 +10,7 @@ import gpubio
 from gpubio.io.stores.store import VERSIONS, read_stamp
 from tests.safety.commands import COMMANDS
 
+MAKING = COMMANDS | {"species-store": "species ../in/counts.tsv -o out.zarr"}
 # For each kind, the command that makes out.zarr, and one that reads all of it.
 KINDS = {
     "sequences": ("ingest-sequences", "hmmsearch --noali --max -o /dev/null --hits - ../in/profiles.hmm out.zarr"),
@@ -18,6 +19,7 @@ KINDS = {
     "distances": ("dnadist-store", "tree out.zarr"),
     "table": ("ingest-table", "correlate out.zarr"),
     "pairs": ("correlate-store", "info out.zarr --verify"),
+    "groups": ("species-store", "info out.zarr --verify"),
 }
 
 
@@ -25,7 +27,7 @@ KINDS = {
 def reader(request, cli, new_folder):
     new_folder()
     making, reading = KINDS[request.param]
-    assert cli(*COMMANDS[making].split()).status == 0
+    assert cli(*MAKING[making].split()).status == 0
     return reading.split()
 
 
