@@ -1,17 +1,17 @@
 """Correlated pairs as a lazy table."""
 
 import logging
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpubio import display
 from gpubio.coabundance.abundances import Names
 from gpubio.coabundance.plan import PairPlan
-from gpubio.graph.lazy import Lazy, then
-from gpubio.graph.nodes import Graph, Key, List
-from gpubio.io.tables.pair_files import Columns
+from gpubio.graph.nodes import List
+from gpubio.graph.postponed import then_later
+from gpubio.graph.tables import LazyTable
+from gpubio.io.tables.pair_files import COLUMNS, Columns
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,45 +19,26 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-class Correlations(Lazy["pd.DataFrame"]):
-    """Pairs of genes that are not computed yet. ``compute()`` gives a pandas data frame of these `columns`."""
+class Correlations(LazyTable):
+    """A `LazyTable` of pairs of genes, in which a gene can also be looked up."""
 
-    def __init__(self, graph: Graph, key: Key, columns: Sequence[str]) -> None:
-        super().__init__(graph, key)
-        self.columns = tuple(columns)
+    def __getitem__(self, chosen: Any) -> LazyTable:
+        """The pairs that one gene is in, on either side. A list chooses columns."""
+        if np.isscalar(chosen):
+            return self._derived("pairs-of", self.columns, _pairs_of, chosen)
+        return super().__getitem__(chosen)
 
-    def __repr__(self) -> str:
-        return f"<Correlations, not computed: {', '.join(self.columns)}>"
-
-    def _repr_html_(self) -> str:
-        return display.card(
-            "Correlations, not computed", {"columns": ", ".join(self.columns), "to run it": ".compute()"}
-        )
-
-    def __getitem__(self, gene: Hashable) -> "Correlations":
-        """The pairs that a gene is in, on either side."""
-        return Correlations(*then(self, "pairs-of", _pairs_of, gene), self.columns)
-
-    __iter__ = None
-
-    def head(self, n: int = 5) -> "Correlations":
-        """The first `n` pairs."""
-        return Correlations(*then(self, "head", _head, n), self.columns)
-
-    def query(self, expression: str) -> "Correlations":
-        """The pairs of which a pandas expression, such as ``"r > 0.95"``, is true."""
-        return Correlations(*then(self, "query", _query, expression), self.columns)
-
-    def to_pandas(self) -> "pd.DataFrame":
-        """Compute the table."""
-        return self.compute()
+    def _derived(self, name: str, columns: tuple[Any, ...], function: Callable[..., Any], *args: Any) -> LazyTable:
+        kind = Correlations if set(COLUMNS[:2]) <= set(columns) else LazyTable
+        return kind(*then_later(self, name, function, *args), columns, self._inputs)
 
 
 def correlations_of(plan: PairPlan) -> Correlations:
     bands = [plan.add(plan.key("pairs", i), task.func, *task.args) for i, task in enumerate(plan.columns())]
     cause = plan.tiling.tables[0].cause_of_unused
     frame = plan.add("table", _tabulate, List(*bands), plan.headings, List(*plan.names), plan.varying, cause)
-    return Correlations(plan.graph, frame.key, plan.headings)
+    inputs = [path for table in plan.tiling.tables for path in table.inputs]
+    return Correlations(plan.graph, frame.key, tuple(plan.headings), inputs)
 
 
 def report_unused(genes: int, used: int, cause: str) -> None:
@@ -80,11 +61,3 @@ def _pairs_of(frame: "pd.DataFrame", gene: Any) -> "pd.DataFrame":
     if not any(gene in side.cat.categories for side in (frame.gene_a, frame.gene_b)):
         raise KeyError(f"the table has no gene {gene!r}.")
     return frame[frame.gene_a.isin([gene]) | frame.gene_b.isin([gene])]
-
-
-def _head(frame: "pd.DataFrame", n: int) -> "pd.DataFrame":
-    return frame.head(n)
-
-
-def _query(frame: "pd.DataFrame", expression: str) -> "pd.DataFrame":
-    return frame.query(expression)

@@ -8,7 +8,7 @@ import xarray as xr
 import gpubio
 from gpubio.coabundance import plan, tiles
 from gpubio.io.tables import pair_files
-from tests.coabundance.samples import community, expected_pairs, numbers
+from tests.coabundance.samples import as_text, community, expected_pairs, numbers
 
 VALUES = np.vstack([np.random.default_rng(0).normal(size=(150, 25)), np.ones(25)])
 VALUES[:20] += 1.5 * VALUES[20]
@@ -90,8 +90,23 @@ def test_options_that_contradict_each_other(cli, tmp_path):
 
 def test_pairs_are_looked_up_and_filtered_lazily():
     pairs = gpubio.correlate(VALUES, threshold=0.5)
-    whole, some = pairs.compute(), pairs["gene7"].query("r > 0.7").head(4)
+    whole, some = pairs.compute(), pairs["gene7"].query("r > 0.7")
     expected = whole[((whole.gene_a == "gene7") | (whole.gene_b == "gene7")) & (whole.r > 0.7)]
-    assert isinstance(some, gpubio.Correlations) and len(expected) > 4 and some.compute().equals(expected[:4])
+    assert isinstance(some, gpubio.Correlations) and len(expected) > 4 and some.head(4).equals(expected[:4])
     with pytest.raises(KeyError, match="no gene 'x'"):
         pairs["x"].compute()
+
+
+def test_pairs_are_a_lazy_table_like_any_other(tmp_path):
+    (table := tmp_path / "t.tsv").write_text(text := as_text(VALUES))
+    pairs = gpubio.correlate(table, threshold=0.5)
+    whole = pairs.compute()
+    assert isinstance(pairs, gpubio.LazyTable) and pairs[["r"]].compute().equals(whole[["r"]])
+    pairs.query("r > 0.7")["g7"].write(tmp_path / "p.csv")
+    expected = whole[((whole.gene_a == "g7") | (whole.gene_b == "g7")) & (whole.r > 0.7)]
+    written = pd.read_csv(tmp_path / "p.csv")
+    assert len(written) > 4 and written.iloc[:, :2].values.tolist() == expected.iloc[:, :2].values.tolist()
+    np.testing.assert_allclose(written.r, expected.r, atol=1e-7)
+    with pytest.raises(gpubio.UsageError):
+        pairs["g7"].write(table)
+    assert table.read_text() == text
