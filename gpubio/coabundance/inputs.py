@@ -4,7 +4,7 @@ import functools
 import json
 import logging
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
@@ -111,8 +111,7 @@ def _from_path(path: PathLike, layout: Layout, store: PathLike | None) -> Abunda
     if is_store(path):
         if _is_plain_zarr(path):
             stream, numbers = _zarr_stream(path, layout)
-            table = _keep(stream, _as_read(layout), store, lambda: {"name": shown(path)})
-            return _with_numbers(table, numbers)
+            return _keep(stream, _as_read(layout), store, lambda: {"name": shown(path)}, numbers=numbers)
         _refuse_changes(layout, store)
         return _from_store(path)
     if (mapped := _map_npy(path)) is not None:
@@ -134,11 +133,10 @@ def _from_object(source: Any, layout: Layout, store: PathLike | None) -> Abundan
         if store is None and (lazy := objects.as_lazy(matrix, layout)):
             return lazy
         stream, numbers = objects.matrix_stream(matrix, layout)
-    table = _keep(stream, _as_read(layout), store, lambda: {"name": stream.name}, _OBJECT_BYTES)
-    return _with_numbers(table, numbers)
+    return _keep(stream, _as_read(layout), store, lambda: {"name": stream.name}, _OBJECT_BYTES, numbers)
 
 
-def _with_numbers(table: Abundances, kinds: set[str]) -> Abundances:
+def _with_numbers(table: Abundances, kinds: Collection[str]) -> Abundances:
     if not kinds:
         return table
     return replace(
@@ -146,7 +144,7 @@ def _with_numbers(table: Abundances, kinds: set[str]) -> Abundances:
     )
 
 
-def _as_numbers(names: Callable[[str], Names], kinds: set[str], kind: str) -> Names:
+def _as_numbers(names: Callable[[str], Names], kinds: Collection[str], kind: str) -> Names:
     texts = names(kind)
     with suppress(ValueError):  # a name was repeated, and has been made distinct
         return [int(text) for text in texts] if kind in kinds else texts
@@ -176,8 +174,14 @@ def _several(name: str, sources: list[Mapping[str, str]]) -> Mapping[str, str]:
 
 
 def _keep(
-    stream: Stream, layout: Layout, store: PathLike | None, source: Callable[[], Mapping[str, str]], room: int = 0
+    stream: Stream,
+    layout: Layout,
+    store: PathLike | None,
+    source: Callable[[], Mapping[str, str]],
+    room: int = 0,
+    numbers: Collection[str] = (),
 ) -> Abundances:
+    """`numbers` has those of "gene" and "sample" that are labelled by integers."""
     stream = as_genes(stream, layout)
     samples, held = stream.columns, _Held(len(stream.columns))
 
@@ -194,12 +198,12 @@ def _keep(
                 break
         else:
             table = in_memory(held.values, held.names, samples, finish(len(held.names)))
-            return (
-                replace(table, own_lengths=functools.partial(np.concatenate, held.lengths)) if held.lengths else table
-            )
+            if held.lengths:
+                table = replace(table, own_lengths=functools.partial(np.concatenate, held.lengths))
+            return _with_numbers(table, numbers)
     pieces, threads = chain(held.release(), stream.pieces), min(parallelism(), 8)
     if store is not None:
-        table_store.write_table(store, samples, pieces, finish, threads)
+        table_store.write_table(store, samples, pieces, finish, threads, numbers)
         return _from_store(store)
     # Only tasks read a temporary store, so it needs no metadata, and nothing need import Zarr.
     with reporting_write_errors("the temporary folder"):
@@ -207,7 +211,8 @@ def _keep(
     origin, names = finish(len(written.genes)), {"gene": written.genes, "sample": samples}
     identity = digest(origin.get("sha256") or names, written.content)  # the same when a killed run is repeated
     shape, cells = (len(written.genes), len(samples)), InFile(folder, written.cells)
-    return Abundances(shape, origin, identity, cells, names.__getitem__, functools.partial(_itself, written.lengths))
+    table = Abundances(shape, origin, identity, cells, names.__getitem__, functools.partial(_itself, written.lengths))
+    return _with_numbers(table, numbers)
 
 
 def _itself(value: Any) -> Any:
@@ -243,7 +248,8 @@ def _from_store(path: PathLike) -> Abundances:
     reader, genes = table_store.read_layout(folder)
     names, lengths = functools.partial(_stored_names, folder), functools.partial(table_store.read_lengths, folder)
     cells = InFile(folder, reader)
-    return Abundances((genes, reader.width), {"name": shown(path)}, stamp["identity"], cells, names, lengths)
+    table = Abundances((genes, reader.width), {"name": shown(path)}, stamp["identity"], cells, names, lengths)
+    return _with_numbers(table, stamp.get("integer_labels", ()))
 
 
 def _stored_names(store: str, kind: str) -> Names:

@@ -163,8 +163,8 @@ def _write_store(plan: PairPlan, output: Output) -> tuple[int, int, int]:
         pair_files.finish_store(group, headings, end, dict(zip(("gene", "profile"), names, strict=False)))
         sources = [table.source for table in tiling.tables[: 2 - tiling.alone]]
         parameters = vars(tiling.options) | dict(tiling.tables[0].steps)
-        group.update_attributes(pair_files.PAIRS.stamp({"pairs": end.count, "genes": genes}, sources, **parameters))
-    return end.count, genes, used
+        group.update_attributes(pair_files.PAIRS.stamp({"pairs": end.pairs, "genes": genes}, sources, **parameters))
+    return end.pairs, genes, used
 
 
 def estimate(tiling: Tiling, output: Output) -> dict[str, str]:

@@ -88,6 +88,13 @@ def test_integer_labels_stay_integers(tmp_path):
     assert xr.open_zarr(tmp_path / "p.zarr", consolidated=False).gene.values.tolist() == list(frame.index)
 
 
+def test_integer_labels_are_kept_in_a_store(tmp_path):
+    digits = FRAME.rename(index=lambda name: name[1:])  # text that only looks like integers
+    for frame in (digits.rename(index=int), digits.set_axis(np.arange(40) - 5, axis=1), digits):
+        assert_table(gpubio.read_table(frame, store=tmp_path / "t.zarr"), frame)
+        assert_table(gpubio.read_table(tmp_path / "t.zarr"), frame)
+
+
 def test_a_frame_s_column_of_lengths_is_no_sample():
     table = gpubio.read_table(FRAME.assign(length=500))
     assert_table(table)

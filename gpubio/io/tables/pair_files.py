@@ -164,7 +164,7 @@ class ParquetFile:
 class StoreEnd(NamedTuple):
     """How far a store's columns have been written. They go straight to chunk files, which end in their CRC-32C."""
 
-    count: int
+    pairs: int
     checksums: tuple[int, ...]  # of the unfinished chunks
 
 
@@ -173,7 +173,7 @@ def append_to_store(folder: str, headings: Sequence[str], end: StoreEnd, columns
 
     checksums = []
     for heading, values, checksum in zip(headings, columns, end.checksums, strict=True):
-        written = end.count
+        written = end.pairs
         while len(values):
             index, at = divmod(written, _CHUNK_PAIRS)
             part, values = np.split(values, [_CHUNK_PAIRS - at])
@@ -183,7 +183,7 @@ def append_to_store(folder: str, headings: Sequence[str], end: StoreEnd, columns
                 _write_at(Path(folder, heading, "c", str(index)), _CHUNK_PAIRS * part.itemsize, _crc(checksum))
                 checksum = 0
         checksums.append(checksum)
-    return StoreEnd(end.count + len(columns[0]), tuple(checksums))
+    return StoreEnd(end.pairs + len(columns[0]), tuple(checksums))
 
 
 def _crc(checksum: int) -> bytes:
@@ -207,7 +207,7 @@ def finish_store(group: Any, headings: Sequence[str], end: StoreEnd, names: Mapp
     """Describe the columns, over ``pair``, and add arrays of `names`."""
     from zarr.codecs import Crc32cCodec
 
-    folder, count = str(group.store.root), end.count
+    folder, count = str(group.store.root), end.pairs
     kinds = [("<u4", 2**32 - 1)] * 2 + [("<f4", np.nan)] + [("<f8", np.nan)] * (len(headings) - 3)
     if count > _CHUNK_PAIRS:
         append_to_store(folder, headings, end, [np.zeros(-count % _CHUNK_PAIRS, dtype) for dtype, _ in kinds])

@@ -66,7 +66,7 @@ def narrowed(values: NDArray[Any]) -> NDArray[Any]:
 
 def _even(pieces: Iterable[NDArray[Any]], step: int) -> Iterator[list[NDArray[Any]]]:
     """The parts of each `step` rows."""
-    held, room = [], step
+    held, room = list[NDArray[Any]](), step
     for values in pieces:
         while len(values) >= room:
             yield [*held, values[:room]]
@@ -123,8 +123,12 @@ def write_table(
     pieces: Iterable[Piece],
     finish: Callable[[int], Mapping[str, str]],
     threads: int = 1,
+    numbered: Iterable[str] = (),
 ) -> None:
-    """`finish` is told the number of genes once all are read, and returns their source."""
+    """`finish` is told the number of genes once all are read, and returns their source.
+
+    `numbered` has those of "gene" and "sample" whose names stand for integers.
+    """
     with create_store(path) as group:
         cells, genes, lengths, _ = write_chunks(group.store.root, len(samples), pieces, threads)  # type: ignore[attr-defined]
         source, shape = finish(len(genes)), (len(genes), len(samples))
@@ -137,6 +141,7 @@ def write_table(
             create_array(group, "length", ["gene"], **layout)[:] = lengths
         stamp = TABLE.stamp({"genes": shape[0], "samples": shape[1]}, [source])
         stamp["gpubio"]["identity"] = secrets.token_hex(16)
+        stamp["gpubio"]["integer_labels"] = sorted(numbered)
         group.update_attributes(stamp)
 
 
