@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import gpubio
 from gpubio.flow.history import LOG, RECORD, Record
-from gpubio.flow.report import Markup, Report, html_table
+from gpubio.flow.report import Markup, Report, html_table, parts_of
 from gpubio.io.files.output import open_output
 
 if TYPE_CHECKING:
@@ -32,8 +32,8 @@ def step_counts(record: Record) -> str:
 
 def write_page(path: Path, summary: str, record: Record, report: Report, timeline: "Timeline") -> None:
     done = record["status"] == "done"
-    findings = report._parts.copy() if done else []
-    start = len(report._parts)
+    findings = parts_of(report).copy() if done else []
+    start = len(parts_of(report))
     if done and len(timeline):
         report.figure("Each heavy task, by worker and thread", lambda: gpubio.plot.timeline(timeline))
     title = f"{Path(record['file']).stem}, run {record['run']}"
@@ -51,7 +51,7 @@ def write_page(path: Path, summary: str, record: Record, report: Report, timelin
         _files(record),
         "<h2>This run</h2>",
         _workers(record),
-        *report._parts[start:],
+        *parts_of(report)[start:],
         *_details(record),
         "</html>\n",
     ]

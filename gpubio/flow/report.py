@@ -73,6 +73,11 @@ class Report:
         self._parts.append(f"<figure><figcaption>{escape(caption)}</figcaption><div>{image}</div></figure>")
 
 
+def parts_of(report: Report) -> list[str]:
+    """Its HTML so far."""
+    return report._parts
+
+
 class Markup(str):
     """HTML that is ours, and so is not escaped."""
 

@@ -96,9 +96,6 @@ class Lazy(Generic[T]):
         twin.__dict__.pop("_handed_over", None)
         return twin
 
-    def _then(self, name: str, function: Callable[..., U], *args: Any) -> tuple[Graph, Key]:
-        return then(self, name, function, *args)
-
 
 def plan_of(lazy: Lazy[Any]) -> tuple[Graph, TaskRef]:
     """A copy of the graph, for another plan to build on, and the value within it."""
