@@ -2,17 +2,70 @@
 
 from . import flow as flow
 from . import plot as plot
-from ._names.coabundance import *  # noqa: F403
-from ._names.hmmer import *  # noqa: F403
-from ._names.msa import *  # noqa: F403
-from ._names.phylo import *  # noqa: F403
-from ._names.search import *  # noqa: F403
 from .cluster.connection import connect as connect
+from .coabundance.api import correlate as correlate
+from .coabundance.api import correlation_matrix as correlation_matrix
+from .coabundance.api import estimate_correlations as estimate_correlations
+from .coabundance.api import species as species
+from .coabundance.api import write_correlations as write_correlations
+from .coabundance.inputs import read_table as read_table
+from .coabundance.results import Correlations as Correlations
+from .coabundance.species.results import Groups as Groups
+from .coabundance.species.search import GroupSearch as GroupSearch
+from .coabundance.tables import Table as Table
 from .errors import GpubioError as GpubioError
 from .errors import InputError as InputError
 from .errors import UsageError as UsageError
 from .graph.lazy import Lazy as Lazy
 from .graph.map_chunks import map_chunks as map_chunks
+from .graph.tables import LazyTable as LazyTable
+from .io.profiles.library import ProfileLibrary as ProfileLibrary
+from .io.profiles.library import read_profiles as read_profiles
+from .io.profiles.pressed import hmmpress as hmmpress
+from .io.sequences.sets import SequenceSet as SequenceSet
+from .io.sequences.sets import read_sequences as read_sequences
+from .msa.api import add_to_alignment as add_to_alignment
+from .msa.api import align as align
+from .msa.api import align_batch as align_batch
+from .msa.batch import AlignedBatch as AlignedBatch
+from .msa.clustalw_jobs.command import ClustalwRun as ClustalwRun
+from .msa.clustalw_jobs.command import clustalw as clustalw
+from .msa.lazy import LazyAlignment as LazyAlignment
+from .msa.results import MultipleAlignment as MultipleAlignment
+from .phylo.alignments import alignment as alignment
+from .phylo.alignments import read_alignments as read_alignments
+from .phylo.api import close_pairs as close_pairs
+from .phylo.api import clusters as clusters
+from .phylo.api import distance as distance
+from .phylo.api import read_distances as read_distances
+from .phylo.api import spanning_tree as spanning_tree
+from .phylo.api import tree as tree
+from .phylo.api import write_distances as write_distances
+from .phylo.api import write_trees as write_trees
+from .phylo.options import DistanceModel as DistanceModel
+from .phylo.results import Alignment as Alignment
+from .phylo.trees import Tree as Tree
 from .runtime.timeline import Timeline as Timeline
+from .search.annotation.api import annotate as annotate
+from .search.annotation.choosing import best_hits as best_hits
+from .search.annotation.choosing import resolve_overlaps as resolve_overlaps
+from .search.annotation.genes import Genes as Genes
+from .search.annotation.genes import call_genes as call_genes
+from .search.annotation.results import Annotation as Annotation
+from .search.api import hmmscan as hmmscan
+from .search.api import hmmsearch as hmmsearch
+from .search.options import ReportStyle as ReportStyle
+from .search.programs.aligning import hmmalign as hmmalign
+from .search.programs.alignments import ProfileAlignment as ProfileAlignment
+from .search.programs.building import BuildOptions as BuildOptions
+from .search.programs.building import BuiltProfiles as BuiltProfiles
+from .search.programs.building import hmmbuild as hmmbuild
+from .search.programs.fetching import hmmfetch as hmmfetch
+from .search.programs.jackhmmer import jackhmmer as jackhmmer
+from .search.programs.phmmer import phmmer as phmmer
+from .search.programs.rounds import IteratedResults as IteratedResults
+from .search.programs.rounds import Round as Round
+from .search.results import Search as Search
+from .search.results import SearchResults as SearchResults
 
 __version__: str

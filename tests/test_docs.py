@@ -17,6 +17,7 @@ from contextlib import ExitStack
 from importlib import import_module
 from itertools import takewhile
 from pathlib import Path
+from runpy import run_path
 from typing import NamedTuple
 
 import click
@@ -187,3 +188,7 @@ def test_links_lead_somewhere(page):
 
 def test_every_public_name_exists_and_is_documented():
     assert [name for name in gpubio.__all__ if not getattr(gpubio, name).__doc__] == []
+
+
+def test_the_api_reference_is_current():
+    assert (ROOT / "docs/api.md").read_text() == run_path(str(ROOT / "docs/api.py"))["page"](), "run make api"

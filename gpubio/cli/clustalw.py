@@ -8,7 +8,7 @@ import gpubio
 from gpubio.cli.options import execution_options
 
 if TYPE_CHECKING:
-    from gpubio.runtime.execution import Execution
+    from gpubio.execution import Execution
 
 # Wrappers take the first number that the program prints for its version.
 _BANNER = f"\n CLUSTAL 2.1 Multiple Sequence Alignments (gpubio {gpubio.__version__})\n"

@@ -8,7 +8,7 @@ import gpubio
 from gpubio.cli.options import execution_options, with_options
 
 if TYPE_CHECKING:
-    from gpubio.runtime.execution import Execution
+    from gpubio.execution import Execution
 
 _LAYOUT_OPTIONS = [
     click.option(

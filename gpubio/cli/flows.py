@@ -13,8 +13,8 @@ from gpubio.cli.tables import table_text
 from gpubio.errors import InputError
 
 if TYPE_CHECKING:
+    from gpubio.execution import Execution
     from gpubio.flow.flowfile import FlowFile
-    from gpubio.runtime.execution import Execution
 
 log = logging.getLogger(__name__)
 
@@ -71,8 +71,8 @@ def run(
 
 def _merged(given: "Execution", file: "FlowFile") -> "Execution":
     """The command line's options, and the file's where it has none."""
+    from gpubio.execution import Execution
     from gpubio.graph.work import Placement
-    from gpubio.runtime.execution import Execution
 
     common, source = file.common, click.get_current_context().get_parameter_source("device")
     device = common.device if source is click.core.ParameterSource.DEFAULT else given.placement.device

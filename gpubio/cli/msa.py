@@ -8,7 +8,7 @@ import gpubio
 from gpubio.cli.options import execution_options
 
 if TYPE_CHECKING:
-    from gpubio.runtime.execution import Execution
+    from gpubio.execution import Execution
 
 _FORMATS = ["fasta", "clustal", "phylip", "nexus", "msf", "pir", "stockholm"]
 

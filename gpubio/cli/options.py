@@ -50,8 +50,8 @@ def execution_options(command: Callable[..., Any]) -> Callable[..., Any]:
     def with_execution(
         *, threads: int | None, device: Any, scheduler: str | None, workers: str, quiet: bool, **others: Any
     ) -> Any:
+        from gpubio.execution import Execution
         from gpubio.graph.work import Placement
-        from gpubio.runtime.execution import Execution
 
         if quiet:
             for name in ("gpubio", "gpubio_kernels"):

@@ -10,7 +10,7 @@ from gpubio.cli.options import execution_options, with_options
 from gpubio.phylo.options import MODELS
 
 if TYPE_CHECKING:
-    from gpubio.runtime.execution import Execution
+    from gpubio.execution import Execution
 
 _PICTURES = (".png", ".svg", ".pdf")
 

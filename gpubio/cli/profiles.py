@@ -10,7 +10,7 @@ from gpubio.cli.search import EaselCommand, Refusal
 from gpubio.errors import InputError
 
 if TYPE_CHECKING:
-    from gpubio.runtime.execution import Execution
+    from gpubio.execution import Execution
 
 _ALPHABETS = [
     switch_for("alphabet", f"--{flag}", name, f"The sequences are {name}.")

@@ -11,7 +11,7 @@ from gpubio.cli.options import with_options
 from gpubio.cli.search import SEARCH_FLAGS, EaselCommand, Refusal, split_flags
 
 if TYPE_CHECKING:
-    from gpubio.runtime.execution import Execution
+    from gpubio.execution import Execution
 
 _NO_CUTOFFS = {"cut_ga": False, "cut_tc": False, "cut_nc": False}  # which a profile of a sequence does not have
 _SHARED = [

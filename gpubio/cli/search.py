@@ -11,7 +11,7 @@ import gpubio
 from gpubio.cli.options import execution_options, with_options
 
 if TYPE_CHECKING:
-    from gpubio.runtime.execution import Execution
+    from gpubio.execution import Execution
 
 _OUTPUTS = ("report", "tblout", "domtblout", "pfamtblout", "stockholm", "hits", "domains")
 _UNALIGNED_FORMATS = ("fasta", "embl", "genbank", "ddbj", "uniprot", "ncbi")

@@ -11,7 +11,7 @@ from gpubio.coabundance.cells import Chunk
 from gpubio.coabundance.options import PairOptions
 from gpubio.coabundance.significance import Tally, Tests, tallied
 from gpubio.errors import InputError
-from gpubio.io.tables.pair_files import NO_PAIRS, Batch, Columns
+from gpubio.io.tables.pair_files import NO_PAIRS, Columns, NumberedPairs
 from gpubio_kernels.coabundance import devices
 from gpubio_kernels.coabundance.arrays import MAX_ROWS, Pairs, floor_of
 from gpubio_kernels.coabundance.cpu.order import Best, interleave
@@ -132,7 +132,9 @@ def rows_of(tile: Tile, rows: range) -> Pairs:
     return Pairs(starts[rows.start : rows.stop + 1] - span.start, np.array(columns[span]), np.array(r[span]))
 
 
-def merge(tiles: Sequence[Pairs], rows: range, corner: tuple[int, int], edge: int, options: PairOptions) -> Batch:
+def merge(
+    tiles: Sequence[Pairs], rows: range, corner: tuple[int, int], edge: int, options: PairOptions
+) -> NumberedPairs:
     """These `rows` of tiles that stand side by side from `corner` on: by row and column, or each row's best first."""
     starts = np.sum([pairs.starts for pairs in tiles], axis=0)
     if not starts[-1]:
@@ -145,12 +147,12 @@ def merge(tiles: Sequence[Pairs], rows: range, corner: tuple[int, int], edge: in
         best.offer(np.repeat(np.arange(len(rows)), np.diff(starts)), b, r)
         starts, columns, r = best.result()
         b = columns.astype(np.uint32)
-    return Batch(
+    return NumberedPairs(
         np.repeat(np.arange(corner[0] + rows.start, corner[0] + rows.stop, dtype=np.uint32), np.diff(starts)), b, r
     )
 
 
-def merge_whole(tiles: Sequence[Tile], corner: tuple[int, int], edge: int, options: PairOptions) -> Batch:
+def merge_whole(tiles: Sequence[Tile], corner: tuple[int, int], edge: int, options: PairOptions) -> NumberedPairs:
     return merge([tile.pairs for tile in tiles], range(len(tiles[0].pairs.starts) - 1), corner, edge, options)
 
 
@@ -164,16 +166,16 @@ def plain_tests(varying: tuple[int, int], samples: int, alone: bool, options: Pa
     return Tests(samples, rows * (rows - 1) // 2 if alone else rows * columns, options.absolute)
 
 
-def with_scores(tally: Tally, batch: Batch, options: PairOptions) -> Tally:
+def with_scores(tally: Tally, batch: NumberedPairs, options: PairOptions) -> Tally:
     return tallied(tally, batch.r, options.absolute)
 
 
-def with_genes(linked: Sequence[NDArray[np.uint32]], batch: Batch) -> list[NDArray[np.uint32]]:
+def with_genes(linked: Sequence[NDArray[np.uint32]], batch: NumberedPairs) -> list[NDArray[np.uint32]]:
     """The rows, and the columns, that are in some pair."""
     return [np.union1d(known, side) for known, side in zip(linked, batch[:2], strict=True)]
 
 
-def with_p_values(batch: Batch, tests: Tests | None) -> Columns:
+def with_p_values(batch: NumberedPairs, tests: Tests | None) -> Columns:
     return batch if tests is None else [*batch, *tests(batch.r)]
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import gpubio
 from gpubio.errors import GpubioError
+from gpubio.execution import Execution
 from gpubio.flow.advice import in_settings
 from gpubio.flow.cache import Cache
 from gpubio.flow.catalogue import Flow, describe
@@ -21,7 +22,6 @@ from gpubio.flow.history import LOG, REPORT, Attempt, History, drop_results, now
 from gpubio.flow.page import announce_failure, write_page
 from gpubio.flow.steps import Run, log
 from gpubio.io.files.settings import AbsentInputs
-from gpubio.runtime.execution import Execution
 from gpubio.runtime.timeline import Timeline
 
 _PACKAGES = ("biopython", "dask", "distributed", "numba", "numpy", "pandas", "pyhmmer", "xarray", "zarr")

@@ -21,7 +21,7 @@ CLIENT = """
 import sys
 import gpubio
 from benchmarks.cluster_rig import simulate
-from gpubio.runtime.execution import Execution
+from gpubio.execution import Execution
 try:
     with Execution(scheduler=sys.argv[1]).active("long"):
         gpubio.map_chunks(simulate, [600] * 3).compute()

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from gpubio.io.tables.pair_files import Batch, text_formatter
+from gpubio.io.tables.pair_files import NumberedPairs, text_formatter
 from gpubio_kernels.coabundance.cpu import pairs
 from gpubio_kernels.coabundance.cpu.flat import narrow_rows
 from gpubio_kernels.coabundance.cpu.narrow import GROUP, LARGEST, SEGMENT, WHOLE_SUMS
@@ -214,5 +214,5 @@ def test_the_parser_takes_nothing_that_is_not_a_number(text):
 def test_pairs_are_written_as_python_writes_them():
     r = np.r_[1, -1, 0, 0.9999996, -0.0000004, np.random.default_rng(0).uniform(-1, 1, 500)].astype(np.float32)
     names, a = ["g", "é" * 16, "x" * 300], np.arange(len(r), dtype=np.uint32) % 3
-    lines = bytes(text_formatter(names, names[::-1], b"\t")(Batch(a, a, r))).decode().splitlines()
+    lines = bytes(text_formatter(names, names[::-1], b"\t")(NumberedPairs(a, a, r))).decode().splitlines()
     assert lines == [f"{names[i]}\t{names[2 - i]}\t{value:.6f}" for i, value in zip(a, r.tolist(), strict=True)]

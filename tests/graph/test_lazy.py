@@ -36,7 +36,7 @@ def test_dask_is_imported_only_for_a_job_with_tasks_to_run_side_by_side():
         from gpubio.graph.nodes import List, Task, graph_of
         from gpubio.graph.tasks import work_task
         from gpubio.graph.work import Work
-        from gpubio.runtime.execution import Execution
+        from gpubio.execution import Execution
         for count in (1, 2):
             tasks = [work_task(n, Work("kind", 1), lambda device, n: n + 1, n) for n in range(count)]
             tasks.append(Task("all", sum, List(*(task.ref() for task in tasks))))

@@ -81,7 +81,7 @@ def test_a_store_that_has_gone_is_an_error(tmp_path):
 def test_a_local_run_does_not_import_distributed():
     script = """if True:
         import sys, gpubio
-        from gpubio.runtime.execution import Execution
+        from gpubio.execution import Execution
         from gpubio.runtime.threads import parallelism
         with Execution(threads=3).active("label"):
             print(gpubio.map_chunks(abs, [-1]).compute(), parallelism(), "distributed" in sys.modules)

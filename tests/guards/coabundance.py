@@ -5,7 +5,7 @@ from unittest import mock
 import numpy as np
 
 import gpubio
-from gpubio.io.tables.pair_files import Batch, text_formatter
+from gpubio.io.tables.pair_files import NumberedPairs, text_formatter
 from gpubio_kernels.coabundance.cpu import pairs
 from gpubio_kernels.coabundance.cpu.rows import make_rows, rank
 from gpubio_kernels.coabundance.cpu.screen import PANEL, SPAN
@@ -55,7 +55,9 @@ def cases():
         yield f"writing names of {length} bytes"
         names, numbers = ["g", "x" * length], np.array([0, 1, 1], np.uint32)
         for count in (1, 3):
-            text_formatter(names, names, b"\t")(Batch(numbers[-count:], numbers[-count:], -np.ones(count, np.float32)))
+            text_formatter(names, names, b"\t")(
+                NumberedPairs(numbers[-count:], numbers[-count:], -np.ones(count, np.float32))
+            )
         lines, endings = (
             np.frombuffer(bytearray(b"x" * length + b"\ng\n"), np.uint8),
             np.full((2, length), 49, np.uint8),

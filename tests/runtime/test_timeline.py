@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 import gpubio
+from gpubio.execution import Execution
 from gpubio.graph.work import Work
 from gpubio.runtime import timeline as recording
-from gpubio.runtime.execution import Execution
 from tests.cluster.conftest import local_default, rig  # noqa: F401
 
 

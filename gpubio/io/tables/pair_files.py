@@ -19,12 +19,12 @@ from gpubio_kernels.coabundance.cpu.text import NAME_PADDING, extend_lines, form
 PAIRS = StoreFormat("pairs")
 COLUMNS = ("gene_a", "gene_b", "r")
 GRAPHML_END = b"</graph>\n</graphml>\n"
-Columns = Sequence[NDArray[Any]]  # those of a `Batch`, and perhaps p-values after them
+Columns = Sequence[NDArray[Any]]  # those of a `NumberedPairs`, and perhaps p-values after them
 _CHUNK_PAIRS = 1 << 20
 _NOT_XML = re.compile("[\0-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-class Batch(NamedTuple):
+class NumberedPairs(NamedTuple):
     """Pairs, with each gene as its row's number in its table."""
 
     a: NDArray[np.uint32]
@@ -32,7 +32,7 @@ class Batch(NamedTuple):
     r: NDArray[np.float32]
 
 
-NO_PAIRS = Batch(np.zeros(0, np.uint32), np.zeros(0, np.uint32), np.zeros(0, np.float32))
+NO_PAIRS = NumberedPairs(np.zeros(0, np.uint32), np.zeros(0, np.uint32), np.zeros(0, np.float32))
 
 
 class _Packed(NamedTuple):

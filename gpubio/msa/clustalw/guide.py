@@ -74,7 +74,7 @@ class Guide:
             sizes.append(sizes[a] + sizes[b])
 
         # Each branch is shared among the leaves under it. The root has none, and is its own parent here.
-        shares: NDArray[np.float32] = lengths / np.array(sizes, np.float32)
+        shares = (lengths / np.array(sizes, np.float32)).astype(np.float32)
         summed, climbing = np.zeros(count, np.float32), np.arange(count)
         shares[-1] = 0
         while (climbing >= 0).any():

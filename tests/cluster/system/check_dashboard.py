@@ -13,7 +13,7 @@ import gpubio
 from benchmarks.cluster_rig import ROOT, simulate, uneven_costs
 from gpubio.cluster.connection import session
 from gpubio.errors import InputError
-from gpubio.runtime.execution import Execution
+from gpubio.execution import Execution
 from tests.cluster.jobs import until
 
 MARKUP = "<img src=x onerror=window.ran=1>"
