@@ -127,7 +127,7 @@ FUNCTION int count_identities(Context c, GLOBAL const u8 *a, GLOBAL const u8 *b,
     return count;
 }
 
-extern "C" __global__ void __launch_bounds__(64)
+extern "C" __global__ void __launch_bounds__(64, 1)
     clustalw_identities(const u8 *__restrict__ row_codes, const i64 *__restrict__ row_offsets, int rows,
                         const u8 *__restrict__ column_codes, const i64 *__restrict__ column_offsets, int width,
                         int lower, const i64 *__restrict__ row_ranks, const i64 *__restrict__ column_ranks,

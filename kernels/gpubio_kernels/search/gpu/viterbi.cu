@@ -6,7 +6,7 @@
 #define NONE (-(1 << 28))
 #include "search/gpu/best_paths.cuh"
 
-extern "C" __global__ void __launch_bounds__(PAIR_THREADS)
+extern "C" __global__ void __launch_bounds__(PAIR_THREADS, 1)
     viterbi(u32 *list, int section, const i32 *__restrict__ profiles, u32 profile_count,
             const i32 *__restrict__ targets, const u32 *__restrict__ words, const i16 *__restrict__ emissions,
             const i16 *__restrict__ transitions, u32 columns, i32 *scratch, u32 scratch_columns,
