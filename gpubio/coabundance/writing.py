@@ -4,9 +4,7 @@ import logging
 import os
 import shutil
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_args
@@ -21,13 +19,12 @@ from gpubio.coabundance.results import report_unused
 from gpubio.coabundance.tiles import Tiling
 from gpubio.errors import GpubioError, import_extra
 from gpubio.graph.lazy import Lazy
-from gpubio.graph.nodes import List, Task, TaskRef
-from gpubio.graph.remote import ClientValue
+from gpubio.graph.nodes import List, Task
 from gpubio.graph.resume import resuming
 from gpubio.graph.tasks import file_task
 from gpubio.graph.work import Placement
-from gpubio.graph.writing import ordered_output
-from gpubio.io.files.output import check_outputs, choose_format, compression_of, is_stream, open_output
+from gpubio.graph.writing import in_turn, ordered_output, parquet_output
+from gpubio.io.files.output import check_outputs, choose_format, compression_of, is_stream
 from gpubio.io.files.paths import PathLike
 from gpubio.io.stores.store import check_replaceable, create_store
 from gpubio.io.tables import pair_files
@@ -129,24 +126,11 @@ def _graphml_start(linked: Sequence[Any], names: Sequence[Names], measures: Sequ
     return pair_files.graphml_start(genes, measures, directed)
 
 
-def _append_all(plan: PairPlan, state: Any, append: Callable[[Any, Any, TaskRef], Task]) -> Any:
-    """``append(key, state, columns)`` plans each part's writing. Parts are made only a little ahead of that."""
-    recent, token = deque[TaskRef](maxlen=2 * parallelism() + 2), os.urandom(8).hex()
-    for index, columns in enumerate(plan.columns()):
-        turn = recent[0] if len(recent) == recent.maxlen else None
-        part = plan.add(plan.key(f"part-{token}", index), tasks.after, turn, columns)
-        task = append(plan.key(f"write-{token}", index), state, part)
-        plan.graph[task.key] = task
-        recent.append(state := task.ref())
-    return state
-
-
 def _write_parquet(plan: PairPlan, output: Output) -> tuple[int, int, int]:
-    with open_output(output.path) as stream, closing(pair_files.ParquetFile(stream, plan.headings)) as file:
-        held, methods = ClientValue(file, os.urandom(16).hex(), may_travel=False), pair_files.ParquetFile
-        begun = plan.add(f"begin-{os.urandom(8).hex()}", ClientValue.call, held, methods.begin, *plan.names)
-        last = _append_all(plan, begun, lambda key, *args: Task(key, ClientValue.call, held, methods.append, *args))
-        genes, used, count = _run(plan, last)
+    names = [plan.add(plan.key("arrow-names", axis), pair_files.arrow_names, x) for axis, x in enumerate(plan.names)]
+    tables = [Task(None, pair_files.as_arrow, plan.headings, *names, columns) for columns in plan.columns()]
+    with parquet_output(output.path, plan.graph, tables, use_dictionary=plan.headings[:2]) as rows:
+        genes, used, count = _run(plan, rows)
     return count, genes, used
 
 
@@ -158,7 +142,7 @@ def _write_store(plan: PairPlan, output: Output) -> tuple[int, int, int]:
         def append(key: Any, *args: Any) -> Task:
             return file_task(key, folder, pair_files.append_to_store, headings, *args)
 
-        last = _append_all(plan, pair_files.begin_store(folder, headings), append)
+        last = in_turn(plan.graph, pair_files.begin_store(folder, headings), plan.columns(), append)
         genes, used, end, *names = _run(plan, last, *plan.names[: 2 - tiling.alone])
         pair_files.finish_store(group, headings, end, dict(zip(("gene", "profile"), names, strict=False)))
         sources = [table.source for table in tiling.tables[: 2 - tiling.alone]]

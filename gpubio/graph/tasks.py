@@ -23,7 +23,7 @@ class Location(Submitted):
     mark: tuple[int, ...] | None  # None if it did not exist yet
 
 
-def work_task(key: Key, work: Work, function: Callable[..., Any], *args: Any) -> Task:
+def work_task(key: Key | None, work: Work, function: Callable[..., Any], *args: Any) -> Task:
     """A heavy task, which calls ``function(device, *args)``. The worker picks `device`; None is its CPU.
 
     The task may run twice, so anything that it writes must come out the same each time.

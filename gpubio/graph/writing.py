@@ -3,12 +3,12 @@
 import os
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from gpubio.graph.nodes import DataNode, Graph, Task, TaskRef
+from gpubio.graph.nodes import DataNode, Graph, Key, Task, TaskRef
 from gpubio.graph.remote import ClientValue
 from gpubio.io.files.output import (
     compress,
@@ -24,6 +24,26 @@ from gpubio.io.files.scratch import partial
 from gpubio.runtime.threads import parallelism
 
 _LARGE_PART = 1 << 20  # bytes
+
+
+def in_turn(graph: Graph, state: Any, parts: Iterable[Task], append: Callable[[Key, Any, TaskRef], Task]) -> TaskRef:
+    """Add tasks to `graph` that take `parts` in order. ``append(key, state, part)`` gives the next state.
+
+    The parts are not in the graph yet. Each is put there, under its key if it has one, and held back until those well
+    before it are taken, so that few are in memory at once. The last state is returned.
+    """
+    recent, token = deque[TaskRef](maxlen=2 * parallelism() + 2), os.urandom(16).hex()
+    for index, part in enumerate(parts):
+        key, turn = part.key or (f"part-{token}", index), recent[0] if len(recent) == recent.maxlen else None
+        graph[key] = Task(key, _after, Task(None, part.func, *part.args, **part.kwargs), turn)
+        task = append((f"write-{token}", index), state, TaskRef(key))
+        graph[task.key] = task
+        recent.append(state := task.ref())
+    return recent[-1]
+
+
+def _after(part: Any, _turn: object) -> Any:
+    return part
 
 
 class _Stream:
@@ -64,33 +84,25 @@ class OrderedOutput:
     """Plans the writing of one file. See `ordered_output`."""
 
     def __init__(self, name: str, sink: _Stream | _File, compression: str | None) -> None:
-        self._name, self._compression, self._token = name, compression, os.urandom(16).hex()
+        self._name, self._compression, self._size = name, compression, 0
         self._file = sink if isinstance(sink, _File) else None
-        self._sink = ClientValue(sink, self._token, may_travel=False)
-        self._count, self._size = 0, 0
+        self._sink = ClientValue(sink, os.urandom(16).hex(), may_travel=False)
 
     def append(self, graph: Graph, parts: Iterable[Task | TaskRef | bytes]) -> TaskRef:
         """Add tasks to `graph` that write `parts` in turn. The last of them is returned, and gives the file's size.
 
-        A part gives bytes or an array of them, or a list of such. A `Task` is not in the graph yet: it is put there
-        under its key, and held back until the parts well before it are written, so that few are in memory at once.
+        A part gives bytes or an array of them, or a list of such. A `Task` is taken as by `in_turn`.
         Call this once, or again after the graph has been computed and its last result given to `continue_from`.
         """
-        recent: deque[TaskRef] = deque(maxlen=2 * parallelism() + 2)
-        size: Any = self._size
-        for part in (*parts, b""):
-            self._count += 1
-            key = (isinstance(part, Task) and part.key) or (f"part-{self._token}", self._count)
-            if isinstance(part, Task):
-                part = Task(None, part.func, *part.args, **part.kwargs)
-            elif isinstance(part, bytes):
-                part = DataNode(None, part)  # type: ignore[assignment]
-            turn = recent[0] if len(recent) == recent.maxlen else None
-            graph[key] = Task(key, _as_bytes, part, self._compression, turn)
-            write = (f"write-{self._token}", self._count)
-            graph[write] = Task(write, _write, self._name, self._file, self._sink, size, TaskRef(key))
-            recent.append(size := TaskRef(write))
-        return size
+        return in_turn(graph, self._size, map(self._encoding, (*parts, b"")), self._writing)
+
+    def _encoding(self, part: Task | TaskRef | bytes) -> Task:
+        if isinstance(part, Task):
+            return Task(part.key, _as_bytes, Task(None, part.func, *part.args, **part.kwargs), self._compression)
+        return Task(None, _as_bytes, DataNode(None, part) if isinstance(part, bytes) else part, self._compression)
+
+    def _writing(self, key: Key, size: Any, part: TaskRef) -> Task:
+        return Task(key, _write, self._name, self._file, self._sink, size, part)
 
     def continue_from(self, size: int) -> None:
         self._size = size
@@ -115,7 +127,7 @@ def ordered_output(path: PathLike) -> Iterator[OrderedOutput]:
             yield OrderedOutput(os.fspath(path), _File(unfinished, witness), compression_of(path))
 
 
-def _as_bytes(part: Any, compression: str | None, _turn: object) -> list[Any]:
+def _as_bytes(part: Any, compression: str | None) -> list[Any]:
     pieces = part if isinstance(part, list) else [part]
     if compression:  # each format reads streams that stand end to end as one
         return [compress(pieces, compression)]
@@ -134,3 +146,37 @@ def _write_pieces(sink: _Stream | _File, offset: int, pieces: list[Any]) -> int:
         sink.write_at(offset, data := memoryview(piece).cast("B"))
         offset += len(data)
     return offset
+
+
+class _ParquetFile:
+    """Takes Arrow tables in turn. One that comes twice, or after the file is closed, is ignored."""
+
+    def __init__(self, stream: IO[bytes], options: dict[str, Any]) -> None:
+        self._stream, self._options, self._rows = stream, options, 0
+        self._writer: Any = None
+
+    def append(self, rows: int, table: Any) -> int:
+        from pyarrow.parquet import ParquetWriter
+
+        self._writer = self._writer or ParquetWriter(self._stream, table.schema, **self._options)
+        if rows == self._rows and len(table) and self._writer.is_open:
+            self._writer.write_table(table)
+            self._rows += len(table)
+        return rows + len(table)
+
+    def close(self) -> None:
+        if self._writer is not None:
+            self._writer.close()
+
+
+@contextmanager
+def parquet_output(path: PathLike, graph: Graph, tables: Iterable[Task], **options: Any) -> Iterator[TaskRef]:
+    """The task that counts the file's rows, to be computed within the block. The `options` are pyarrow's.
+
+    Parquet's writer has state, so the `tables` come to the client.
+    """
+    with open_output(path) as stream, closing(_ParquetFile(stream, options)) as file:
+        held = ClientValue(file, os.urandom(16).hex(), may_travel=False)
+        yield in_turn(
+            graph, 0, tables, lambda key, *args: Task(key, ClientValue.call, held, _ParquetFile.append, *args)
+        )

@@ -12,9 +12,9 @@ from gpubio.graph.resume import resuming
 from gpubio.graph.tasks import work_task
 from gpubio.graph.tokens import digest
 from gpubio.graph.work import Placement, Work
-from gpubio.graph.writing import ordered_output
+from gpubio.graph.writing import ordered_output, parquet_output
 from gpubio.io.files import delimited
-from gpubio.io.files.output import is_stream, open_output
+from gpubio.io.files.output import is_stream
 from gpubio.runtime import threads
 from gpubio.search.formats import frames
 from gpubio.search.formats.common import Printing
@@ -68,13 +68,12 @@ class FinishedSearch:
         parts = self.for_each(chunks, HitChunk.between, page.start, page.stop, aligned)
         return Task(None, _rank_parts, parts, inputs.ref(), self.selections, queries, totals)
 
-    def printing(self, key: Any, function: Callable[..., Any], *arguments: Any) -> Task:
+    def printing(self, function: Callable[..., Any], *arguments: Any) -> Task:
         """The task that makes a page's bytes."""
         if self.placement is None:
-            return Task(key, function, *arguments)
-        return work_task(
-            key, Work("print", 1, self.placement, 16 * PAGE_BYTES, unit="pages"), _call, function, *arguments
-        )
+            return Task(None, function, *arguments)
+        work = Work("print", 1, self.placement, 16 * PAGE_BYTES, unit="pages")
+        return work_task(None, work, _call, function, *arguments)
 
     def compute(self, graph: Graph, *results: Any) -> list[Any]:
         key = f"output-{os.urandom(16).hex()}"
@@ -128,8 +127,8 @@ def write(search: FinishedSearch, outputs: Outputs) -> None:
             graph, sizes = Graph(), []
             for file in some:
                 if file.table_format == "parquet":
-                    stream = opened.enter_context(open_output(file.path))
-                    _write_parquet(search, outputs, file, pages[file.format], stream)
+                    tables = _arrow_tables(graph, search, outputs, file, pages[file.format])
+                    sizes.append(opened.enter_context(parquet_output(file.path, graph, tables)))
                 else:
                     output = opened.enter_context(ordered_output(file.path))
                     sizes.append(output.append(graph, _parts(graph, search, outputs, file, pages[file.format])))
@@ -165,32 +164,17 @@ def _parts(
         for page in pages[database]:
             aligned = outputs.prints_alignments(file.format) and page.domains
             printing = Printing(page, style, file.separator, outputs.alignment_file(database))
-            yield search.printing(
-                None, format.page, search.ranking(graph, page, aligned, format.sizes.query > 0), printing
-            )
+            yield search.printing(format.page, search.ranking(graph, page, aligned, format.sizes.query > 0), printing)
         yield format.closing(search.inputs, database, style).encode(errors="surrogateescape")
 
 
-def _write_parquet(search: FinishedSearch, outputs: Outputs, file: File, pages: list[list[Page]], stream: Any) -> None:
-    """A page is a row group. Its writer has state, so the tasks' tables come here, a few at a time."""
-    from pyarrow.parquet import ParquetWriter
-
-    own, step = [page for database in file.databases for page in pages[database]], 2 * threads.parallelism()
-    with ExitStack() as opened:
-        writer = None
-        for start in range(0, len(own), step):
-            graph, aligned = Graph(), outputs.prints_alignments(file.format)
-            keys = [
-                (f"table-{search.token}", file.format, page.database, at)
-                for at, page in enumerate(own[start : start + step], start)
-            ]
-            for key, page in zip(keys, own[start:], strict=False):
-                graph[key] = search.printing(
-                    key, _arrow_table, file.format, search.ranking(graph, page, aligned, False)
-                )
-            for table in search.compute(graph, *map(TaskRef, keys)):
-                writer = writer or opened.enter_context(ParquetWriter(stream, table.schema))
-                writer.write_table(table)
+def _arrow_tables(
+    graph: Graph, search: FinishedSearch, outputs: Outputs, file: File, pages: list[list[Page]]
+) -> Iterator[Task]:
+    for database in file.databases:
+        for page in pages[database]:
+            ranking = search.ranking(graph, page, outputs.prints_alignments(file.format), False)
+            yield search.printing(_arrow_table, file.format, ranking)
 
 
 def _call(_device: Any, function: Callable[..., Any], *arguments: Any) -> Any:

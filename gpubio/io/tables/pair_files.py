@@ -1,16 +1,15 @@
 """Pairs of genes with their r, as text, GraphML, Parquet, or the arrays of a store."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gpubio.errors import import_extra
 from gpubio.io.files.delimited import are_plain, text_cell
 from gpubio.io.stores.arrays import create_array, write_names
 from gpubio.io.stores.store import StoreFormat
@@ -130,35 +129,17 @@ def graphml_formatter(rows: Sequence[Any], columns: Sequence[Any], measures: Seq
     return Lines.of(first, second, [b"</data>" + following for following in (*keys[1:], b"</edge>")])
 
 
-class ParquetFile:
-    """Takes batches in turn. One that comes twice, or after the file is closed, is ignored."""
+def arrow_names(names: Sequence[Any]) -> Any:
+    import pyarrow as pa
 
-    def __init__(self, stream: IO[bytes], headings: Sequence[str]) -> None:
-        self._stream, self._headings, self._count = stream, headings, 0
-        self._writer: Any = None
+    return pa.array(names, pa.large_string() if _texts(names) is names else pa.int64())
 
-    def begin(self, rows: Sequence[Any], columns: Sequence[Any]) -> int:
-        arrow, parquet = (import_extra(name, "parquet", "Parquet output") for name in ("pyarrow", "pyarrow.parquet"))
-        if self._writer is None:
-            kinds = [arrow.int64() if _texts(names) is not names else arrow.large_string() for names in (rows, columns)]
-            self._names = [arrow.array(names, kind) for names, kind in zip((rows, columns), kinds, strict=True)]
-            kinds += [arrow.float32(), *[arrow.float64()] * (len(self._headings) - 3)]
-            schema = arrow.schema(zip(self._headings, kinds, strict=True))
-            self._batch: Callable[[list[Any]], Any] = lambda arrays: arrow.record_batch(arrays, schema)
-            self._writer = parquet.ParquetWriter(self._stream, schema, use_dictionary=list(COLUMNS[:2]))
-        return 0
 
-    def append(self, count: int, columns: Columns) -> int:
-        """After `count` pairs. Returns how many there then are."""
-        a, b, *measures = columns
-        if count == self._count and len(a) and self._writer.is_open:
-            self._writer.write_batch(self._batch([self._names[0].take(a), self._names[1].take(b), *measures]))
-            self._count += len(a)
-        return count + len(a)
+def as_arrow(headings: Sequence[str], rows: Any, columns: Any, pairs: Columns) -> Any:
+    """`rows` and `columns` are from `arrow_names`."""
+    import pyarrow as pa
 
-    def close(self) -> None:
-        if self._writer is not None:
-            self._writer.close()
+    return pa.table([rows.take(pairs[0]), columns.take(pairs[1]), *pairs[2:]], list(headings))
 
 
 class StoreEnd(NamedTuple):
