@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 import gpubio
 from gpubio import limits
 from gpubio.errors import InputError
-from gpubio.graph.lazy import Lazy
+from gpubio.graph.lazy import Lazy, plan_of
 from gpubio.graph.nodes import DataNode, Graph, Key, List, Task, TaskRef
 from gpubio.graph.resume import resuming
 from gpubio.graph.tasks import file_task, work_task
@@ -27,9 +27,9 @@ from gpubio.io.sequences.chunks import Chunk
 from gpubio.io.sequences.sets import ChunkedSequences
 from gpubio.msa import methods, strands
 from gpubio.msa.anchors import Consensus
-from gpubio.msa.family import Family, Part, family_of, with_rest
+from gpubio.msa.family import Family, Part, family_of, names_and_descriptions, shared_words, with_rest
 from gpubio.msa.inputs import Filled, Size, in_order, plan_aligned
-from gpubio.msa.lazy import LazyAlignment, Outline
+from gpubio.msa.lazy import LazyAlignment, Outline, outline_of, planned_outline
 from gpubio.msa.measures import LONG, Subsequence, Words
 from gpubio.msa.plan import first, pieces_for, profile_memory
 from gpubio.msa.results import MultipleAlignment, from_rows
@@ -38,6 +38,7 @@ from gpubio_kernels.msa.cpu import layout
 from gpubio_kernels.msa.cpu.layout import GIVEN, LEFT, MERGE, RIGHT, Scoring, Sequences
 from gpubio_kernels.msa.cpu.progressive import Profile, merge_profiles
 from gpubio_kernels.msa.cpu.strands import are_reversed, no_words
+from gpubio_kernels.text.strings import Strings
 
 if TYPE_CHECKING:
     from gpubio_kernels.gpu.device import Device
@@ -150,8 +151,10 @@ def _columns_between_anchors(
     return found if agrees else None
 
 
-def _add(_: "Device | None", reference: Reference, chunk: Chunk, source: str, adjust: bool) -> Block:
-    family = replace(family_of([Part(source, chunk)], reference.alphabet), alphabet=reference.alphabet)
+def _add(
+    _: "Device | None", reference: Reference, chunk: Chunk, shared: frozenset[str], source: str, adjust: bool
+) -> Block:
+    family = replace(family_of([Part(source, chunk)], reference.alphabet, shared), alphabet=reference.alphabet)
     suspects: tuple[str, ...] = ()
     if reference.words is not None:
         backward = are_reversed(family.coded(), np.arange(len(family)), reference.words, learn=False)
@@ -196,12 +199,20 @@ def _joined(blocks: Sequence[Block], source: str) -> MultipleAlignment:
     return from_rows(family, np.concatenate([block.rows for block in blocks]))
 
 
-def _names(chunk: Chunk, source: str) -> tuple[str, ...]:
-    return family_of([Part(source, chunk)], "protein").names
+def _without_residues(chunk: Chunk) -> Chunk:
+    return replace(chunk, residues=b"", offsets=np.zeros_like(chunk.offsets))
 
 
-def _outline(own: Block, names: Sequence[tuple[str, ...]]) -> Outline:
-    return tuple(chain(own.family.names, *names)), own.family.alphabet
+def _headers(chunks: Sequence[Chunk]) -> Strings:
+    return in_order(Chunk.join(chunks)).each_header
+
+
+def _own_outline(own: Block) -> Outline:
+    return outline_of(own.family)
+
+
+def _outline(own: Outline, headers: Strings) -> Outline:
+    return (*own[0], *names_and_descriptions(headers)[0]), own[1]
 
 
 def _formatted(block: Block, form: str) -> list[Any]:
@@ -216,9 +227,16 @@ class AddingPlan:
         self._graph, self._aligned, self._size = plan_aligned(alignment)
         self._sequences, self._alphabet, self._adjust, self._placement = sequences, alphabet, adjust, placement
         self._token = digest(gpubio.__version__, self._aligned.key, sequences.identity, alphabet, adjust, placement)
+        self._given_outline = planned_outline(alignment) if isinstance(alignment, LazyAlignment) else None
+        self._headers = TaskRef(f"headers-{self._token}")
 
-    def _stages(self, pieces: int) -> tuple[Graph, list[TaskRef], list[TaskRef]]:
-        """A graph; its blocks of rows, the alignment's own first; and the chunks of sequences."""
+    def _read(self, stored: range) -> Task:
+        if isinstance(content := self._sequences.content, str):
+            return file_task(None, content, sequence_store.read_chunks, *self._sequences.store_arguments(stored))
+        return Task(None, Chunk.join, List(*(DataNode(None, content[n]) for n in stored)))
+
+    def _stages(self, pieces: int) -> tuple[Graph, list[TaskRef]]:
+        """A graph, and its blocks of rows, the alignment's own first."""
         graph, sequences, token = dict(self._graph), self._sequences, digest(self._token, pieces)
 
         def put(node: Task | DataNode) -> TaskRef:
@@ -227,17 +245,18 @@ class AddingPlan:
 
         source, are_nucleic = sequences.name, sequences.summary["alphabet"] == "nucleotide"
         own = put(Task(f"own-rows-{token}", _own_rows, self._aligned, self._alphabet, source, are_nucleic))
-        reference, blocks, chunks = put(Task(f"profile-{token}", _reference, own)), [own], list[TaskRef]()
+        reference, blocks = put(Task(f"profile-{token}", _reference, own)), [own]
+        labels = [
+            put(Task((f"labels-{self._token}", n), _without_residues, self._read(range(n, n + 1))))
+            for n in range(len(sequences.index))
+        ]
+        shared = put(
+            Task(f"shared-words-{self._token}", shared_words, put(Task(self._headers.key, _headers, List(*labels))))
+        )
         each = min(max(sequences.summary["residues"] // pieces, _LEAST_RESIDUES), _MOST_RESIDUES)
         for number in np.unique(sequences.index[:, sequence_store.WINDOW]).tolist():
             rows = np.flatnonzero(sequences.index[:, sequence_store.WINDOW] == number)
-            stored, key = range(rows[0], rows[-1] + 1), (f"window-{token}", number)
-            if isinstance(sequences.content, str):
-                read: Any = file_task(
-                    None, sequences.content, sequence_store.read_chunks, *sequences.store_arguments(stored)
-                )
-            else:
-                read = Task(None, Chunk.join, List(*(DataNode(None, sequences.content[n]) for n in stored)))
+            read, key = self._read(range(rows[0], rows[-1] + 1)), (f"window-{token}", number)
             # Idle threads must not read all the windows while the alignment is still being computed.
             window = put(Task(key, first, Task(None, in_order, read), reference))
             count, residues = (
@@ -249,15 +268,10 @@ class AddingPlan:
                 "profiles", residues / parts * min(self._size.length, LONG), self._placement, memory, unit="cells"
             )
             for part in range(parts):
-                chunks.append(put(Task((f"chunk-{token}", len(chunks)), _cut, window, part, parts)))
-                blocks.append(
-                    put(
-                        work_task(
-                            (f"add-{token}", len(chunks)), work, _add, reference, chunks[-1], source, self._adjust
-                        )
-                    )
-                )
-        return graph, blocks, chunks
+                chunk = put(Task((f"chunk-{token}", len(blocks)), _cut, window, part, parts))
+                key = (f"add-{token}", len(blocks))
+                blocks.append(put(work_task(key, work, _add, reference, chunk, shared, source, self._adjust)))
+        return graph, blocks
 
     def _whole(self, graph: Graph, blocks: Sequence[Any]) -> Key:
         key = f"alignment-{digest(self._token, len(blocks))}"
@@ -265,11 +279,13 @@ class AddingPlan:
         return key
 
     def lazy(self, inputs: list[PathLike]) -> LazyAlignment:
-        graph, blocks, chunks = self._stages(pieces_for())
-        names = List(*(Task(None, _names, chunk, self._sequences.name) for chunk in chunks))
-        outline = Task(f"names-{self._token}", _outline, blocks[0], names)
-        planned: Lazy[Outline] = Lazy(graph | {outline.key: outline}, outline.key)
-        return LazyAlignment(graph, self._whole(graph, blocks), planned, self._result_size(), inputs, self._write)
+        graph, blocks = self._stages(pieces_for())
+        given, is_ordered = self._given_outline or (None, True)
+        earlier, own = plan_of(given) if given else (Graph(), Task(None, _own_outline, blocks[0]))
+        outline = Task(f"names-{self._token}", _outline, own, self._headers)
+        planned: Lazy[Outline] = Lazy(graph | earlier | {outline.key: outline}, outline.key)
+        whole = self._whole(graph, blocks)
+        return LazyAlignment(graph, whole, planned, self._result_size(), inputs, self._write, is_ordered)
 
     def _result_size(self) -> Size:
         count = self._size.sequences + len(self._sequences)
@@ -280,7 +296,7 @@ class AddingPlan:
         if force:
             forget(path)
         with resuming(path, self._token) as saved:
-            graph, blocks, _ = self._stages(saved.setting("pieces", pieces_for()))
+            graph, blocks = self._stages(saved.setting("pieces", pieces_for()))
             summaries = saved.spill(graph, [block.key for block in blocks], _without_rows)
             loads = [saved.load(block.key) for block in blocks]
             if form not in BY_ROWS or tree_path is not None:

@@ -3,7 +3,7 @@
 import functools
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -73,23 +73,36 @@ def _letter_codes(alphabet: str) -> bytes:
     return codes[np.frombuffer(ALPHABETS[alphabet].codes, np.uint8)].tobytes()
 
 
-def family_of(parts: Sequence[Part], alphabet: str | None) -> Family:
-    """Check sequences, and find their alphabet unless it is given."""
+def names_and_descriptions(headers: Strings, shared: Collection[str] = ()) -> tuple[list[str], list[str]]:
+    """A name is the first word, but the whole header if another has that word too, or if it is among the `shared`."""
+    first, rest = headers.split(b"\n")[0].stripped(BLANKS).split(BLANKS)
+    names, descriptions = (decode(b"\n".join(each.tolist())).split("\n") for each in (first, rest.stripped(BLANKS)))
+    elsewhere = [n for n, name in enumerate(names) if name in shared] if shared else []
+    for n in {*_repeated(names), *elsewhere}:  # as in "Homo sapiens" and "Homo erectus"
+        names[n], descriptions[n] = "_".join([names[n], *descriptions[n].split()]), ""
+    return names, descriptions
+
+
+def shared_words(headers: Strings) -> frozenset[str]:
+    """The first words that more than one header has."""
+    words = Counter(headers.split(b"\n")[0].stripped(BLANKS).split(BLANKS)[0].tolist())
+    return frozenset(decode(word) for word, count in words.items() if count > 1)
+
+
+def family_of(parts: Sequence[Part], alphabet: str | None, shared: Collection[str] = ()) -> Family:
+    """Check sequences, and find their alphabet unless it is given. `shared` is for a part of a larger input."""
     whole, sources = Chunk.join([part.sequences for part in parts]), tuple(part.source for part in parts)
     source = " and ".join(sources)
     if not len(whole):
         raise InputError(f"{source}: there are no sequences.")
     limits.FAMILY.check(len(whole), source)
-    first, rest = whole.each_header.split(b"\n")[0].stripped(BLANKS).split(BLANKS)
-    names, descriptions = (decode(b"\n".join(each.tolist())).split("\n") for each in (first, rest.stripped(BLANKS)))
+    names, descriptions = names_and_descriptions(whole.each_header, shared)
 
     def listed(chosen: Sequence[int]) -> str:
         return _listed(parts, names, chosen)
 
     if len(empty := np.flatnonzero(whole.lengths == 0).tolist()):
         raise InputError(f"{source}: these records have no residues: {listed(empty)}.")
-    for n in _repeated(names):  # as in "Homo sapiens" and "Homo erectus"
-        names[n], descriptions[n] = "_".join([names[n], *descriptions[n].split()]), ""
     if repeated := _repeated(names):
         raise InputError(f"{source}: names must be distinct, but these are repeated: {listed(repeated)}.")
     if (longest := int(whole.lengths.max())) > limits.FAMILY_LENGTH.most:

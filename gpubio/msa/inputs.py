@@ -229,7 +229,8 @@ def plan_aligned(source: Any) -> tuple[Graph, Any, Size]:
         node: Any = file_task(f"aligned-rows-{digest(stamp)}", stamp[0], _read_aligned_where_planned, os.fspath(source))
         return {node.key: node}, node.ref(), _guess_size(source)
     part, filled = read_aligned(source)
-    node = DataNode(f"aligned-rows-{digest(part.sequences.residues, part.sequences.headers, filled)}", (part, filled))
+    rows = part.sequences
+    node = DataNode(f"aligned-rows-{digest(rows.residues, rows.headers, rows.header_offsets, filled)}", (part, filled))
     return {node.key: node}, node.ref(), Size(filled.size, len(filled))
 
 

@@ -133,6 +133,11 @@ class _Picked:
         return digest(self.key.tolist() if hasattr(self.key, "tolist") else self.key)
 
 
+def planned_outline(lazy: LazyAlignment) -> tuple[Lazy[Outline], bool]:
+    """Its names and alphabet, which need no aligning; and whether its rows will be in that order."""
+    return lazy._planned_outline, lazy._in_order
+
+
 def outline_of(value: Any) -> Outline:
     return operator.attrgetter("names", "alphabet")(value)
 

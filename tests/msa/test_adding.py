@@ -2,6 +2,7 @@
 
 import subprocess
 
+import dask
 import numpy as np
 import pytest
 from Bio.Seq import Seq
@@ -77,6 +78,20 @@ def test_chunks_windows_and_a_lazy_alignment_change_nothing(tmp_path, monkeypatc
     lazy.write(reference := tmp_path / "old.sto")
     outcome = cli("align", fasta(tmp_path / "new.fa", new), "--add-to", reference, "-o", tmp_path / f"out.{suffix}")
     assert (outcome.status, (tmp_path / f"out.{suffix}").read_text()) == (0, expected.read_text())
+
+
+@pytest.mark.parametrize("most", [10, 10_000])
+def test_a_first_word_that_is_shared_gives_whole_names_in_any_chunks(monkeypatch, most):
+    monkeypatch.setattr(adding, "_MOST_RESIDUES", most)
+    lazy = gpubio.add_to_alignment(
+        {"a": PROTEIN}, dict.fromkeys(["Homo sapiens", "Pan paniscus", "Homo erectus"], PROTEIN)
+    )
+    assert lazy.names == lazy.compute().names == ("a", "Homo_sapiens", "Pan", "Homo_erectus")
+
+
+def test_names_that_run_together_alike_are_different_jobs():
+    jobs = [gpubio.add_to_alignment(dict.fromkeys(names, "MKV"), {"c": "MKV"}) for names in (["1", "12"], ["11", "2"])]
+    assert [each.names for each in dask.compute(*jobs)] == [("1", "12", "c"), ("11", "2", "c")]
 
 
 def test_empty_columns_stay_and_the_result_feeds_distances():

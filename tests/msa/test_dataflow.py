@@ -34,6 +34,8 @@ def test_nothing_is_read_or_aligned_before_it_is_computed(path, monkeypatch):
         assert (lazy.names, lazy.alphabet) == (tuple(ROWS), "DNA")
         distances, tree = gpubio.distance(lazy, model="snp"), gpubio.tree(lazy)
         guided = gpubio.align(path, guide_tree=tree)
+        added = gpubio.distance(gpubio.add_to_alignment(lazy, {"new": ROWS["a"].replace("-", "")}), model="snp")
+    assert float(added.distance.loc["new", "b"]) == 1
     rows, distances, tree, again, guided = dask.compute(lazy, distances, tree, again, guided)
     assert dict(rows) == dict(again) == dict(guided) == ROWS
     assert (float(distances.distance.loc["a", "b"]), set(tree.names)) == (1, set(ROWS))
