@@ -63,8 +63,10 @@ class PairPlan:
         places = [
             [(i, j) for i in range(top, min(top + held, grid.blocks[0])) if j in grid.partners(i)] for top, j in steps
         ]
-        for step, ((top, _), column) in enumerate(zip(steps, places, strict=True)):
-            turn = TaskRef(self.key("passed", step - passing)) if passing and step >= passing else None
+        for step, ((top, first), column) in enumerate(zip(steps, places, strict=True)):
+            # Off a triangle, the first column needs all the next rows at once, so the last ones must be let go first.
+            lag = 1 if first == 0 else passing
+            turn = TaskRef(self.key("passed", step - lag)) if passing and step >= lag else None
             for i, j in column:
                 rows = self._block(top, 0, i, turn)
                 columns = None if tiling.alone and i == j else self._block(top, 1, j, turn)
