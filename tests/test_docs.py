@@ -38,7 +38,7 @@ MODULES = [
 BLOCK = re.compile(r"^( *<!-- not run: [^\n]+ -->\n+)?( *)```(\w*)\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 NOT_HERE = re.compile(
     r"gpubio (scheduler|worker) |gpubio schedule \S+ *$|\bjupyter "  # never ends
-    r"|\w://|--scheduler[ =](?!\S+\.yaml)|\b(ssh|scp|curl|wget) "  # reaches another machine
+    r"|\w://|--scheduler[ =](?!\S+\.yaml)|\b(ssh|scp|curl|wget|uv|pip) "  # reaches another machine
     r"|(^|[|;&] *)(crontab|systemctl|loginctl|sudo) |(^|[ >=])(~|\$HOME|/(?!dev/null))",  # or outside the folder
     re.MULTILINE,
 )

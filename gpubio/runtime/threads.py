@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 _ADDRESS_SPACE = 200 << 20  # bytes for a thread: its stack, its allocator's arena, and a task's arrays
 _DESCRIPTORS, _SPARE_DESCRIPTORS = 4, 24  # for a thread, and for the process
 
-_chosen: int | None = None
+_choices: dict[object, int] = {}  # of the open `using` blocks, which on different threads may end in any order
 
 
 @functools.cache
@@ -45,13 +45,16 @@ def within_limits(wanted: int) -> int:
 @contextmanager
 def using(count: int | None) -> Iterator[None]:
     """Within the block, graphs on this machine get `count` threads, or one a core, even if a client is open."""
-    global _chosen
-    before, _chosen = _chosen, within_limits(count or cores())
+    _choices[block := object()] = within_limits(count or cores())
     try:
         with configured() if "dask" in sys.modules else nullcontext():
             yield
     finally:
-        _chosen = before
+        del _choices[block]
+
+
+def _chosen() -> int | None:
+    return [None, *_choices.values()][-1]
 
 
 @contextmanager
@@ -61,8 +64,8 @@ def configured() -> Iterator[None]:
     from dask.threaded import get
 
     settings: dict[str, Any] = {}
-    if _chosen is not None and not dask.config.get("gpubio.cluster-threads", None):
-        settings = {"num_workers": _chosen, "scheduler": get}
+    if (chosen := _chosen()) and not dask.config.get("gpubio.cluster-threads", None):
+        settings = {"num_workers": chosen, "scheduler": get}
     elif "distributed" not in sys.modules and not dask.config.get("scheduler", None):
         settings = {"scheduler": get}  # or Dask would import distributed, to look for a client
     # The configuration is shared by all threads, so it is left alone where it is already right.
@@ -76,7 +79,7 @@ def _setting(name: str) -> Any:
 
 def parallelism() -> int:
     """How many tasks would run at once if a graph were computed now. Plans cut their work at least this fine."""
-    return cluster_threads() or _chosen or int(_setting("num_workers") or cores())
+    return cluster_threads() or _chosen() or int(_setting("num_workers") or cores())
 
 
 def cluster_threads() -> int:

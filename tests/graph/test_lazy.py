@@ -1,6 +1,7 @@
 import pickle
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import dask
 import dask.array as da
@@ -53,6 +54,17 @@ def test_tiles_hold_each_pair_once():
             seen[np.ix_(grid.span(0, i), grid.span(1, j))] += 1
         assert (seen[np.triu_indices(10)] if grid.triangle else seen).min() == seen.max() == 1
         assert len(grid) == len(list(grid))
+
+
+def test_choices_of_threads_may_end_in_any_order():
+    before, first, second = threads.parallelism(), ExitStack(), ExitStack()
+    with dask.config.set(num_workers=before, scheduler=None):
+        first.enter_context(threads.using(3))
+        second.enter_context(threads.using(5))
+        first.close()
+        assert threads.parallelism() == 5
+        second.close()
+    assert threads.parallelism() == before
 
 
 def test_tiles_shrink_until_each_thread_has_several():

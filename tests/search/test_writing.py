@@ -170,9 +170,10 @@ def test_a_search_that_was_stopped_resumes_on_other_threads(
 def test_a_cluster_writes_the_same_and_gets_no_data_with_the_graph(tmp_path, profile_file, sequence_file, many_chunks):
     expected = gpubio.hmmsearch(profile_file, sequence_file, alignments=True).compute()
     settings = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "n_workers": 1}
-    with distributed.Client(processes=False, threads_per_worker=1, **settings):
+    with distributed.Client(processes=False, threads_per_worker=1, **settings) as client:
         search = gpubio.hmmsearch(profile_file, sequence_file)
-        assert len(cloudpickle.dumps(search.__dask_graph__())) < profile_file.stat().st_size / 10
+        with client._refcount_lock:  # as when it submits
+            assert len(cloudpickle.dumps(search.__dask_graph__())) < profile_file.stat().st_size / 10
         search.write(report=tmp_path / "report")
         search.compute().write(hits=tmp_path / "hits.tsv")
     assert (tmp_path / "report").read_text() == expected.text("report")

@@ -100,7 +100,8 @@ async def run_workers(stop: asyncio.Event, options: WorkerOptions, ready: Callab
     host = resolve(options.host) if options.host else _own_address(scheduler)
     check_exposure(host, scheduler.encrypted, options.insecure)
     dask.config.set(_WITHOUT_NVML)
-    await first_of(stop.wait(), _Machine(options, host, _find_cards(options.device), ready).run())
+    machine = _Machine(options, host, _find_cards(options.device), ready)
+    await first_of(stop.wait(), machine.run())
 
 
 def _find_cards(choice: DeviceChoice) -> list[Adapter]:
