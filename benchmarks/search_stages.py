@@ -57,7 +57,7 @@ STAGES = {
     "bias (a cell is a residue)": Stage(
         bias, "estimate", lambda _, sequences, pairs: sequences.lengths[pairs.sequence].sum()
     ),
-    "Viterbi's bound": Stage(filters, "viterbi_bounds", _pair_cells, 1, 12, 7),
+    "Viterbi's bound": Stage(filters, "viterbi_bounds", _pair_cells, 1, 11, 1.75),
     "Viterbi": Stage(filters, "viterbi", _pair_cells, 2, 14, 8),
     "Forward's bound": Stage(filters, "forward_bounds", _pair_cells, 4, 7, 5.5),
     "Forward": Stage(CpuMatrixWork, "forward", _job_cells, 4, 21 + _QUADS, 13 + _QUADS),

@@ -6,7 +6,7 @@ import gpubio
 from gpubio.alphabet import PROTEIN
 from gpubio.search.tables import profile_set
 from gpubio_kernels.search.arrays import FilterSettings
-from gpubio_kernels.search.cpu import batches, bias, msv, ssv, viterbi
+from gpubio_kernels.search.cpu import batches, bias, msv, ssv, viterbi, viterbi_bound
 from gpubio_kernels.search.cpu.domains import find_hits
 from gpubio_kernels.search.cpu.forward_bound import forward_bounds
 from gpubio_kernels.search.cpu.matrices import CpuMatrixWork
@@ -24,8 +24,9 @@ def every_stage(hmms, texts):
         with mock.patch.object(ssv, "SKIP_MAXIMA", skip):
             promising = ssv.promising_pairs(profiles, sequences, np.full(len(hmms), -np.inf))
     msv.msv_from_gains(profiles, sequences, *promising)
-    for stage in (msv.msv, bias.exact, bias.estimate, viterbi.viterbi, viterbi_bounds, forward_bounds):
-        stage(profiles, sequences, pairs)
+    with mock.patch.object(viterbi_bound, "_LEAST_FILL", 0.0):
+        for stage in (msv.msv, bias.exact, bias.estimate, viterbi.viterbi, viterbi_bounds, forward_bounds):
+            stage(profiles, sequences, pairs)
     settings = FilterSettings(1, 1, 1), DomainSettings(alignments=True)
     return list(find_hits(profiles, sequences, pairs, *settings, CpuMatrixWork(profiles, sequences)))
 

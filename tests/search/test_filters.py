@@ -2,6 +2,8 @@
 
 import functools
 import math
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -11,7 +13,7 @@ from gpubio.alphabet import PROTEIN
 from gpubio.search.tables import optimise, profile_set
 from gpubio_kernels.search import reference, scores
 from gpubio_kernels.search.arrays import FilterSettings
-from gpubio_kernels.search.cpu import bias, msv, ssv, viterbi
+from gpubio_kernels.search.cpu import bias, msv, ssv, viterbi, viterbi_bound
 from gpubio_kernels.search.cpu.domains import pass_forward
 from gpubio_kernels.search.cpu.filters import filter_pairs
 from gpubio_kernels.search.cpu.forward_bound import forward_bounds
@@ -97,22 +99,24 @@ def near_thresholds():
     return profiles, sequences, samples.every_pair(profiles, sequences)
 
 
-def test_skipping_maxima_loses_no_diagonal(monkeypatch):
+def test_no_depth_or_skipping_of_maxima_loses_a_diagonal(monkeypatch):
     """Short stretches of consensus end in every row of four, and at every node, so also at each tile's edge."""
     profiles, sequences, _ = near_thresholds()
     consensus = "".join(hmm.consensus for hmm in samples.REAL)
     stretches = ["G" * (at % 7 % 4) + consensus[at : at + 8 + at % 5] + "PGPG" for at in range(len(consensus))]
-    least = scores.thresholds(profiles, FilterSettings()).msv
+    least, choices = scores.thresholds(profiles, FilterSettings()).msv, list(product((False, True), ssv.DEPTHS))
     for targets in (sequences, samples.digital(stretches)):
         found = []
-        for skip in (False, True):
+        for skip, depth in choices:
             monkeypatch.setattr(ssv, "SKIP_MAXIMA", skip)
-            pairs, gains = ssv.promising_pairs(profiles, targets, least)
-            found.append(set(zip(*pairs, gains, strict=True)))
-        assert found[0] == found[1] and len(found[0]) > 100
+            monkeypatch.setattr(ssv, "DEPTHS", [depth])
+            pairs, gains = ssv.promising_pairs(replace(profiles), targets, least)
+            found.append(sorted(zip(*pairs, gains, strict=True)))
+        assert all(each == found[0] for each in found) and len(found[0]) > 100
 
 
-def test_bounds_hold_at_every_length(case):
+def test_bounds_hold_at_every_length(case, monkeypatch):
+    monkeypatch.setattr(viterbi_bound, "_LEAST_FILL", 0.0)
     assert (viterbi_bounds(*case[2:]) >= viterbi.viterbi(*case[2:])).all()
     assert not (forward_bounds(*case[2:]) < forward_scores(*case[2:])).any()
 
@@ -121,8 +125,7 @@ def test_the_viterbi_bound_holds_and_is_close():
     bounds, exact = viterbi_bounds(*near_thresholds()), viterbi.viterbi(*near_thresholds())
     bounded = bounds < scores.VITERBI_OVERFLOW
     assert (bounds >= exact).all()
-    profiles, _, pairs = near_thresholds()
-    assert bounded[profiles.lengths[pairs.profile] > 128].mean() > 0.7  # shorter ones may be left to Viterbi itself
+    assert bounded.mean() > 0.85
     assert np.median((bounds - exact)[bounded]) < 750  # 1.5 bits
 
 

@@ -21,6 +21,7 @@ from gpubio_kernels.vector.host import REGISTERS, VECTOR_BYTES
 from gpubio_kernels.vector.lanes import (
     any_lane,
     greatest,
+    highest_bit,
     lane,
     lane_bits,
     least,
@@ -46,6 +47,7 @@ __all__ = [
     "flush_denormals",
     "gather",
     "greatest",
+    "highest_bit",
     "lane",
     "lane_bits",
     "least",

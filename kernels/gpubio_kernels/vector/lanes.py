@@ -112,3 +112,13 @@ def lane_bits(_: Any, mask: Any) -> Any:
 def lowest_bit(_: Any, bits: Any) -> Any:
     """The position of the lowest set bit of a non-zero `lane_bits`."""
     return types.int64(types.uint64), lambda _, builder, __, args: builder.cttz(args[0], ir.IntType(1)(1))
+
+
+@operation
+def highest_bit(_: Any, bits: Any) -> Any:
+    """The position of the highest set bit of a non-zero `lane_bits`."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.sub(ir.IntType(64)(63), builder.ctlz(args[0], ir.IntType(1)(1)))
+
+    return types.int64(types.uint64), emit

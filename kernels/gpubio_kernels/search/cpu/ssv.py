@@ -2,7 +2,8 @@
 
 The profiles are laid along one ribbon, cut into lanes of `depth` nodes. A tile is one register's worth of lanes:
 its row of scores fills `depth` registers and never touches memory, and its table stays in the first-level cache.
-A cell costs one load, one saturating add, whose floor restarts the diagonal, and one maximum.
+A cell costs one load, one saturating add, whose floor restarts the diagonal, and one maximum. Within a tile the ribbon
+runs from the last lane to the first, because that is the one which is cheap to store for the next tile.
 
 Where arithmetic is scarcer than loads, maxima are taken in every fourth row only. In the three rows that follow, a
 lane's scores can rise by no more than its best gain for each of their letters, which seldom nears a threshold.
@@ -20,8 +21,10 @@ from gpubio_kernels.search.arrays import Pairs, ProfileSet, Sequences
 from gpubio_kernels.search.cpu.layout import padded, per_profile_set
 from gpubio_kernels.vector import host, rows
 
-LANES = v.VECTOR_BYTES
-SHALLOW, MIDDLE, DEEP = 4, 8, 12
+LANES, _WORDS = v.VECTOR_BYTES, v.VECTOR_BYTES // 4
+SHALLOW, MIDDLE, DEEP, DEEPER, DEEPEST = 4, 8, 12, 14, 16
+DEPTHS = (SHALLOW, MIDDLE, DEEP, DEEPER, DEEPEST)[: 5 if v.REGISTERS > 16 else 3]
+_IS_ROOMY = DEEPEST in DEPTHS
 FLOOR = -128
 # Two slots at the floor after each profile bring any score back to it.
 _GUARD = 2
@@ -47,7 +50,7 @@ def _ribbon(profiles: ProfileSet) -> _Ribbon:
     def tiles(depth: int) -> int:
         return int(-(-lanes_each(depth).sum() // LANES))
 
-    depth = min((SHALLOW, MIDDLE, DEEP), key=lambda depth: tiles(depth) * (depth + 2))
+    depth = min(DEPTHS, key=lambda depth: tiles(depth) * (depth + 1))
     counts = lanes_each(depth)
     owner = np.full(tiles(depth) * LANES, -1, np.int32)
     owner[: counts.sum()] = np.repeat(np.arange(len(profiles)), counts)
@@ -58,7 +61,7 @@ def _ribbon(profiles: ProfileSet) -> _Ribbon:
     rises = v.aligned_empty((*table.shape[:2], LANES), np.int8)
     biases = profiles.parameters["msv_bias"].copy()
     _fill(table, rises, np.ascontiguousarray(profiles.msv_costs), biases, profiles.starts, owner, first)
-    return _Ribbon(table, rises, owner)
+    return _Ribbon(table, rises, owner.reshape(-1, LANES)[:, ::-1].ravel())
 
 
 @kernel
@@ -81,14 +84,14 @@ def _fill(
             for slot in range(depth):
                 v.store(gains + slot * LANES, floor)
             for place in range(tile * LANES, min((tile + 1) * LANES, len(first))):
-                lane, node, bias = gains + place % LANES, first[place], biases[owner[place]]
+                lane, node, bias = gains + (LANES - 1 - place % LANES), first[place], biases[owner[place]]
                 for slot in range(min(depth, starts[owner[place] + 1] - node)):
                     lane[slot * LANES] = min(max(bias - np.int64(own[node + slot]), FLOOR), 127)
             leading = most = zero
             for slot in range(depth):
                 most = v.maximum(most, v.load(gains + slot * LANES, LANES))
                 leading = most if slot < _SKIPPED else leading
-            most = v.maximum(most, v.shift_down(leading, following, 1))
+            most = v.maximum(most, v.shift_up(leading, following, 1))
             v.store(v.pointer(rises) + (tile * letters + letter) * LANES, most)
             following = leading
 
@@ -105,7 +108,7 @@ def promising_pairs(
     chaining = profiles.parameters["msv_entry"] + scores.MSV_EXIT + 1
     lane_terms = padded(np.array([by_profile, chaining], np.int16), _NEVER)[:, ribbon.owner].copy()
     sequence_terms = np.array([by_sequence, scores.msv_move_costs(lengths)], np.int16)
-    carry = v.aligned(np.full((lengths.max(initial=_BLOCK_ROWS), LANES), FLOOR, np.int8))
+    carry = np.empty(lengths.max(initial=_BLOCK_ROWS), np.int32)
     spills = np.zeros(len(carry) // 4, np.uint8) if SKIP_MAXIMA else None
     # Only the pages that are written take memory.
     found, latest = np.empty((len(profiles) * len(sequences), 3), np.int32), np.full(len(sequences), -1)
@@ -116,8 +119,8 @@ def promising_pairs(
 
 @inline
 def _next_row(row: v.Vec, gains: v.Pointer, carry: v.Pointer) -> v.Vec:
-    entering = v.shift_up(row[-1], v.load(carry, LANES), 1)
-    v.store(carry, row[-1])
+    entering = v.shift_down(row[-1], v.reinterpret(v.splat(carry[0], _WORDS), np.int8), 1)
+    carry[0] = v.lane(v.reinterpret(row[-1], np.int32), 0)
     return rows.add_saturating_from(rows.push(row, entering), gains)
 
 
@@ -127,7 +130,7 @@ def _best_by_lane(
 ) -> v.Vec:
     """Run one tile, starting from `row`, and raise `best`. `carry` has each row's end in the tile before."""
     for position in range(length):
-        row = _next_row(row, table + residues[position] * len(row) * LANES, carry + position * LANES)
+        row = _next_row(row, table + residues[position] * len(row) * LANES, carry + position)
         best = v.maximum(best, rows.maximum(row))
     return best
 
@@ -154,15 +157,15 @@ def _best_skipping(
         bound = v.add_saturating(bound, v.load(rises + b * LANES, LANES))
         bound = v.add_saturating(bound, v.load(rises + c * LANES, LANES))
         if v.any_lane(bound > best) or spills[block] != 0:
-            spills[block], best = v.lane(bound, LANES - 1) > v.lane(best, LANES - 1), v.maximum(best, most)
+            spills[block], best = v.lane(bound, 0) > v.lane(best, 0), v.maximum(best, most)
             for skipped in range(_SKIPPED):
-                row = _next_row(row, table + residues[skipped] * stride, carry + skipped * LANES)
+                row = _next_row(row, table + residues[skipped] * stride, carry + skipped)
                 best = v.maximum(best, rows.maximum(row))
         else:
-            row = _next_row(_next_row(row, table + a * stride, carry), table + b * stride, carry + LANES)
-            row = _next_row(row, table + c * stride, carry + 2 * LANES)
-        row = _next_row(row, table + residues[_SKIPPED] * stride, carry + _SKIPPED * LANES)
-        most, residues, carry = rows.maximum(row), residues + 4, carry + 4 * LANES
+            row = _next_row(_next_row(row, table + a * stride, carry), table + b * stride, carry + 1)
+            row = _next_row(row, table + c * stride, carry + 2)
+        row = _next_row(row, table + residues[_SKIPPED] * stride, carry + _SKIPPED)
+        most, residues, carry = rows.maximum(row), residues + 4, carry + 4
     return _best_by_lane(row, v.maximum(best, most), table, residues, length % 4, carry)
 
 
@@ -183,7 +186,7 @@ def _scan(
     residues: NDArray[np.uint8],
     starts: NDArray[np.int64],
     sequence_terms: NDArray[np.int16],
-    carry: NDArray[np.int8],
+    carry: NDArray[np.int32],
     spills: NDArray[np.uint8] | None,
     found: NDArray[np.int32],
     latest: NDArray[np.int64],
@@ -195,16 +198,22 @@ def _scan(
         first, end = end, end + 1
         while end < len(latest) and starts[end + 1] - starts[first] <= _BLOCK_ROWS:
             end += 1
+        for row in range(starts[end] - starts[first]):
+            carry[row] = FLOOR
         for tile in range(tiles):
             gains, terms = v.pointer(table) + tile * letters * depth * LANES, v.pointer(lane_terms) + tile * LANES
             own_rises = v.pointer(rises) + tile * letters * LANES
             for sequence in range(first, end):
                 length, offset = starts[sequence + 1] - starts[sequence], starts[sequence] - starts[first]
-                run = gains, v.pointer(residues) + starts[sequence], length, v.pointer(carry) + offset * LANES
+                run = gains, v.pointer(residues) + starts[sequence], length, v.pointer(carry) + offset
                 to_pass = v.load(terms, LANES) + sequence_terms[0, sequence]
                 needed = v.minimum(to_pass, v.load(terms + len(owner), LANES) + sequence_terms[1, sequence])
                 best = v.convert(v.minimum(v.maximum(needed - 1, 0), 255) + FLOOR, np.int8)
-                if depth == DEEP:
+                if _IS_ROOMY and depth == DEEPEST:
+                    best = _best(rows.repeat(floor, DEEPEST), best, run, own_rises, spills, offset)
+                elif _IS_ROOMY and depth == DEEPER:
+                    best = _best(rows.repeat(floor, DEEPER), best, run, own_rises, spills, offset)
+                elif depth == DEEP:
                     best = _best(rows.repeat(floor, DEEP), best, run, own_rises, spills, offset)
                 elif depth == MIDDLE:
                     best = _best(rows.repeat(floor, MIDDLE), best, run, own_rises, spills, offset)
@@ -213,8 +222,8 @@ def _scan(
                 gain = v.convert(best, np.int16) - FLOOR
                 lanes = v.lane_bits(gain >= needed)
                 while lanes and length:
-                    lane = v.lowest_bit(lanes)
-                    lanes &= lanes - np.uint64(1)
+                    lane = v.highest_bit(lanes)
+                    lanes ^= np.uint64(1) << np.uint64(lane)
                     profile = owner[tile * LANES + lane]
                     if latest[sequence] < 0 or found[latest[sequence], 0] != profile:
                         found[count, 0], found[count, 1], found[count, 2] = profile, sequence, 0

@@ -36,7 +36,7 @@ class _Layout(NamedTuple):
     entries: NDArray[np.int32]  # (profile,) the best score for beginning
 
 
-def _saturated(values: NDArray[Any]) -> NDArray[np.int16]:
+def saturated(values: NDArray[Any]) -> NDArray[np.int16]:
     return values.clip(NEVER, 32767).astype(np.int16)
 
 
@@ -65,10 +65,10 @@ def _layout(profiles: ProfileSet) -> _Layout:
     steps, entry, entries = node_steps(profiles)
     stripes, deleted = Stripes.of(profiles, LANES), np.concatenate([[0], np.cumsum(steps[-1], dtype=np.int64)])
     rise = (np.maximum.accumulate(deleted[::-1])[::-1] - deleted)[stripes.nodes[stripes.first[1:] - 1] + 1]
-    striped = stripes.by_vector(_saturated(steps), NEVER)
+    striped = stripes.by_vector(saturated(steps), NEVER)
     across = np.add.reduceat(striped[:, -1], stripes.first[:-1], dtype=np.int32)
-    crossings = _saturated(np.stack([across - striped[stripes.first[1:] - 1, -1], across, rise], axis=1))
-    emissions = stripes.by_row(_saturated(profiles.viterbi_emissions + entry), NEVER)
+    crossings = saturated(np.stack([across - striped[stripes.first[1:] - 1, -1], across, rise], axis=1))
+    emissions = stripes.by_row(saturated(profiles.viterbi_emissions + entry), NEVER)
     return _Layout(stripes.first, emissions, striped, crossings, entries)
 
 
