@@ -28,7 +28,7 @@ from gpubio.io.stores.store import is_store, store_folder, temporary_store
 from gpubio.io.tables import store as table_store
 from gpubio.io.tables.formats import NPY_MARK, check_array, numbered, open_table
 from gpubio.io.tables.stream import Layout, Missing, Piece, Stream, as_genes, rows_per_piece
-from gpubio.runtime.threads import parallelism
+from gpubio.runtime.threads import cores, parallelism
 
 log = logging.getLogger(__name__)
 _FILE_BYTES, _OBJECT_BYTES = 1 << 26, 1 << 29  # a larger table goes to a temporary store
@@ -117,7 +117,11 @@ def _from_path(path: PathLike, layout: Layout, store: PathLike | None) -> Abunda
     if (mapped := _map_npy(path)) is not None:
         return _from_npy(path, mapped, layout, store)
     with Source(path) as opened:
-        return _keep(open_table(opened, layout), layout, store, opened.provenance)
+        return _keep(open_table(opened, layout, _threads()), layout, store, opened.provenance)
+
+
+def _threads() -> int:
+    return min(parallelism(), cores())
 
 
 def _as_read(layout: Layout) -> Layout:
@@ -164,7 +168,7 @@ def _stream_of(path: PathLike, layout: Layout, sources: list[Mapping[str, str]])
         sources.append({"name": table.name, "sha256": table.identity})
         return
     with Source(path) as opened:
-        yield (stream := as_genes(open_table(opened, layout), layout))
+        yield (stream := as_genes(open_table(opened, layout, _threads()), layout))
         yield from stream.pieces
         sources.append(opened.provenance())
 
@@ -201,7 +205,7 @@ def _keep(
             if held.lengths:
                 table = replace(table, own_lengths=functools.partial(np.concatenate, held.lengths))
             return _with_numbers(table, numbers)
-    pieces, threads = chain(held.release(), stream.pieces), min(parallelism(), 8)
+    pieces, threads = chain(held.release(), stream.pieces), _threads()
     if store is not None:
         table_store.write_table(store, samples, pieces, finish, threads, numbers)
         return _from_store(store)

@@ -8,7 +8,7 @@ from typing import Any
 from gpubio.coabundance import tasks
 from gpubio.coabundance.significance import NO_SCORES, Tests
 from gpubio.coabundance.tiles import Tiling
-from gpubio.graph.nodes import Graph, Key, List, Task, TaskRef
+from gpubio.graph.nodes import Graph, Key, List, Task, TaskRef, after
 from gpubio.graph.resume import Checkpoint
 from gpubio.graph.tasks import work_task
 from gpubio.graph.tokens import digest
@@ -81,13 +81,13 @@ class PairPlan:
         self._outlines = dict(zip(grid, outlines, strict=True))
         earlier = None
         for step, column in enumerate(places if passing else ()):
-            earlier = self.add(self.key("passed", step), tasks.after, List(earlier, *map(self._outlines.get, column)))
+            earlier = self.add(self.key("passed", step), after, None, List(earlier, *map(self._outlines.get, column)))
 
     def _block(self, top: int, axis: int, index: int, turn: TaskRef | None) -> TaskRef:
         table, rows = self.tiling.tables[axis], self._grid.span(axis, index)
         if (key := self.key("genes", top, 0 if self.tiling.alone else axis, index)) not in self.graph:
             content = digest(table.lasting_identity(), rows, self.tiling.options.method)
-            options = Task(None, tasks.after, turn, self.tiling.options)
+            options = Task(None, after, self.tiling.options, turn)
             self.graph[key] = table.task(key, rows, tasks.load_genes, options, content)
         return TaskRef(key)
 

@@ -181,8 +181,3 @@ def with_p_values(batch: NumberedPairs, tests: Tests | None) -> Columns:
 
 def as_matrix(tile: Tile) -> NDArray[np.float32]:
     return tile.pairs.r.reshape(len(tile.pairs.starts) - 1, -1)
-
-
-def after(_finished: object, value: Any = None) -> Any:
-    """As a task, it holds `value` back until others have finished."""
-    return value

@@ -57,6 +57,11 @@ def _as_list(*items: Any) -> list[Any]:
     return list(items)
 
 
+def after(value: Any, *_finished: object) -> Any:
+    """As a task, it gives `value`, but only when others have finished."""
+    return value
+
+
 def graph_of(nodes: Iterable[Task | DataNode]) -> Graph:
     return {node.key: node for node in nodes}
 

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from gpubio.graph.nodes import DataNode, Graph, Key, Task, TaskRef
+from gpubio.graph.nodes import DataNode, Graph, Key, Task, TaskRef, after
 from gpubio.graph.remote import ClientValue
 from gpubio.io.files.output import (
     compress,
@@ -23,7 +23,7 @@ from gpubio.io.files.paths import PathLike
 from gpubio.io.files.scratch import partial
 from gpubio.runtime.threads import parallelism
 
-_LARGE_PART = 1 << 20  # bytes
+_LARGE_PART, _LEFT_IN_CACHE = 1 << 20, 1 << 26  # bytes
 
 
 def in_turn(graph: Graph, state: Any, parts: Iterable[Task], append: Callable[[Key, Any, TaskRef], Task]) -> TaskRef:
@@ -35,15 +35,11 @@ def in_turn(graph: Graph, state: Any, parts: Iterable[Task], append: Callable[[K
     recent, token = deque[TaskRef](maxlen=2 * parallelism() + 2), os.urandom(16).hex()
     for index, part in enumerate(parts):
         key, turn = part.key or (f"part-{token}", index), recent[0] if len(recent) == recent.maxlen else None
-        graph[key] = Task(key, _after, Task(None, part.func, *part.args, **part.kwargs), turn)
+        graph[key] = Task(key, after, Task(None, part.func, *part.args, **part.kwargs), turn)
         task = append((f"write-{token}", index), state, TaskRef(key))
         graph[task.key] = task
         recent.append(state := task.ref())
     return recent[-1]
-
-
-def _after(part: Any, _turn: object) -> Any:
-    return part
 
 
 class _Stream:
@@ -75,9 +71,12 @@ class _File(NamedTuple):
             self.witness.stat()
             file.seek(offset)
             file.write(data)
-            if len(data) >= _LARGE_PART:  # start it on its way to the disk, so that little is left to flush at the end
+            if len(data) >= _LARGE_PART:
+                # This starts it on its way to the disk, so that little is left to flush at the end. It also frees the
+                # pages of the parts that have got there: new pages can cost more than all the rest of writing.
                 file.flush()
-                os.posix_fadvise(file.fileno(), offset, len(data), os.POSIX_FADV_DONTNEED)
+                start = min(offset, _LEFT_IN_CACHE)
+                os.posix_fadvise(file.fileno(), start, offset + len(data) - start, os.POSIX_FADV_DONTNEED)
 
 
 class OrderedOutput:

@@ -14,7 +14,7 @@ import gpubio
 from gpubio import limits
 from gpubio.errors import InputError
 from gpubio.graph.lazy import Lazy, plan_of
-from gpubio.graph.nodes import DataNode, Graph, Key, List, Task, TaskRef
+from gpubio.graph.nodes import DataNode, Graph, Key, List, Task, TaskRef, after
 from gpubio.graph.resume import resuming
 from gpubio.graph.tasks import file_task, work_task
 from gpubio.graph.tokens import digest
@@ -31,7 +31,7 @@ from gpubio.msa.family import Family, Part, family_of, names_and_descriptions, s
 from gpubio.msa.inputs import Filled, Size, in_order, plan_aligned
 from gpubio.msa.lazy import LazyAlignment, Outline, outline_of, planned_outline
 from gpubio.msa.measures import LONG, Subsequence, Words
-from gpubio.msa.plan import first, pieces_for, profile_memory
+from gpubio.msa.plan import pieces_for, profile_memory
 from gpubio.msa.results import MultipleAlignment, from_rows
 from gpubio.msa.writing import forget, write_in_parts
 from gpubio_kernels.msa.cpu import layout
@@ -258,7 +258,7 @@ class AddingPlan:
             rows = np.flatnonzero(sequences.index[:, sequence_store.WINDOW] == number)
             read, key = self._read(range(rows[0], rows[-1] + 1)), (f"window-{token}", number)
             # Idle threads must not read all the windows while the alignment is still being computed.
-            window = put(Task(key, first, Task(None, in_order, read), reference))
+            window = put(Task(key, after, Task(None, in_order, read), reference))
             count, residues = (
                 sequences.index[rows][:, [sequence_store.SEQUENCES, sequence_store.RESIDUES]].sum(axis=0).tolist()
             )
@@ -306,5 +306,5 @@ class AddingPlan:
                 written = output.append(graph, [Task(None, _formatted, load, form) for load in loads])
                 checked = Task(None, _check, List(*summaries), self._sequences.name)
                 key = ("checked", written.key)
-                graph[key] = Task(key, first, written, checked)
+                graph[key] = Task(key, after, written, checked)
                 Lazy(graph, key).compute()

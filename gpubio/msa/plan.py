@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import gpubio
 from gpubio.graph.lazy import Lazy, plan_of
-from gpubio.graph.nodes import DataNode, Graph, Key, List, Task, TaskRef
+from gpubio.graph.nodes import DataNode, Graph, Key, List, Task, TaskRef, after
 from gpubio.graph.resume import Checkpoint
 from gpubio.graph.tasks import work_task
 from gpubio.graph.tokens import digest
@@ -92,7 +92,7 @@ class AlignmentPlan:
         def kept(results: list[TaskRef]) -> Task:
             """They are saved before what follows starts, or a lone thread would leave the saving to the end."""
             saved = checkpoint.keep(graph, [result.key for result in results]) if checkpoint and results else None
-            return Task(None, first, List(*results), saved)
+            return Task(None, after, List(*results), saved)
 
         def parts_for(seconds: float) -> int:
             return max(min(pieces, int(seconds / _LEAST_SECONDS)), math.ceil(seconds / _MOST_SECONDS), 1)
@@ -168,10 +168,6 @@ class AlignmentPlan:
             on_gpu,
             unit="cells",
         )
-
-
-def first(value: object, *_: object) -> object:
-    return value
 
 
 def profile_memory(size: Size) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,7 @@ from gpubio.graph.tokens import digest
 from gpubio.io.files.output import reporting_write_errors
 from gpubio.io.files.paths import PathLike, shown
 from gpubio.io.files.scratch import remove
+from gpubio.io.files.streaming import map_on_threads
 from gpubio.io.sequences import alignment_store
 from gpubio.io.sequences.alignment_store import ALIGNMENT
 from gpubio.io.sequences.genome import Genome
@@ -25,7 +26,6 @@ from gpubio.io.stores.store import create_store, store_folder, temporary_store
 from gpubio.phylo.columns import new_census
 from gpubio.runtime.threads import cores, parallelism
 
-T = TypeVar("T")
 _HELD_BYTES = 1 << 24  # of packed rows; more go to a temporary store
 _PACKING_THREADS = 3  # as many as one reader keeps busy
 _removals: "weakref.WeakKeyDictionary[Chunks, weakref.finalize[Any, Any]]" = weakref.WeakKeyDictionary()
@@ -169,18 +169,4 @@ def _packed(stream: Stream, parts: Iterable[Any], folder: str | None) -> Iterato
             alignment_store.write_chunk(folder, numbered[0], packed, chunk_rows(stream.sites, stream.alphabet))
         return packed, hashlib.sha256(packed.data).digest()
 
-    threads = min(parallelism(), cores(), _PACKING_THREADS)
-    return _on_threads(finish, enumerate(parts), threads) if folder and threads > 1 else map(finish, enumerate(parts))
-
-
-def _on_threads(function: Callable[[Any], T], items: Iterable[Any], threads: int) -> Iterator[T]:
-    """`map`, with only a few items in hand. A graph cannot be planned for a stream whose length is not known."""
-    from concurrent.futures import Future, ThreadPoolExecutor
-
-    with ThreadPoolExecutor(threads) as pool:
-        running = deque[Future[T]]()
-        for item in items:
-            running.append(pool.submit(function, item))
-            if len(running) > threads:
-                yield running.popleft().result()
-        yield from (future.result() for future in running)
+    return map_on_threads(finish, enumerate(parts), min(parallelism(), cores(), _PACKING_THREADS) if folder else 1)

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from gpubio import limits
 from gpubio.errors import GpubioError, InputError, UsageError
 from gpubio.graph.lazy import Lazy
-from gpubio.graph.nodes import DataNode, Graph, Key, List, Task, TaskRef, graph_of
+from gpubio.graph.nodes import DataNode, Graph, List, Task, TaskRef, after, graph_of
 from gpubio.graph.resume import Checkpoint, resuming
 from gpubio.graph.tasks import work_task
 from gpubio.graph.tokens import digest
@@ -36,7 +36,8 @@ from gpubio.io.trees.phylip_names import phylip_names
 from gpubio.phylo.options import COUNTS, check_limit
 from gpubio.phylo.pairs import COLUMNS, Pairs, TilePairs, in_order, pairs_task
 from gpubio.phylo.plan import Distances, Tiling
-from gpubio.phylo.tasks import count_undefined, describe_undefined, whole_tile
+from gpubio.phylo.tasks import count_undefined, describe_undefined
+from gpubio.runtime.threads import cluster_threads, parallelism
 from gpubio_kernels.phylo.cpu.numbers import MAX_DECIMALS, Labels, format_lines
 from gpubio_kernels.phylo.cpu.transpose import transposed_bands
 
@@ -144,11 +145,16 @@ class _SavedMatrix:
         self.chunk, self.folder = (len(grid.span(0, 0)), len(grid.span(1, 0))), saved.data / tiling.token
         self._workers = tiling.placement.workers if isinstance(tiling, Tiling) else ()
         self.folder.mkdir(exist_ok=True)
+        # Threads take whichever tile is ready, so that no rows could be printed before the end. A cluster goes by need.
+        lead = (
+            2 + 4 * parallelism() // grid.blocks[1]
+            if output.format != "zarr" and not cluster_threads()
+            else grid.blocks[0]
+        )
         for i, j in grid:
-            tile, place = (
-                tiling.task("tile", i, j, whole_tile),
-                (self._token, i, j, self.chunk, grid.triangle, output.format == "zarr"),
-            )
+            band = max(i, j) if output.format == "lower" else i
+            tile = tiling.task("tile", i, j, after, self._band(band - lead) if band >= lead else None)
+            place = self._token, i, j, self.chunk, grid.triangle, output.format == "zarr"
             self.graph |= graph_of([tile, saved.file_task(self._key(i, j), _save_tile, *place, tile.ref())])
         self._kept = saved.keep(self.graph, [self._key(i, j) for i, j in grid], self._is_intact)
 
@@ -159,6 +165,13 @@ class _SavedMatrix:
 
     def _key(self, i: int, j: int) -> tuple[str, int, int]:
         return (f"save-tile-{self._token}", *(sorted((i, j)) if self._grid.triangle else (i, j)))  # type: ignore[return-value]
+
+    def _band(self, i: int) -> TaskRef:
+        """A task that ends when all that is printed of a band of rows has been saved."""
+        if (key := (f"band-{digest(self._token, self._output.format)}", i)) not in self.graph:
+            columns = range(i + 1 if self._output.format == "lower" else self._grid.blocks[1])
+            self.graph[key] = Task(key, len, List(*(TaskRef(self._key(i, j)) for j in columns)))
+        return TaskRef(key)
 
     def _work(self, cells: int) -> Work:
         return Work("writing-text", cells, Placement("auto", self._workers), 64 * cells, unit="distances")
@@ -182,7 +195,7 @@ class _SavedMatrix:
             f"labels-{digest(self._token, self._output.format, self._output.strict_names)}", Labels.of(labels)
         )
         self.graph[names.key] = names
-        first = Task(None, _after, DataNode(None, heading), TaskRef(self._key(0, 0)))  # bad input is to print nothing
+        first = Task(None, after, DataNode(None, heading), TaskRef(self._key(0, 0)))  # bad input is to print nothing
         undefined, (size,) = self.compute(file.append(self.graph, [first, *self._strips(names.ref())]))
         file.continue_from(size)
         return undefined
@@ -192,13 +205,10 @@ class _SavedMatrix:
         name = f"text-{os.urandom(16).hex()}"
         step = max((_STRIP_LINES if form == "molten" else _STRIP_CELLS) // grid.shape[1], 1)
         for i in range(grid.blocks[0]):
-            tiles = [TaskRef(self._key(i, j)) for j in range(i + 1 if form == "lower" else grid.blocks[1])]
-            band: Key = (f"band-{digest(self._token, form)}", i)
-            self.graph[band] = Task(band, len, List(*tiles))
             for start in range(0, len(span := grid.span(0, i)), step):
                 rows = span[start : start + step]
                 where = self._token, rows, rows.stop if form == "lower" else grid.shape[1], self.chunk
-                strip = self._saved.file_task(None, _read_strip, *where, TaskRef(band))  # type: ignore[arg-type]
+                strip = self._saved.file_task(None, _read_strip, *where, self._band(i))  # type: ignore[arg-type]
                 style = form, self._output.separator, self.decimals
                 work = self._work(len(rows) * grid.shape[1])
                 yield work_task(
@@ -215,10 +225,6 @@ def _save_tile(
     for place in {(i, j), (j, i) if symmetric else (i, j)} if lasting else ():
         distance_store.start_flushing(data / name, *place)
     return count_undefined(tile, symmetric and i == j)
-
-
-def _after(text: bytes, _tile: Any) -> bytes:
-    return text
 
 
 def _read_strip(data: Path, name: str, rows: range, width: int, shape: tuple[int, int], _band: int) -> NDArray[Any]:

@@ -9,8 +9,7 @@ from gpubio.coabundance.options import SpeciesOptions
 from gpubio.coabundance.species import centres, seeding, tasks
 from gpubio.coabundance.species.genes import Setting
 from gpubio.coabundance.species.results import Groups, Provenance
-from gpubio.coabundance.tasks import after
-from gpubio.graph.nodes import DataNode, Graph, Key, List, Task, TaskRef
+from gpubio.graph.nodes import DataNode, Graph, Key, List, Task, TaskRef, after
 from gpubio.graph.resume import Checkpoint
 from gpubio.graph.tasks import work_task
 from gpubio.graph.tiles import Grid
@@ -78,7 +77,7 @@ class _Plan:
     def _kept(self, *results: TaskRef) -> Task:
         """As an argument: a list of the results, which is not there before they are saved, if they are to be."""
         saving = self._saved and self._saved.keep(self.graph, [result.key for result in results])
-        return Task(None, after, saving, List(*results))
+        return Task(None, after, List(*results), saving)
 
     def _keep(self, result: TaskRef) -> Task:
         return Task(None, getitem, self._kept(result), 0)
@@ -103,7 +102,8 @@ class _Plan:
         stride = max(min(_SAMPLED_SHARE, genes // _LEAST_SAMPLED), -(-genes // _MOST_SAMPLED))
         strided = [range(span.start + -span.start % stride, span.stop, stride) for span in self._spans]
         some = (
-            self._heavy(self._key("read", rows.start), cells, after, self._read(rows)) for rows in filter(None, strided)
+            self._heavy(self._key("read", rows.start), cells, tasks.on_cpu, after, self._read(rows))
+            for rows in filter(None, strided)
         )
         sample, key = List(*some), self._key("survey")
         survey = self._heavy(key, cells, seeding.survey, sample, setting, key)

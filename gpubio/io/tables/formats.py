@@ -23,12 +23,12 @@ NPY_MARK, _HDF5_MARK = b"\x93NUMPY", b"\x89HDF"
 _SHEET_ROWS = 256  # converted at a time
 
 
-def open_table(source: Source, layout: Layout) -> Stream:
+def open_table(source: Source, layout: Layout, threads: int = 1) -> Stream:
     from gpubio.io.tables.text import read_text
 
     first = source.peek()
     if first.startswith(ZIP_MARK):
-        stream = read_text(table_blocks(source), source.name, layout)
+        stream = read_text(table_blocks(source), source.name, layout, threads)
         stream.understood[0] = "a workbook"
         return stream
     reader: Callable[[IO[bytes], str, Layout], Stream]
@@ -39,7 +39,7 @@ def open_table(source: Source, layout: Layout) -> Stream:
     elif source.start().lstrip().startswith(b"{"):
         reader = _read_biom_json
     else:
-        return read_text(source.blocks(), source.name, layout)
+        return read_text(source.blocks(), source.name, layout, threads)
     data = source.whole()
     try:
         return without_skipped(reader(data, source.name, layout), layout)

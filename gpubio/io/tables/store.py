@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpubio.io.files.source import PathLike
+from gpubio.io.files.streaming import map_on_threads
 from gpubio.io.stores.arrays import create_array, read_rows, write_names
 from gpubio.io.stores.store import StoreFormat, create_store, damaged
 from gpubio.io.tables.stream import Piece, rows_per_piece
@@ -85,8 +86,6 @@ class Written(NamedTuple):
 
 def write_chunks(folder: PathLike, width: int, pieces: Iterable[Piece], threads: int) -> Written:
     """The abundances of a store, without its metadata."""
-    from concurrent.futures import Future, ThreadPoolExecutor
-
     narrow, wide = (StoredCells(rows_per_piece(width), width, dtype) for dtype in ("<f4", "<f8"))
     genes: list[str] = []
     lengths: list[NDArray[np.float64]] = []
@@ -105,14 +104,9 @@ def write_chunks(folder: PathLike, width: int, pieces: Iterable[Piece], threads:
     def widen(index: int) -> None:
         wide.write(folder, index, narrow.read(folder, index * narrow.step, (index + 1) * narrow.step))
 
-    with ThreadPoolExecutor(threads) as writers:
-        chunks: list[Future[tuple[StoredCells, bytes]]] = []
-        for index, parts in enumerate(_even(values(), narrow.step)):
-            chunks.append(writers.submit(write, index, parts))
-            chunks[max(index - 4 * threads, 0)].result()
-        written = [chunk.result() for chunk in chunks]
-        cells = wide if any(kind is wide for kind, _ in written) else narrow
-        list(writers.map(widen, [index for index, (kind, _) in enumerate(written) if kind is not cells]))
+    written = list(map_on_threads(lambda each: write(*each), enumerate(_even(values(), narrow.step)), threads))
+    cells = wide if any(kind is wide for kind, _ in written) else narrow
+    list(map_on_threads(widen, [index for index, (kind, _) in enumerate(written) if kind is not cells], threads))
     content = hashlib.sha256(b"".join(hashed for _, hashed in written)).digest()
     return Written(cells, genes, np.concatenate(lengths) if lengths else None, content)
 

@@ -1,9 +1,7 @@
 """Reads abundance tables from delimited text, blocks in parallel. A kernel takes plain lines, and Python the rest."""
 
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 import numpy as np
@@ -11,16 +9,15 @@ import numpy as np
 from gpubio.errors import InputError
 from gpubio.io.files.delimited import restored
 from gpubio.io.files.source import decode
+from gpubio.io.files.streaming import map_on_threads
 from gpubio.io.tables.columns import Columns, choose_columns
 from gpubio.io.tables.dialect import Dialect, check_quotes, is_blank, open_text, split
 from gpubio.io.tables.stream import Layout, Piece, Stream, check_cells, not_genes, rows_per_piece
 from gpubio_kernels.coabundance.cpu.text import parse_lines
 from gpubio_kernels.text.fields import gather_field, squeeze_blanks
 
-_MOST_THREADS = 8  # more would wait for the one that reads
 
-
-def read_text(blocks: Iterator[bytes], source: str, layout: Layout) -> Stream:
+def read_text(blocks: Iterator[bytes], source: str, layout: Layout, threads: int) -> Stream:
     """`blocks` are as `Source.blocks` gives them."""
     may_be_wide = layout.samples_in_rows or bool(layout.skip_columns or layout.measure)
     dialect, body = open_text(blocks, source, layout.header, may_be_wide)
@@ -30,27 +27,18 @@ def read_text(blocks: Iterator[bytes], source: str, layout: Layout) -> Stream:
         understood.append(f"not read as abundances: {', '.join(others[:4])}" + " and more" * (len(others) > 4))
     row_kind, column_kind = ("sample", "gene") if columns.samples_in_rows else ("gene", "sample")
     names = [dialect.headings[at] or f"{column_kind}{index}" for index, at in enumerate(columns.kept)]
-    pieces = _in_parallel(_Parser(dialect, columns, source, layout), body, dialect.preamble + 1)
+    parser, numbered = _Parser(dialect, columns, source, layout), _numbered(body, dialect.preamble + 1)
+    pieces: Iterator[Piece] = chain.from_iterable(map_on_threads(lambda each: parser.parse(*each), numbered, threads))
     if columns.name is None:
         numbers = count()
         pieces = (piece._replace(names=[f"{row_kind}{next(numbers)}" for _ in piece.names]) for piece in pieces)
     return Stream(source, names, pieces, understood, columns.samples_in_rows)
 
 
-def _in_parallel(parser: "_Parser", blocks: Iterator[bytes], line: int) -> Iterator[Piece]:
-    import dask.config
-    from dask.system import CPU_COUNT
-
-    threads = min(dask.config.get("num_workers", None) or CPU_COUNT, _MOST_THREADS)
-    with ThreadPoolExecutor(threads) as pool:
-        pending = deque[Future[list[Piece]]]()
-        for block in blocks:
-            pending.append(pool.submit(parser.parse, block, line))
-            line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
-            if len(pending) > threads:
-                yield from pending.popleft().result()
-        while pending:
-            yield from pending.popleft().result()
+def _numbered(blocks: Iterator[bytes], line: int) -> Iterator[tuple[bytes, int]]:
+    for block in blocks:
+        yield block, line
+        line += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
 
 
 class _Parser:
