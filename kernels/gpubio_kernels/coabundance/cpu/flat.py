@@ -73,23 +73,36 @@ def _fill_rows(narrow: Any, rows: Any, chosen: Any, floors: Any) -> None:
             narrow.reserves[index // GROUP, segment, index % GROUP] -= floors[chosen[index]] / CELL_SCALE**2
 
 
+@inline
+def _pointers(narrow: Any) -> Any:
+    words = v.recast(v.pointer(narrow.bytes), np.int32)
+    return v.pointer(narrow.cells), words, v.pointer(narrow.reserves), v.pointer(narrow.units)
+
+
 @routine
-def fill_strips(flat: Any, columns: Any, chosen: v.Pointer) -> None:
-    segments, words = flat.strips.shape[1], v.recast(v.pointer(flat.columns.bytes), np.int32)
+def fill_strips(flat: Any, columns: Any, theirs: Any, chosen: v.Pointer) -> v.Pointer:
+    """Returns the columns' 16-bit rows. If they are flat in their own plan, `theirs`, it has rounded them already."""
+    segments, first = flat.strips.shape[1], np.int64(theirs.places[chosen[0]])
+    first -= theirs.places[theirs.flat[0]] if len(theirs.flat) else len(theirs.lanes)
+    is_rounded = first >= 0
+    cells, words, reserves, units = _pointers(theirs.narrow) if is_rounded else _pointers(flat.columns)
+    first = max(first, 0)
     for index in range(PANEL):
-        strip, lane, place = index // _WIDTH, index % _WIDTH, slot(index, segments)
-        if chosen[index] >= 0:
-            set_row(flat.columns, index, columns, np.int64(chosen[index]))
+        strip, lane, column = index // _WIDTH, index % _WIDTH, np.int64(chosen[index])
+        if column >= 0 and not is_rounded:
+            set_row(flat.columns, index, columns, column)
+        place = slot(first + (index if column >= 0 else 0), segments)
+        floor = -np.inf if column < 0 else theirs.fine_floors[column] / CELL_SCALE**2 if is_rounded else 0.0
         out = v.recast(v.pointer(flat.strips), np.int32) + (strip * segments * _WORDS * _WIDTH + lane)
         for segment in range(segments):
-            reserve = v.pointer(flat.columns.reserves)[place]
-            flat.reserves[strip, segment, lane] = reserve if chosen[index] >= 0 else -np.inf
-            flat.units[strip, segment, lane] = v.pointer(flat.columns.units)[place]
+            flat.reserves[strip, segment, lane] = reserves[place] + floor
+            flat.units[strip, segment, lane] = units[place]
             for word in range(_WORDS):
                 out[(segment * _WORDS + word) * _WIDTH] = words[place * _WORDS + word]
             place += GROUP
     for at in range(0, flat.strips.size, _STEP):
         v.store(v.pointer(flat.strips) + at, v.load(v.pointer(flat.strips) + at, _STEP) + OFFSET)
+    return cells + first * segments * SEGMENT
 
 
 @inline
@@ -145,16 +158,18 @@ def _may_match(flat: Any, own: int, theirs: int, absolute: bool) -> Any:
 
 
 @inline
-def _fine_sum(flat: Any, row: int, column: int) -> Any:
+def _fine_sum(flat: Any, row: int, columns: v.Pointer, column: int) -> Any:
     length, sums = flat.rows.cells.shape[1], v.splat(np.int32(0), _WIDTH)
-    a, b = v.pointer(flat.rows.cells) + row * length, v.pointer(flat.columns.cells) + column * length
+    a, b = v.pointer(flat.rows.cells) + row * length, columns + column * length
     for at in range(0, length, _HALVES):
         sums += multiply_pairs(v.load(a + at, _HALVES), v.load(b + at, _HALVES))
     return np.int32(v.total(sums))
 
 
 @inline
-def _judge(plan: Any, flat: Any, first: int, count: int, strip: int, absolute: bool, lists: Any) -> None:
+def _judge(
+    plan: Any, flat: Any, columns: v.Pointer, first: int, count: int, strip: int, absolute: bool, lists: Any
+) -> None:
     """Shortlist the pairs that a group's finished sums leave."""
     segments = flat.strips.shape[1]
     reserves = v.pointer(flat.rows.reserves) + (first * segments + (segments - 1) * GROUP)
@@ -166,15 +181,15 @@ def _judge(plan: Any, flat: Any, first: int, count: int, strip: int, absolute: b
         while doubtful:
             lane = v.lowest_bit(doubtful)
             doubtful &= doubtful - 1
-            fine = _fine_sum(flat, first + member, strip * _WIDTH + lane)
+            fine = _fine_sum(flat, first + member, columns, strip * _WIDTH + lane)
             bits ^= np.int64((abs(fine) if absolute else fine) < plan.fine_floors[row]) << lane
         for part in range(_WIDTH // LANES):
             shortlist(lists, strip * (_WIDTH // LANES) + part, row, bits >> part * LANES & 0xFFFF)
 
 
 @routine
-def multiply(plan: Any, flat: Any, count: int, width: int, absolute: bool, lists: Any) -> None:
-    """Screen the plan's first `count` flat rows against the strips."""
+def multiply(plan: Any, flat: Any, columns: v.Pointer, count: int, width: int, absolute: bool, lists: Any) -> None:
+    """Screen the plan's first `count` flat rows against the strips, whose 16-bit rows are `columns`."""
     segments, first_look = flat.strips.shape[1], (plan.depth - 1) // SEGMENT
     for first in range(0, count, GROUP):
         fine = v.pointer(flat.rows.cells) + first * segments * SEGMENT  # wanted if a pair is in doubt
@@ -190,4 +205,4 @@ def multiply(plan: Any, flat: Any, count: int, width: int, absolute: bool, lists
                 if segment >= first_look and not _may_match(flat, own, theirs, absolute):
                     break
             else:
-                _judge(plan, flat, first, min(GROUP, count - first), strip, absolute, lists)
+                _judge(plan, flat, columns, first, min(GROUP, count - first), strip, absolute, lists)

@@ -79,7 +79,7 @@ def find_best(a: Block, b: Block | None, absolute: bool, k: int) -> Pairs:
     while done < len(panels):
         lanes = panels[done : 4 * done + 1]
         reach = np.tile([len(plan.scanned), len(plan.flat)], (len(lanes), 1))
-        for batch in _batches(a, plan, columns.rows, lanes.reshape(-1), reach, FORWARD, absolute):
+        for batch in _batches(a, plan, columns, lanes.reshape(-1), reach, FORWARD, absolute):
             best.offer_packed(batch, b is None)
         done, plan = done + len(lanes), make_plan(a.rows, a.heads, best.floors(a.floor))
     starts, partners, r = best.result()
@@ -93,7 +93,7 @@ def _cheaper_rows_against(a: Block, b: Block, way: int, absolute: bool) -> Itera
     if way == TRIANGLE:
         flat = np.minimum(flat, np.cumsum(tiers > FLAT_TIER) * PANEL)
     reach = np.stack([a.plan.tier_ends[tiers], flat], axis=1)
-    return _batches(a, a.plan, b.rows, b.plan.lanes, reach, way, absolute)
+    return _batches(a, a.plan, b, b.plan.lanes, reach, way, absolute)
 
 
 class _Scratch(NamedTuple):
@@ -106,12 +106,12 @@ class _Scratch(NamedTuple):
 
 
 def _batches(
-    a: Block, plan: Plan, columns: Rows, lanes: NDArray[np.int32], reach: NDArray[np.int64], way: int, absolute: bool
+    a: Block, plan: Plan, b: Block, lanes: NDArray[np.int32], reach: NDArray[np.int64], way: int, absolute: bool
 ) -> Iterator[Packed]:
     """`reach` says how many scanned rows and how many flat rows each panel of `lanes` is compared with."""
     if not reach.any():
         return
-    length, flat = padded(columns.width), plan.flat[: reach[:, 1].max()]
+    columns, length, flat = b.rows, padded(b.rows.width), plan.flat[: reach[:, 1].max()]
     scratch = _Scratch(
         v.aligned_empty((length, PANEL), np.int16),
         np.empty(length, np.int16),
@@ -124,9 +124,10 @@ def _batches(
     full &= (np.diff(a.rows.starts)[flat] == length).all()
     reach = np.column_stack([reach, full])
     lists, panel = Shortlists(np.zeros(STRIPS, np.int64), np.empty((STRIPS, len(a) + 1), np.uint32)), 0
+    sides = a.rows, a.heads, plan, columns, b.plan
     while panel < len(reach):
         out = np.empty(min(_BATCH, len(a) * len(lanes)) + len(a) * PANEL, np.int64)
-        panel, count = _compare(a.rows, a.heads, plan, columns, lanes, reach, panel, way, absolute, scratch, lists, out)
+        panel, count = _compare(*sides, lanes, reach, panel, way, absolute, scratch, lists, out)
         yield out[:count]
 
 
@@ -136,6 +137,7 @@ def _compare(
     heads: Any,
     plan: Any,
     columns: Any,
+    their_plan: Any,
     lanes: Any,
     reach: Any,
     first: int,
@@ -167,10 +169,9 @@ def _compare(
         if left:
             fill_panel(columns, chosen, scratch.panel, v.pointer(scratch.rounded))
             scan(heads, plan, left, scratch.panel, absolute, scratch.alive, lists)
-        if flat:
-            fill_strips(scratch.flat, columns, chosen)
+        fine = fill_strips(scratch.flat, columns, their_plan, chosen) if flat else v.pointer(scratch.rounded)
         if not full:
-            multiply(plan, scratch.flat, flat, columns.width, absolute, lists)
+            multiply(plan, scratch.flat, fine, flat, columns.width, absolute, lists)
         for strip in range(STRIPS):
             place, count, to = panel * PANEL + strip * LANES, lists.counts[strip], v.pointer(out) + found
             if count:
@@ -178,7 +179,7 @@ def _compare(
                 found += settle(rows, plan, entries, count, columns, own, place, way, absolute, scratch.strip, to)
                 lists.counts[strip] = 0
         if full:
-            multiply(plan, scratch.flat, flat, columns.width, absolute, lists)
+            multiply(plan, scratch.flat, fine, flat, columns.width, absolute, lists)
             place, to = panel * PANEL, v.pointer(out) + found
             found += settle_full(rows, plan, flat, lists, columns, chosen, place, way, absolute, scratch.alive, to)
     return len(reach), found
