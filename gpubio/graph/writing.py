@@ -20,10 +20,10 @@ from gpubio.io.files.output import (
     staged,
 )
 from gpubio.io.files.paths import PathLike
-from gpubio.io.files.scratch import partial
+from gpubio.io.files.scratch import partial, start_flushing
 from gpubio.runtime.threads import parallelism
 
-_LARGE_PART, _LEFT_IN_CACHE = 1 << 20, 1 << 26  # bytes
+_LARGE_PART = 1 << 20  # bytes
 
 
 def in_turn(graph: Graph, state: Any, parts: Iterable[Task], append: Callable[[Key, Any, TaskRef], Task]) -> TaskRef:
@@ -71,12 +71,8 @@ class _File(NamedTuple):
             self.witness.stat()
             file.seek(offset)
             file.write(data)
-            if len(data) >= _LARGE_PART:
-                # This starts it on its way to the disk, so that little is left to flush at the end. It also frees the
-                # pages of the parts that have got there: new pages can cost more than all the rest of writing.
-                file.flush()
-                start = min(offset, _LEFT_IN_CACHE)
-                os.posix_fadvise(file.fileno(), start, offset + len(data) - start, os.POSIX_FADV_DONTNEED)
+        if len(data) >= _LARGE_PART:
+            start_flushing(self.path, offset, len(data))
 
 
 class OrderedOutput:

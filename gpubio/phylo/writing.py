@@ -27,7 +27,7 @@ from gpubio.graph.writing import OrderedOutput, ordered_output
 from gpubio.io.files.delimited import COMMA, TAB, text_cell
 from gpubio.io.files.output import choose_format, compression_of, format_suffix, is_stream, open_output
 from gpubio.io.files.paths import PathLike
-from gpubio.io.files.scratch import read_whole, remove
+from gpubio.io.files.scratch import read_whole, remove, start_flushing
 from gpubio.io.sequences.phylip import NAME_WIDTH
 from gpubio.io.stores.store import check_replaceable, publish
 from gpubio.io.trees import distance_store
@@ -223,7 +223,7 @@ def _save_tile(
     if symmetric and i != j:
         distance_store.write_chunk(data / name, j, i, shape, transposed_bands(tile))
     for place in {(i, j), (j, i) if symmetric else (i, j)} if lasting else ():
-        distance_store.start_flushing(data / name, *place)
+        start_flushing(distance_store.chunk_path(data / name, *place))
     return count_undefined(tile, symmetric and i == j)
 
 

@@ -4,12 +4,15 @@ import errno
 import fcntl
 import os
 import zlib
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 _LONGEST_NAME = 200  # bytes, which leaves room for a suffix
+_CACHED_PARTS = 24
+_flushing = deque[tuple[Path, int, int]]()
 
 
 def hidden_beside(target: Path, suffix: str) -> Path:
@@ -134,6 +137,19 @@ def flush(path: Path, *, tree: bool = False) -> None:
                 raise
         finally:
             os.close(descriptor)
+
+
+def start_flushing(path: Path, start: int = 0, size: int = 0) -> None:
+    """Start a file, or a part of one, on its way to the disk, so that little is left for `flush` to wait for.
+
+    The same advice frees the pages of earlier parts, which have got there by now. New pages can cost a writer more
+    than all its other work.
+    """
+    _flushing.append(latest := (path, start, size))
+    earlier = [_flushing.popleft()] if len(_flushing) > _CACHED_PARTS else []
+    for each, offset, length in (latest, *earlier):
+        with suppress(OSError), each.open("rb") as file:
+            os.posix_fadvise(file.fileno(), offset, length, os.POSIX_FADV_DONTNEED)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpubio.io.files.delimited import are_plain, text_cell
+from gpubio.io.files.scratch import start_flushing
 from gpubio.io.stores.arrays import create_array, write_names
 from gpubio.io.stores.store import StoreFormat
 from gpubio_kernels.coabundance.cpu.text import NAME_PADDING, extend_lines, format_pairs
@@ -162,6 +163,7 @@ def append_to_store(folder: str, headings: Sequence[str], end: StoreEnd, columns
             _write_at(Path(folder, heading, "c", str(index)), at * part.itemsize, part.data)
             if not written % _CHUNK_PAIRS:
                 _write_at(Path(folder, heading, "c", str(index)), _CHUNK_PAIRS * part.itemsize, _crc(checksum))
+                start_flushing(Path(folder, heading, "c", str(index)))
                 checksum = 0
         checksums.append(checksum)
     return StoreEnd(end.pairs + len(columns[0]), tuple(checksums))

@@ -46,12 +46,6 @@ def write_chunk(
     write_whole(path, parts())
 
 
-def start_flushing(store: PathLike, row: int, column: int) -> None:
-    """Start a chunk on its way to the disk, so that little is left to wait for when the store is published."""
-    with chunk_path(store, row, column).open("rb") as file:
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-
-
 def read_chunk(
     store: PathLike, row: int, column: int, shape: tuple[int, int], whole: tuple[int, int]
 ) -> NDArray[np.float32]:
