@@ -1,13 +1,10 @@
 """The balancer beside stock Dask, on real processes on loopback.
 
-    python -m benchmarks.cluster FOLDER [search] [ideal] [overhead]
-
-FOLDER holds profiles300.hmm.gz and swissprot60k.faa.gz, which only `search` reads.
+python -m benchmarks.cluster DATA [slow] [local] [ideal] [overhead]
 """
 
 import argparse
 import asyncio
-import filecmp
 import os
 import random
 import signal
@@ -23,7 +20,7 @@ from typing import Any
 import dask
 
 import gpubio
-from benchmarks import cluster_overhead, timing
+from benchmarks import cluster_overhead, jobs, timing
 from benchmarks.cluster_rig import GPUBIO, Rig, simulate, uneven_costs
 
 CHUNKS = 200
@@ -98,38 +95,51 @@ def throttled(pids: list[int]) -> Iterator[None]:
         thread.join()
 
 
-def real_search(data: Path, repeats: int) -> None:
-    print(f"\nhmmsearch of 300 profiles against 60,000 proteins: seconds, best of {repeats} new clusters.")
-    with tempfile.TemporaryDirectory() as folder:
-        stores = [Path(folder, "profiles.zarr"), Path(folder, "sequences.zarr")]
-        for name, store in zip(("profiles300.hmm.gz", "swissprot60k.faa.gz"), stores, strict=True):
-            timing.run([*GPUBIO, "ingest", data / name, store])
-        times: dict[int, list[float]] = {0: [], 2: []}
-        for boards in [0, 2] * repeats:
-            with Rig() as rig:
-                rig.start_scheduler()
-                slow = [rig.start_worker(f"board{number}", 1, "--device", "cpu").pid for number in range(boards)]
-                rig.start_worker("fast", 1, "--device", "cpu")
-                rig.wait_for_workers()
-                table = Path(folder, "hits.txt")
-                with throttled(slow):
-                    command = [*GPUBIO, "hmmsearch", "--scheduler", rig.address, "--domtblout", table, *stores]
-                    times[boards].append(timing.run(command).seconds)
-                shares = {worker["name"]: f"{worker['share']:.1%}" for worker in rig.status()["workers"]}
-                print(f"  {boards} throttled: {times[boards][-1]:.2f}", flush=True)
-            hits = [line for line in table.read_text().splitlines() if not line.startswith("#")]
-            Path(folder, f"{boards}.txt").write_text("\n".join(hits))
-        assert hits and filecmp.cmp(Path(folder, "0.txt"), Path(folder, "2.txt"), shallow=False), "the hits differ"
-    alone, helped = min(times[0]), min(times[2])
-    print(
-        f"one worker alone {alone:.2f}; with two at {THROTTLE:.0%} {helped:.2f}; ratio {helped / alone:.3f}; {shares}"
-    )
+def on_new_cluster(job: str, arguments: list[object], folder: Path, fast: int, slow: int = 0) -> tuple[float, int]:
+    """The seconds of a cluster's first job, and a hash of its result. Each worker has one thread."""
+    output = jobs.output(job, folder, "cluster")
+    with Rig() as rig:
+        rig.start_scheduler()
+        boards = [rig.start_worker(f"board{number}", 1, "--device", "cpu").pid for number in range(slow)]
+        for number in range(fast):
+            rig.start_worker(f"fast{number}", 1, "--device", "cpu")
+        rig.wait_for_workers()
+        with throttled(boards):
+            seconds = timing.run([*GPUBIO, *arguments, output, "-q", "--scheduler", rig.address]).seconds
+    return seconds, jobs.contents(output)
+
+
+def with_slow_workers(data: Path, repeats: int) -> None:
+    print(f"\nA search on one worker, and with two more at {THROTTLE:.0%}: the best of {repeats} new clusters.")
+    for scale in (0.05, 0.6):
+        with tempfile.TemporaryDirectory() as name:
+            arguments = jobs.arguments("search", data, folder := Path(name), scale)
+            runs = [on_new_cluster("search", arguments, folder, 1, slow) for slow in [0, 2] * repeats]
+        assert len({result for _, result in runs}) == 1, "the hits differ"
+        alone, helped = (min(runs[start::2])[0] for start in (0, 1))
+        print(f"alone {alone:.2f} s; with them {helped:.2f} s; ratio {helped / alone:.3f}", flush=True)
+
+
+def against_embedded(data: Path, repeats: int) -> None:
+    print(f"\nTwo threads, and two local workers: the best of {repeats}.")
+    for job, scale in {"search": 0.4, "dnadist": 0.4, "correlate": 0.8, "species": 0.15, "align": 0.6}.items():
+        with tempfile.TemporaryDirectory() as name:
+            arguments, runs = jobs.arguments(job, data, folder := Path(name), scale), []
+            output = jobs.output(job, folder, "embedded")
+            for _ in range(repeats):
+                seconds = timing.run([*GPUBIO, *arguments, output, "-q", "--threads", 2, "--device", "cpu"]).seconds
+                runs += [(seconds, jobs.contents(output)), on_new_cluster(job, arguments, folder, 2)]
+        assert len({result for _, result in runs}) == 1, "the results differ"
+        embedded, clustered = (min(runs[start::2])[0] for start in (0, 1))
+        print(
+            f"{job}: {embedded:.2f} s; on the cluster {clustered:.2f} s; ratio {clustered / embedded:.2f}", flush=True
+        )
 
 
 def main() -> None:
-    parts = ["search", "ideal", "overhead"]
+    parts = ["slow", "local", "ideal", "overhead"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path, metavar="FOLDER")
+    parser.add_argument("data", type=Path, metavar="DATA")
     parser.add_argument("parts", nargs="*", default=parts, help=f"any of {', '.join(parts)}")
     parser.add_argument("--seconds", type=float, default=20, help="the ideal time of a simulated job")
     parser.add_argument("--repeats", type=int, default=3)
@@ -137,8 +147,10 @@ def main() -> None:
     if unknown := set(options.parts) - set(parts):
         parser.error(f"there is no part named {', '.join(unknown)}")
     print(timing.machine())
-    if "search" in options.parts:
-        real_search(options.data, options.repeats)
+    if "slow" in options.parts:
+        with_slow_workers(options.data, options.repeats)
+    if "local" in options.parts:
+        against_embedded(options.data, options.repeats)
     if "ideal" in options.parts:
         against_ideal(options.seconds, options.repeats)
     if "overhead" in options.parts:

@@ -14,11 +14,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import psutil
 import zarr
 
 import gpubio
-from benchmarks.cluster_rig import Rig
 from benchmarks.timing import GPUBIO, Run, machine, run
 from gpubio.io.stores.store import read_stamp
 from gpubio_kernels.coabundance.reference import unit_rows
@@ -168,23 +166,6 @@ class Bench:
             print(f"{name}: {len(both) - len(missed)} of {len(both)} are 90% pure and 80% complete. The others:")
             print(missed.to_string())
 
-    def cluster(self) -> None:
-        """`species` on two threads, and on two local workers of one thread each."""
-        self._warm()
-        command = [*GPUBIO, "species", self._catalogue("c100k.npy", 100_000), "-o", self._work / "g.tsv", "-q"]
-        _show("100,000 x 800", embedded := run([*command, "--threads", 2], repeats=2), "embedded")
-        with Rig() as rig:
-            processes = [rig.start_scheduler(), *(rig.start_worker(name) for name in "ab")]
-            rig.wait_for_workers("a", "b")
-            trees = [
-                each for one in processes for each in (psutil.Process(one.pid), *psutil.Process(one.pid).children())
-            ]
-            before = sum(sum(process.cpu_times()[:2]) for process in trees)
-            ours = run([*command, "--scheduler", rig.address], repeats=2)
-            used = ours.cpu_seconds + (sum(sum(process.cpu_times()[:2]) for process in trees) - before) / 2
-        ratios = f"{ours.seconds / embedded.seconds:.2f}x the time, {used / embedded.cpu_seconds:.2f}x the CPU time"
-        _show("100,000 x 800", ours._replace(cpu_seconds=used), f"on a cluster ({ratios})")
-
 
 def _best_groups(groups: pd.Series, labels: pd.Series) -> pd.DataFrame:
     """For each label: its genes, their share in its best group, and their share of that group's labelled genes."""
@@ -231,11 +212,11 @@ def _recovered(groups: pd.DataFrame, truth: pd.DataFrame) -> int:
 
 
 def main() -> None:
-    parts = ["agreement", "speed", "dense", "species", "genomes", "cluster", "million", "metaprof"]
+    parts = ["agreement", "speed", "dense", "species", "genomes", "million", "metaprof"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("generator", type=Path)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default the first six")
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default the first five")
     parser.add_argument("--canopy", type=Path, help="canopy2's program")
     parser.add_argument("--work", type=Path, help="keep the generated tables here")
     options = parser.parse_args()
@@ -243,7 +224,7 @@ def main() -> None:
         parser.error(f"there is no part {unknown.pop()}")
     print(machine())
     with tempfile.TemporaryDirectory() as folder:
-        for part in options.parts or parts[:6]:
+        for part in options.parts or parts[:5]:
             getattr(Bench(options, options.work or Path(folder)), part)()
 
 

@@ -14,7 +14,7 @@ import dask.system
 import numpy as np
 from pyhmmer import plan7
 
-from benchmarks import gpu_jobs, gpu_kernels, gpu_tiles, timing
+from benchmarks import gpu_kernels, gpu_tiles, jobs, timing
 from gpubio.alphabet import PROTEIN
 from gpubio.runtime import devices
 from gpubio_kernels.gpu import startup
@@ -54,7 +54,7 @@ def main():
     with device.stream():
         if options.part == "tiles":
             return gpu_tiles.report(device, options.data, options.emulate)
-        hmms, texts = list(plan7.HMMFile(gpu_jobs.profiles(options.data))), gpu_jobs.proteins(options.data)
+        hmms, texts = list(plan7.HMMFile(jobs.profiles(options.data))), jobs.proteins(options.data)
         if options.emulate:
             texts = [*(text[:50] for text in texts[:30]), str(hmms[0].consensus)[:50].encode()]
         proteins = [np.frombuffer(text.translate(PROTEIN.codes), np.uint8) for text in texts]
@@ -67,13 +67,13 @@ def whole_jobs(program, data, device, scale):
     print(f"{f'Seconds, at scale {scale}' if scale else 'Seconds':<24}{'CPU':>8}{'GPU':>8}{'both':>8}")
     agreed = []
     with tempfile.TemporaryDirectory() as name:
-        for job in gpu_jobs.JOBS:
-            arguments, results = gpu_jobs.arguments(job, data, folder := Path(name), scale or gpu_jobs.TINY[job]), set()
+        for job in jobs.JOBS:
+            arguments, results = jobs.arguments(job, data, folder := Path(name), scale or jobs.TINY[job]), set()
             print(f"{job:<24}", end="")
             for choice in ("cpu", device, "auto"):
-                path = gpu_jobs.output(job, folder, choice.partition(":")[0])
+                path = jobs.output(job, folder, choice.partition(":")[0])
                 print(f"{timing.run([*program, *arguments, path, '-q', '--device', choice]).seconds:>8.2f}", end="")
-                results.add(gpu_jobs.contents(path))
+                results.add(jobs.contents(path))
             agreed.append(len(results) == 1)
             print("  same results" if agreed[-1] else "  DIFFERENT results")
             if job == "search":

@@ -141,7 +141,7 @@ def needed_wheels(python):
 
 
 def pack(folder, data, python, processor):
-    from benchmarks.gpu_jobs import copy_data
+    from benchmarks.jobs import copy_data
 
     for old in (folder / "wheels").glob("*.whl"):
         old.unlink()

@@ -15,7 +15,7 @@ import tempfile
 from pathlib import Path
 from statistics import median
 
-from benchmarks import gpu_jobs, timing
+from benchmarks import jobs, timing
 from gpubio_kernels.gpu.cuda import nvrtc
 from gpubio_kernels.gpu.startup import all_kernels
 
@@ -34,11 +34,11 @@ SWEEPS = ("forward_rows", "decode", "align")
 
 def host_share(job, data, scale):
     with tempfile.TemporaryDirectory() as name:
-        arguments, report = gpu_jobs.arguments(job, data, folder := Path(name), scale), folder / "report.json"
-        paths = [gpu_jobs.output(job, folder, label) for label in ("cpu", "replay")]
+        arguments, report = jobs.arguments(job, data, folder := Path(name), scale), folder / "report.json"
+        paths = [jobs.output(job, folder, label) for label in ("cpu", "replay")]
         alone = timing.run([*timing.GPUBIO, *arguments, paths[0], "-q", "--device", "cpu"]).cpu_seconds
         replayed = timing.run([sys.executable, "-m", "benchmarks.gpu_replay", report, *arguments, paths[1], "-q"])
-        found, same = json.loads(report.read_text()), len({*map(gpu_jobs.contents, paths)}) == 1
+        found, same = json.loads(report.read_text()), len({*map(jobs.contents, paths)}) == 1
     host, remark = replayed.cpu_seconds - found["set aside"], "" if same else ", DIFFERENT results"
     print(f"{job}: host share {100 * host / alone:.1f}% ({host:.2f} of {alone:.1f} CPU-seconds){remark}")
     warps = [
@@ -99,16 +99,16 @@ def instructions_a_cell():
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", nargs="?", type=Path)
-    parser.add_argument("--only", choices=[*gpu_jobs.JOBS, "instructions"], action="append")
+    parser.add_argument("--only", choices=[*jobs.JOBS, "instructions"], action="append")
     parser.add_argument("--scale", type=float, default=1)
     options = parser.parse_args()
     print(timing.machine())
-    jobs = [job for job in gpu_jobs.JOBS if job in (options.only or gpu_jobs.JOBS)]
-    if jobs:  # so that no kernel is compiled in a timed run
+    chosen = [job for job in jobs.JOBS if job in (options.only or jobs.JOBS)]
+    if chosen:  # so that no kernel is compiled in a timed run
         subprocess.run(
             [*timing.GPUBIO, "doctor", "--compile", "--device", "cpu"], check=True, stdout=subprocess.DEVNULL
         )
-    agreed = [host_share(job, options.data, options.scale) for job in jobs]
+    agreed = [host_share(job, options.data, options.scale) for job in chosen]
     if not options.only or "instructions" in options.only:
         instructions_a_cell()
     return all(agreed)

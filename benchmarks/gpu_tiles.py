@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 import gpubio
-from benchmarks import gpu_jobs
+from benchmarks import jobs
 from benchmarks.phylo_tiles import tile_inputs
 from gpubio.alphabet import PROTEIN
 from gpubio_kernels.coabundance import devices as correlation
@@ -33,7 +33,7 @@ def report(device, data, small):
 
     print(f"{'Tiles':<34}{'GPU':>10}{'one core':>10}")
     edge = 20 if small else 2048
-    genes = {str(index): gene for index, gene in enumerate(gpu_jobs.grown(gpu_jobs.genes(data), edge, "ACGT"))}
+    genes = {str(index): gene for index, gene in enumerate(jobs.grown(jobs.genes(data), edge, "ACGT"))}
     for model in ("f84", "k80", "snp"):
         [rows], scheme = tile_inputs(gpubio.DistanceModel(model), genes)
         row(
@@ -48,13 +48,13 @@ def report(device, data, small):
         )
 
     edge = 20 if small else 16_384
-    pieces = [make_rows([each], *each.shape) for each in np.split(gpu_jobs.counts(2 * edge).astype(float), 2)]
+    pieces = [make_rows([each], *each.shape) for each in np.split(jobs.counts(2 * edge).astype(float), 2)]
     for threshold in (0.9, 0.5):
         blocks = [Block.of(each, threshold) for each in pieces]
         row(f"correlation, r of {threshold}", edge**2 / 1e9, "G pairs/s", correlation.find_pairs, *blocks, False)
     row("correlation, the best 10", edge**2 / 1e9, "G pairs/s", correlation.find_best, *blocks, False, 10)
 
-    family = gpu_jobs.grown(gpu_jobs.family(data), 6 if small else 200, PROTEIN.canonical)
+    family = jobs.grown(jobs.family(data), 6 if small else 200, PROTEIN.canonical)
     codes = np.frombuffer(bytearray(b"".join(family).translate(PROTEIN.codes)), np.uint8).clip(max=20)
     rows, cells, ranks = (
         Sequences(codes, np.cumsum([0, *map(len, family)])),

@@ -26,4 +26,4 @@ $(ARM_ROOT)/python: tests/cluster/arm_root.sh constraints.txt | $(READY)
 bench: bench-cluster
 
 bench-cluster: $(READY)
-	$(BIN)/python -m benchmarks.cluster $(DATA)/hmm
+	$(BIN)/python -m benchmarks.cluster $(DATA)

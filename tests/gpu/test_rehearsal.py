@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import gpu_check, gpu_host, gpu_jobs
+from benchmarks import gpu_check, gpu_host, jobs
 from tests.gpu.conftest import ON_CARD
 
 pytestmark = pytest.mark.skipif(ON_CARD, reason="the real one is running")
@@ -40,5 +40,5 @@ def test_the_pack_has_what_requirements_need_in_turn():
 
 @pytest.mark.parametrize("job", ["search", "dnadist", "correlate", "clustalw"])
 def test_replayed_answers_give_the_cpus_result(job, capsys):
-    assert gpu_host.host_share(job, None, 10 * gpu_jobs.TINY[job])
+    assert gpu_host.host_share(job, None, 10 * jobs.TINY[job])
     assert "launches): none" not in capsys.readouterr().out

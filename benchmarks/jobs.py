@@ -1,4 +1,4 @@
-"""One whole job for each workload, for the GPU benchmarks. At a scale of 1, each takes a CPU 30 s or more.
+"""One whole job for each workload, for the GPU and cluster benchmarks. At a scale of 1, each takes a CPU 30 s or more.
 
 Inputs are the data folder's real sequences, multiplied by copies with a few changes. Without it they are made up.
 """
@@ -31,16 +31,17 @@ def arguments(job: str, data: Path | None, folder: Path, scale: float) -> list[o
     if job == "dnadist":
         _write(source, grown(genes(data), round(45_000 * scale**0.5), "ACGT"))
         return ["dnadist", source, "-o"]
-    if job == "correlate":
+    if job in ("correlate", "species"):
         np.save(folder / "counts.npy", counts(round(700_000 * scale**0.5)))
-        return ["correlate", folder / "counts.npy", "-o"]
+        return [job, folder / "counts.npy", "-o"]
     count = 60_000 * scale if job == "align" else 2000 * scale**0.5
     _write(source, grown(family(data), round(count), PROTEIN.canonical))
     return ["align", source, "--preset", "default" if job == "align" else job, "-o"]
 
 
 def output(job: str, folder: Path, label: str) -> Path:
-    return folder / f"{job}-{label}{ {'search': '.txt', 'dnadist': '.zarr', 'correlate': '.tsv'}.get(job, '.fa') }"
+    suffixes = {"search": ".txt", "dnadist": ".zarr", "correlate": ".tsv", "species": ".tsv"}
+    return folder / f"{job}-{label}{suffixes.get(job, '.fa')}"
 
 
 def contents(path: Path) -> int:
