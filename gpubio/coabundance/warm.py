@@ -1,5 +1,6 @@
 """Readies a worker for correlations and species."""
 
+import logging
 from importlib import import_module
 
 import numpy as np
@@ -13,7 +14,13 @@ def warm() -> None:
     import_module("numcodecs")
     profiles = np.arange(1, 25).reshape(2, 12) ** 2 % 23
     table = np.repeat(profiles, 12, axis=0) * np.arange(10, 34)[:, None]
-    pairs = [correlate(table, method="spearman", device="cpu"), correlate(table, top=1, device="cpu")]
-    for job in (*pairs, species(table, device="cpu")):
-        job.compute(scheduler="synchronous")
+    log = logging.getLogger(__package__)
+    level = log.level
+    log.setLevel(logging.WARNING)  # what these jobs find is of no interest
+    try:
+        pairs = [correlate(table, method="spearman", device="cpu"), correlate(table, top=1, device="cpu")]
+        for job in (*pairs, species(table, device="cpu")):
+            job.compute(scheduler="synchronous")
+    finally:
+        log.setLevel(level)
     text_formatter(["a"], ["b"], b"\t")(NO_PAIRS)
