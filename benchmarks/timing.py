@@ -39,7 +39,11 @@ def run(command: Sequence[object], *, repeats: int = 1, **environment: str) -> R
 
 
 def machine() -> str:
-    """The processor's name, and how many of its cores this process may use."""
+    """The processor, the kernels' vector width, and how many cores this process may use."""
+    from llvmlite.binding import get_host_cpu_name
+
+    from gpubio_kernels.vector import VECTOR_BYTES
+
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     name = next((line.split(": ")[1] for line in lines if line.startswith("model name")), platform.machine())
-    return f"{name}, {len(os.sched_getaffinity(0))} cores"
+    return f"{name} ({get_host_cpu_name()}), {8 * VECTOR_BYTES}-bit vectors, {len(os.sched_getaffinity(0))} cores"
