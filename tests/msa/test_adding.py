@@ -27,7 +27,7 @@ def split(truth, count):
 
 
 @pytest.mark.parametrize(
-    ("letters", "length", "change", "count", "floor"), [(PROTEIN, 150, 0.15, 8, 0.95), ("ACGT", 5000, 0.005, 1, 0.997)]
+    ("letters", "length", "change", "count", "floor"), [(PROTEIN, 150, 0.15, 8, 0.98), ("ACGT", 5000, 0.005, 1, 0.999)]
 )
 def test_columns_are_kept_and_new_rows_find_theirs(letters, length, change, count, floor):
     truth = evolve(20, length, letters, change=change, indels=change / 15)

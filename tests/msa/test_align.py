@@ -31,16 +31,16 @@ def mean_scores(truths, **options):
     return np.mean([score(aligned(truth, **options), truth) for truth in truths], axis=0)
 
 
-# Each floor is a peer's mean SP on the same four families: the better of Kalign 4.0.0 and pyfamsa 0.7.0 for the
-# default, and MAFFT 7's L-INS-i for accurate.
+# Every floor is within 0.01 of the measured score, and no lower than a peer's mean SP on the same four families. The
+# better of Kalign 4.0.0 and pyfamsa 0.7.0 has 0.944, 0.862 and 0.924, and MAFFT 7's L-INS-i 0.964, 0.873 and 0.919.
 @pytest.mark.parametrize("preset", ["default", "accurate"])
 @pytest.mark.parametrize(
     ("letters", "change", "floors"),
     [
         (PROTEIN, 0.15, {"default": 0.944, "accurate": 0.964}),
-        ("ACGT", 0.15, {"default": 0.862, "accurate": 0.873}),
-        ("ACGT", 0.06, {"default": 0.924, "accurate": 0.919}),
-        ("ACGU", 0.06, {"default": 0.924, "accurate": 0.919}),
+        ("ACGT", 0.15, {"default": 0.922, "accurate": 0.922}),
+        ("ACGT", 0.06, {"default": 0.943, "accurate": 0.946}),
+        ("ACGU", 0.06, {"default": 0.929, "accurate": 0.94}),
     ],
 )
 def test_the_true_alignment_is_recovered_as_well_as_by_the_peers(preset, letters, change, floors):
@@ -105,7 +105,7 @@ def fragmented(letters, seed):
 
 
 # The best peer, L-INS-i, has SP 0.991 and TC 0.69 on these proteins, and 0.977 and 0.52 on the DNA.
-@pytest.mark.parametrize(("letters", "floors"), [(PROTEIN, (0.991, 0.95)), ("ACGT", (0.977, 0.8))])
+@pytest.mark.parametrize(("letters", "floors"), [(PROTEIN, (0.991, 0.97)), ("ACGT", (0.985, 0.816))])
 def test_fragments_and_overhangs_find_their_place(letters, floors):
     assert (mean_scores([fragmented(letters, seed) for seed in range(4)]) > floors).all()
 
@@ -121,12 +121,12 @@ def test_long_genomes_are_aligned_in_a_band(preset, monkeypatch):
     monkeypatch.setattr(measures, "_MOST_CELLS_IF_LONG", 0)
     truth = evolve(6, 20_000, "ACGT", change=0.01, indels=0.0005)
     truth["s1"] = "-" * 700 + truth["s1"][700:9000] + "-" * 1500 + truth["s1"][10_500:]
-    assert score(aligned(truth, preset=preset), truth)[0] > 0.995
+    assert score(aligned(truth, preset=preset), truth)[0] > 0.999
 
 
 def test_long_distant_and_unrelated_sequences():
     truth = evolve(3, 6000, "ACGT", change=0.3, indels=0.005)
-    assert score(aligned(truth), truth)[0] > 0.93
+    assert score(aligned(truth), truth)[0] > 0.985
     aligned({f"s{seed}": evolve(1, length, "ACGT", seed=seed)["s0"] for seed, length in enumerate((9000, 7000, 30))})
 
 
@@ -139,11 +139,11 @@ def test_a_repeat_that_overflows_the_probabilities_takes_the_best_path():
 
 def test_a_deep_family_of_close_neighbours_with_a_whole_and_a_sampled_tree(monkeypatch):
     truths = [evolve(200, 80, change=0.12, seed=seed) for seed in range(4)]
-    assert mean_scores(truths)[0] > 0.88  # Kalign has 0.852 and pyfamsa 0.846
+    assert mean_scores(truths)[0] > 0.89  # Kalign has 0.852 and pyfamsa 0.846
     whole = aligned(truths[0]).guide_tree.to_newick()
     monkeypatch.setattr(linkage, "MOST_SECONDS", 0)
     monkeypatch.setattr(linkage, "SAMPLE", 24)
-    assert mean_scores(truths)[0] > 0.88
+    assert mean_scores(truths)[0] > 0.898
     in_one_part = aligned(truths[0]).guide_tree.to_newick()
     monkeypatch.setattr(plan, "_MOST_SECONDS", 2e-4)
     assert aligned(truths[0]).guide_tree.to_newick() == in_one_part != whole
@@ -165,7 +165,7 @@ def test_rare_insertions_keep_their_order_and_leave_the_core_aligned():
     rows = {name: f"{row[:at]}{'WWW' * (at % 7 == 0)}{row[at:]}" for at, (name, row) in enumerate(core.items())}
     result = aligned(rows)
     plain = {name: row for name, row in core.items() if rows[name] == row}
-    assert score(result, plain)[0] > 0.95
+    assert score(result, plain)[0] > 0.995
 
 
 def test_gapped_input_and_long_names(tmp_path):

@@ -168,7 +168,7 @@ def test_profiles_keep_their_columns(clustalw, adding):
     merged = rows_of("b.aln" if adding else "a.aln")
     check(merged, truth)
     assert score(merged, first) == (1, 1) == score(merged, first if adding else second)
-    assert score(merged, truth)[0] > 0.93
+    assert score(merged, truth)[0] > (0.945 if adding else 0.995)
     assert (Path("a.dnd").exists(), Path("b.dnd").exists()) == (not adding, True)
 
 
