@@ -71,12 +71,18 @@ def _model(name: str | None, all_letters: bool, gamma_cv: float | None, **option
     return gpubio.DistanceModel(**given) if given else "auto"
 
 
-def _common(options: dict[str, Any], outputs: list[str | None], execution: "Execution") -> dict[str, Any]:
-    """The arguments that `_MODEL_OPTIONS` and the execution give. The files among them are not to be overwritten."""
+def _common(
+    options: dict[str, Any], outputs: dict[str | None, tuple[str, ...]], execution: "Execution"
+) -> dict[str, Any]:
+    """The arguments that `_MODEL_OPTIONS` and the execution give.
+
+    The files among them are not to be overwritten by the `outputs`, each of which is text or has one of its suffixes.
+    """
     from gpubio.io.files.output import check_outputs
 
     files = [options[name] for name in ("weights", "categories", "mask", "reference")]
-    check_outputs(outputs, files, also=[".zarr", *_PICTURES])
+    for output, suffixes in outputs.items():
+        check_outputs([output], files, also=suffixes)
     reading = {name: options.pop(name) for name in ("alphabet", "mask", "reference", "data_set")}
     placement = {"device": execution.placement.device, "workers": execution.placement.workers}
     return {"model": _model(**options), **reading, **placement}
@@ -134,7 +140,7 @@ def dnadist(
     if molten and (form or format_suffix(output).lstrip(".")) in ("phylip", "phy", "lower", "zarr"):
         raise click.UsageError("--molten applies only to TSV and CSV.")
     form = "lower" if lower else "molten" if molten else form
-    source, common = _source(alignments), _common(options, [output, picture], execution)
+    source, common = _source(alignments), _common(options, {output: (".zarr",), picture: _PICTURES}, execution)
     if clusters is None and not spanning_tree:
         if picture:
             raise click.UsageError("--picture draws the spanning tree, so it needs --spanning-tree or --clusters.")
@@ -222,6 +228,8 @@ def tree(
     A matrix is a store, or PHYLIP (square or lower triangle), TSV or CSV. Repeat a killed bootstrap to resume it.
     """
     own = {x: options.pop(x) for x in ("method", "bootstrap", "seed", "midpoint", "replace_undefined", "similarity")}
-    own |= {"outgroup": outgroup or None, "negative_branches": not no_negative} | _common(options, [output], execution)
+    own |= {"outgroup": outgroup or None, "negative_branches": not no_negative} | _common(
+        options, {output: ()}, execution
+    )
     with execution.active("tree"):
         gpubio.write_trees(_source(sources), output, **own)

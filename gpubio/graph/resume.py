@@ -9,6 +9,7 @@ import os
 import pickle
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,7 +17,7 @@ import numpy as np
 
 import gpubio
 from gpubio.errors import GpubioError, InputError
-from gpubio.graph.nodes import DataNode, Graph, Key, Task, TaskRef
+from gpubio.graph.nodes import DataNode, Graph, Key, Task, TaskRef, after
 from gpubio.graph.tasks import file_task
 from gpubio.graph.tokens import digest
 from gpubio.io.files.output import is_stream, real_path, reporting_write_errors
@@ -92,8 +93,17 @@ class Checkpoint:
 
         The call is made where the file is, so a `function` that picks a part spares a distant worker the rest.
         """
-        after = TaskRef(self._key("save", spilled))
-        return self._task(None, _load_after, after, digest(spilled), function or _itself, *args)
+        saving = TaskRef(self._key("save", spilled))
+        return self._task(None, _load_after, saving, digest(spilled), function or _itself, *args)
+
+    def loader(self, spilled: Key) -> Task:
+        """As `load`, but it gives a function to call for the result, so that a task can take many one at a time."""
+        reading = self._task(None, _load_result, digest(spilled), _itself)
+        return Task(None, after, partial(reading.func, *reading.args), TaskRef(self._key("save", spilled)))
+
+    def drop(self, key: Key, spilled: Iterable[Key], last_user: TaskRef) -> Task:
+        """A task that frees the disk of `spilled` results, once their `last_user` has finished."""
+        return self._task(key, _drop_results, [digest(each) for each in spilled], last_user)
 
     def load_parts(self, spilled: Iterable[Key], function: Callable[..., Any], *args: Any) -> Task:
         """As an argument of a task in a later graph: ``function(result, *args)`` for each `spilled` result, in a list.
@@ -158,6 +168,12 @@ def _load_result(folder: Path, name: str, function: Callable[..., Any], *args: A
     except ValueError as error:
         raise InputError(f"{folder / 'done' / name}: this chunk is damaged: {error}. Run the command again.") from error
     return function(result, *args)
+
+
+def _drop_results(folder: Path, names: list[str], _used: object) -> None:
+    for name in names:
+        remove(folder / "done" / f"{name}.summary")
+        remove(folder / "done" / name)
 
 
 def _load_parts(folder: Path, names: list[str], function: Callable[..., Any], *args: Any) -> list[Any]:

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 import gpubio
 from gpubio import limits
 from gpubio.errors import InputError
-from gpubio.graph.lazy import Lazy, plan_of
-from gpubio.graph.nodes import DataNode, Graph, Key, List, Task, TaskRef, after
+from gpubio.graph.lazy import Lazy, plan_of, then
+from gpubio.graph.nodes import DataNode, Graph, Key, List, Task, TaskRef, after, graph_of
 from gpubio.graph.resume import resuming
 from gpubio.graph.tasks import file_task, work_task
 from gpubio.graph.tokens import digest
@@ -24,18 +24,30 @@ from gpubio.io.files.source import PathLike
 from gpubio.io.sequences import sequence_store
 from gpubio.io.sequences.alignment_writers import BY_ROWS, GAP, AlignedText, format_part
 from gpubio.io.sequences.chunks import Chunk
-from gpubio.io.sequences.sets import ChunkedSequences
+from gpubio.io.sequences.letters import GIVEN
+from gpubio.io.sequences.sets import ChunkedSequences, chunked
 from gpubio.msa import methods, strands
 from gpubio.msa.anchors import Consensus
 from gpubio.msa.family import Family, Part, family_of, names_and_descriptions, shared_words, with_rest
-from gpubio.msa.inputs import Filled, Size, in_order, plan_aligned
+from gpubio.msa.inputs import (
+    FamilyInput,
+    Filled,
+    Size,
+    as_sequences,
+    in_order,
+    is_numbered,
+    plan_aligned,
+    size_of,
+    without_gaps,
+)
 from gpubio.msa.lazy import LazyAlignment, Outline, outline_of, planned_outline
 from gpubio.msa.measures import LONG, Subsequence, Words
 from gpubio.msa.plan import pieces_for, profile_memory
 from gpubio.msa.results import MultipleAlignment, from_rows
 from gpubio.msa.writing import forget, write_in_parts
+from gpubio.phylo.results import IntegerName
 from gpubio_kernels.msa.cpu import layout
-from gpubio_kernels.msa.cpu.layout import GIVEN, LEFT, MERGE, RIGHT, Scoring, Sequences
+from gpubio_kernels.msa.cpu.layout import LEFT, MERGE, RIGHT, Scoring, Sequences
 from gpubio_kernels.msa.cpu.progressive import Profile, merge_profiles
 from gpubio_kernels.msa.cpu.strands import are_reversed, no_words
 from gpubio_kernels.text.strings import Strings
@@ -123,7 +135,7 @@ def _columns(
         Sequences(codes, np.array([0, len(codes)])),
         layout.CLOSE_RELATIVES if is_close else layout.DISTANT,
     )
-    program, weights = np.array([GIVEN, 0, MERGE]), np.array([profile.weight / 2])
+    program, weights = np.array([layout.GIVEN, 0, MERGE]), np.array([profile.weight / 2])
     path = merge_profiles(program, sequence, weights, [profile], np.array([scheme]), scoring, spaces).paths
     return np.where(path == RIGHT, -1, np.cumsum(path != RIGHT) - 1)[path != LEFT]
 
@@ -187,7 +199,7 @@ def _check(blocks: Sequence[Block], source: str) -> None:
     strands.warn_of(source, [name for block in blocks for name in block.suspects])
 
 
-def _joined(blocks: Sequence[Block], source: str) -> MultipleAlignment:
+def _joined(blocks: Sequence[Block], source: str, as_name: type[str]) -> MultipleAlignment:
     _check(blocks, source)
     limits.check_memory(7 * sum(block.rows.size for block in blocks), f"{source}: the alignment", "write() needs less.")
     names, descriptions, turned = (
@@ -195,7 +207,7 @@ def _joined(blocks: Sequence[Block], source: str) -> MultipleAlignment:
         for part in ("names", "descriptions", "reversed")
     )
     sources = (*blocks[0].family.sources, source)
-    family = Family(sources, names, descriptions, _NO_LETTERS, blocks[0].family.alphabet, turned)
+    family = Family(sources, tuple(map(as_name, names)), descriptions, _NO_LETTERS, blocks[0].family.alphabet, turned)
     return from_rows(family, np.concatenate([block.rows for block in blocks]))
 
 
@@ -211,8 +223,12 @@ def _own_outline(own: Block) -> Outline:
     return outline_of(own.family)
 
 
-def _outline(own: Outline, headers: Strings) -> Outline:
-    return (*own[0], *names_and_descriptions(headers)[0]), own[1]
+def _names(headers: Strings) -> Sequence[str]:
+    return names_and_descriptions(headers)[0]
+
+
+def _outline(own: Outline, new: Sequence[str], as_name: type[str]) -> Outline:
+    return tuple(map(as_name, (*own[0], *new))), own[1]
 
 
 def _formatted(block: Block, form: str) -> list[Any]:
@@ -220,48 +236,85 @@ def _formatted(block: Block, form: str) -> list[Any]:
     return format_part(AlignedText.of(family.names, family.descriptions, block.rows, family.alphabet), form, 0, 1)
 
 
+class _Additions(NamedTuple):
+    """The sequences to add, as nodes."""
+
+    name: str
+    identity: Key
+    are_nucleic: bool  # as far as is known
+    graph: Graph  # what the nodes depend on
+    headers: TaskRef
+    names: Any
+    windows: list[tuple[Any, Size]]  # each gives a chunk, in the order of the input
+
+
+def _read_additions(sequences: ChunkedSequences) -> _Additions:
+    def read(stored: range) -> Task:
+        if isinstance(content := sequences.content, str):
+            return file_task(None, content, sequence_store.read_chunks, *sequences.store_arguments(stored))
+        return Task(None, Chunk.join, List(*(DataNode(None, content[n]) for n in stored)))
+
+    if not len(sequences):
+        raise InputError(f"{sequences.name}: there are no sequences.")
+    index, identity, windows = sequences.index, sequences.identity, []
+    labels = [Task((f"labels-{identity}", n), _without_residues, read(range(n, n + 1))) for n in range(len(index))]
+    headers = Task(f"headers-{identity}", _headers, List(*(each.ref() for each in labels)))
+    for number in np.unique(index[:, sequence_store.WINDOW]).tolist():
+        rows = np.flatnonzero(index[:, sequence_store.WINDOW] == number)
+        size = Size(*index[rows][:, [sequence_store.RESIDUES, sequence_store.SEQUENCES]].sum(axis=0).tolist())
+        windows.append((Task(None, in_order, read(range(rows[0], rows[-1] + 1))), size))
+    are_nucleic, names = sequences.summary["alphabet"] == "nucleotide", Task(None, _names, headers.ref())
+    return _Additions(
+        sequences.name, identity, are_nucleic, graph_of([*labels, headers]), headers.ref(), names, windows
+    )
+
+
+def _as_chunk(value: Any) -> Chunk:
+    return in_order(Chunk.join(list(chunked(without_gaps(value), in_memory=True).windows())))
+
+
+def _lazy_additions(lazy: Lazy[Any]) -> _Additions:
+    """Only an alignment tells beforehand how many they are, so others stay in one part."""
+    graph, key = then(lazy, "additions", _as_chunk)
+    headers = Task(("headers", key), _headers, List(TaskRef(key)))
+    graph[headers.key] = headers
+    names: Any = Task(None, _names, headers.ref())
+    size, are_nucleic = Size(size_of(lazy).residues, 1), False
+    if isinstance(lazy, LazyAlignment):
+        size, names = Size(len(lazy.names) * lazy.columns_estimate, len(lazy.names)), DataNode(None, lazy.names)
+        are_nucleic = lazy.alphabet != "protein"
+    return _Additions(GIVEN, key, are_nucleic, graph, headers.ref(), names, [(TaskRef(key), size)])
+
+
 class AddingPlan:
     def __init__(
-        self, alignment: Any, sequences: ChunkedSequences, alphabet: str | None, adjust: bool, placement: Placement
+        self, alignment: Any, sequences: FamilyInput, alphabet: str | None, adjust: bool, placement: Placement
     ) -> None:
+        alignment, sequences = as_sequences(alignment), as_sequences(sequences)
+        self._new = _lazy_additions(sequences) if isinstance(sequences, Lazy) else _read_additions(chunked(sequences))
         self._graph, self._aligned, self._size = plan_aligned(alignment)
-        self._sequences, self._alphabet, self._adjust, self._placement = sequences, alphabet, adjust, placement
-        self._token = digest(gpubio.__version__, self._aligned.key, sequences.identity, alphabet, adjust, placement)
-        self._given_outline = planned_outline(alignment) if isinstance(alignment, LazyAlignment) else None
-        self._headers = TaskRef(f"headers-{self._token}")
-
-    def _read(self, stored: range) -> Task:
-        if isinstance(content := self._sequences.content, str):
-            return file_task(None, content, sequence_store.read_chunks, *self._sequences.store_arguments(stored))
-        return Task(None, Chunk.join, List(*(DataNode(None, content[n]) for n in stored)))
+        self._alphabet, self._adjust, self._placement = alphabet, adjust, placement
+        self._as_name = IntegerName if is_numbered(sequences) and is_numbered(alignment) else str
+        inputs = self._aligned.key, self._new.identity, self._as_name
+        self._token = digest(gpubio.__version__, *inputs, alphabet, adjust, placement)
+        self._given_outline = planned_outline(alignment)[0] if isinstance(alignment, LazyAlignment) else None
+        self._in_order = all(planned_outline(x)[1] for x in (alignment, sequences) if isinstance(x, LazyAlignment))
 
     def _stages(self, pieces: int) -> tuple[Graph, list[TaskRef]]:
         """A graph, and its blocks of rows, the alignment's own first."""
-        graph, sequences, token = dict(self._graph), self._sequences, digest(self._token, pieces)
+        graph, new, token = self._graph | self._new.graph, self._new, digest(self._token, pieces)
 
         def put(node: Task | DataNode) -> TaskRef:
             graph[node.key] = node
             return node.ref()
 
-        source, are_nucleic = sequences.name, sequences.summary["alphabet"] == "nucleotide"
-        own = put(Task(f"own-rows-{token}", _own_rows, self._aligned, self._alphabet, source, are_nucleic))
+        own = put(Task(f"own-rows-{token}", _own_rows, self._aligned, self._alphabet, new.name, new.are_nucleic))
         reference, blocks = put(Task(f"profile-{token}", _reference, own)), [own]
-        labels = [
-            put(Task((f"labels-{self._token}", n), _without_residues, self._read(range(n, n + 1))))
-            for n in range(len(sequences.index))
-        ]
-        shared = put(
-            Task(f"shared-words-{self._token}", shared_words, put(Task(self._headers.key, _headers, List(*labels))))
-        )
-        each = min(max(sequences.summary["residues"] // pieces, _LEAST_RESIDUES), _MOST_RESIDUES)
-        for number in np.unique(sequences.index[:, sequence_store.WINDOW]).tolist():
-            rows = np.flatnonzero(sequences.index[:, sequence_store.WINDOW] == number)
-            read, key = self._read(range(rows[0], rows[-1] + 1)), (f"window-{token}", number)
+        shared = put(Task(f"shared-words-{self._token}", shared_words, new.headers))
+        each = min(max(sum(size.residues for _, size in new.windows) // pieces, _LEAST_RESIDUES), _MOST_RESIDUES)
+        for number, (read, (residues, count)) in enumerate(new.windows):
             # Idle threads must not read all the windows while the alignment is still being computed.
-            window = put(Task(key, after, Task(None, in_order, read), reference))
-            count, residues = (
-                sequences.index[rows][:, [sequence_store.SEQUENCES, sequence_store.RESIDUES]].sum(axis=0).tolist()
-            )
+            window = put(Task((f"window-{token}", number), after, read, reference))
             parts = min(math.ceil(max(residues, count * self._size.length) / each), count)
             memory = profile_memory(Size(residues // parts, count // parts)) + 200 * self._size.length
             work = Work(
@@ -270,25 +323,25 @@ class AddingPlan:
             for part in range(parts):
                 chunk = put(Task((f"chunk-{token}", len(blocks)), _cut, window, part, parts))
                 key = (f"add-{token}", len(blocks))
-                blocks.append(put(work_task(key, work, _add, reference, chunk, shared, source, self._adjust)))
+                blocks.append(put(work_task(key, work, _add, reference, chunk, shared, new.name, self._adjust)))
         return graph, blocks
 
     def _whole(self, graph: Graph, blocks: Sequence[Any]) -> Key:
         key = f"alignment-{digest(self._token, len(blocks))}"
-        graph[key] = Task(key, _joined, List(*blocks), self._sequences.name)
+        graph[key] = Task(key, _joined, List(*blocks), self._new.name, self._as_name)
         return key
 
     def lazy(self, inputs: list[PathLike]) -> LazyAlignment:
         graph, blocks = self._stages(pieces_for())
-        given, is_ordered = self._given_outline or (None, True)
+        given = self._given_outline
         earlier, own = plan_of(given) if given else (Graph(), Task(None, _own_outline, blocks[0]))
-        outline = Task(f"names-{self._token}", _outline, own, self._headers)
+        outline = Task(f"names-{self._token}", _outline, own, self._new.names, self._as_name)
         planned: Lazy[Outline] = Lazy(graph | earlier | {outline.key: outline}, outline.key)
         whole = self._whole(graph, blocks)
-        return LazyAlignment(graph, whole, planned, self._result_size(), inputs, self._write, is_ordered)
+        return LazyAlignment(graph, whole, planned, self._result_size(), inputs, self._write, self._in_order)
 
     def _result_size(self) -> Size:
-        count = self._size.sequences + len(self._sequences)
+        count = self._size.sequences + sum(size.sequences for _, size in self._new.windows)
         return Size(count * self._size.length, count)
 
     def _write(self, path: PathLike, form: str, tree_path: PathLike | None, force: bool) -> None:
@@ -304,7 +357,7 @@ class AddingPlan:
                 return
             with ordered_output(path) as output:
                 written = output.append(graph, [Task(None, _formatted, load, form) for load in loads])
-                checked = Task(None, _check, List(*summaries), self._sequences.name)
+                checked = Task(None, _check, List(*summaries), self._new.name)
                 key = ("checked", written.key)
                 graph[key] = Task(key, after, written, checked)
                 Lazy(graph, key).compute()

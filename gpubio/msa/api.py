@@ -5,16 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from gpubio.errors import InputError
 from gpubio.graph.lazy import Lazy, then
 from gpubio.graph.work import DeviceChoice, Placement
 from gpubio.io.files.source import PathLike
 from gpubio.io.sequences.alignment_writers import alignment_format
-from gpubio.io.sequences.sets import SequenceInput, chunked
 from gpubio.msa.adding import AddingPlan
 from gpubio.msa.batch import AlignedBatch, run_batch
-from gpubio.msa.inputs import FamilyInput, given_tree, paths_in, plan_family
-from gpubio.msa.lazy import LazyAlignment, outline_of
+from gpubio.msa.inputs import FamilyInput, files_of, given_tree, plan_family
+from gpubio.msa.lazy import LazyAlignment, outline_of, planned_outline
 from gpubio.msa.options import AlignmentFormat, AlignOptions, AlphabetName, Preset, RowOrder, choice
 from gpubio.msa.plan import AlignmentPlan, pieces_for
 from gpubio.msa.writing import write_resuming
@@ -76,13 +74,17 @@ def align(
         source, options, given_tree(guide_tree) if isinstance(guide_tree, Tree) else guide_tree, tree_path
     )
     stages, outline = plan.stages(pieces_for()), Lazy[Any](*then(source.family, "names", outline_of))
+    in_order = options.order == "input"
+    if isinstance(sequences, LazyAlignment) and not alphabet:  # whose names are known without aligning it
+        outline, was_in_order = planned_outline(sequences)
+        in_order &= was_in_order
     inputs, writer = [*source.paths, *filter(None, [tree_path])], partial(write_resuming, plan)
-    return LazyAlignment(stages.graph, stages.alignment, outline, source.size, inputs, writer, options.order == "input")
+    return LazyAlignment(stages.graph, stages.alignment, outline, source.size, inputs, writer, in_order)
 
 
 def add_to_alignment(
     alignment: PathLike | Mapping[str, Any] | Iterable[Any] | Lazy[Any],
-    sequences: SequenceInput,
+    sequences: FamilyInput,
     *,
     alphabet: AlphabetName | None = None,
     adjust_direction: bool = False,
@@ -99,7 +101,7 @@ def add_to_alignment(
     alignment
         A file or store, a mapping from names to rows, Biopython records, or the result of `align`, lazy or not.
     sequences
-        Anything that `read_sequences` takes.
+        Anything that `read_sequences` takes, or the lazy result of another analysis.
     adjust_direction
         Reverse-complement DNA or RNA that runs against the alignment. By default it only gets a warning.
     alphabet, device, workers
@@ -116,10 +118,8 @@ def add_to_alignment(
     {'ref': 'MKVLWAAGHE', 'a': 'MKVL-AAGHE', 'b': 'MKVLWAAGHE'}
     """
     kind, placement = choice("alphabet", alphabet, AlphabetName) if alphabet else None, Placement(device, workers)
-    if not len(new := chunked(sequences)):
-        raise InputError(f"{new.name}: there are no sequences.")
-    inputs = [*paths_in(alignment), *paths_in(sequences)]
-    return AddingPlan(alignment, new, kind, adjust_direction, placement).lazy(inputs)
+    inputs = [*files_of(alignment), *files_of(sequences)]
+    return AddingPlan(alignment, sequences, kind, adjust_direction, placement).lazy(inputs)
 
 
 def align_batch(

@@ -5,6 +5,7 @@ import os
 import stat
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpubio import limits
-from gpubio.errors import GpubioError, InputError
+from gpubio.errors import GpubioError, InputError, UsageError
 from gpubio.graph.lazy import Lazy, plan_of, then
 from gpubio.graph.nodes import DataNode, Graph, List, Task
 from gpubio.graph.remote import ask_client
@@ -29,6 +30,8 @@ from gpubio.io.sequences.records import read_records
 from gpubio.io.sequences.sets import SequenceInput, chunked
 from gpubio.io.stores.store import is_store, read_stamp
 from gpubio.msa.family import Family, Part, family_of
+from gpubio.phylo import alignments
+from gpubio.phylo.results import Alignment, IntegerName, are_integers, chunks_of
 from gpubio.phylo.trees import Tree
 from gpubio.runtime.clients import current_worker
 
@@ -71,11 +74,11 @@ def warn(message: str) -> None:
 def plan_family(source: FamilyInput, alphabet: str | None, guarded: bool = False) -> PlannedFamily:
     """Pipes, URLs and objects are read now. If `guarded`, a fault that a task finds is its result, as a message."""
     if isinstance(source, Lazy):
-        return PlannedFamily(Lazy(*then(source, "family", _from_value, alphabet)), _size_of(source))
+        return PlannedFamily(Lazy(*then(source, "family", _from_value, alphabet)), size_of(source), files_of(source))
     paths = paths_in(source)
     stamps = [_stamp(path) for path in paths]
     if not paths or None in stamps:
-        return held(read_family(source, alphabet))._replace(paths=paths)
+        return held(read_family(as_sequences(source), alphabet))._replace(paths=paths)
     token, graph = digest([os.fspath(path) for path in paths], stamps, alphabet, guarded), Graph()
     reads = [
         file_task(None, os.path.realpath(expanded(path)), _read_where_planned, os.fspath(path), guarded)
@@ -86,13 +89,13 @@ def plan_family(source: FamilyInput, alphabet: str | None, guarded: bool = False
     return PlannedFamily(Lazy(graph, key), Size(*map(sum, zip(*map(_guess_size, paths), strict=True))), paths)
 
 
-def _size_of(lazy: Lazy[Any]) -> Size:
+def size_of(lazy: Lazy[Any]) -> Size:
     """Nothing is known of it, so it is taken to be worth cutting into parts."""
     return Size(1000 * getattr(lazy, "columns_estimate", _TYPICAL_LENGTH), 1000)
 
 
 def held(family: Family) -> PlannedFamily:
-    key = f"family-{digest(family.digest(), family.sources)}"
+    key = f"family-{digest(family.digest(), family.sources, are_integers(family.names))}"
     return PlannedFamily(Lazy({key: DataNode(key, family)}, key), Size(len(family.letters.codes), len(family)))
 
 
@@ -105,6 +108,26 @@ def paths_in(source: Any) -> list[PathLike]:
     each = source if isinstance(source, list | tuple) else [source]
     are_paths = all(isinstance(path, str | os.PathLike) for path in each)
     return list(each) if are_paths and (each is not source or not each or os.path.lexists(expanded(each[0]))) else []
+
+
+def files_of(source: Any) -> Sequence[PathLike]:
+    """What an output must not overwrite."""
+    return alignments.paths_in(source) if isinstance(source, Lazy) else paths_in(source)
+
+
+def as_sequences(source: Any) -> Any:
+    """A Dask Series or a DataArray is read, and named by its index."""
+    alignments.refuse_delayed(source)
+    if hasattr(source, "to_dask_array"):
+        return source.compute()
+    return source.to_series() if hasattr(source, "to_series") and source.ndim == 1 else source
+
+
+def is_numbered(source: Any) -> bool:
+    """Whether its names were given as integers."""
+    if isinstance(source, Alignment):
+        return chunks_of(source).origin.numbered
+    return are_integers(source.keys() if hasattr(source, "keys") else getattr(source, "names", ()))
 
 
 def _stamp(path: PathLike) -> tuple[Any, ...] | None:
@@ -133,7 +156,8 @@ def _guess_size(path: PathLike) -> Size:
 
 def read_family(source: SequenceInput, alphabet: str | None = None) -> Family:
     """Anything that `read_sequences` takes. Gaps are dropped."""
-    return family_of([_read(path) for path in paths_in(source)] or [_read(source)], alphabet)
+    family = family_of([_read(path) for path in paths_in(source)] or [_read(source)], alphabet)
+    return replace(family, names=tuple(map(IntegerName, family.names))) if is_numbered(source) else family
 
 
 def in_order(chunk: Chunk) -> Chunk:
@@ -181,11 +205,16 @@ def _checked(parts: Sequence[Any], alphabet: str | None, guarded: bool) -> Famil
 
 
 def _from_value(value: Any, alphabet: str | None) -> Family:
+    return read_family(without_gaps(value), alphabet or getattr(value, "alphabet", None))
+
+
+def without_gaps(value: Any) -> SequenceInput:
     """An alignment's gaps need no warning when it comes from another analysis."""
     if hasattr(value, "items"):
-        alphabet = alphabet or getattr(value, "alphabet", None)
-        value = {name: letters_of(name, row).translate(None, GAPS) for name, row in value.items()}
-    return read_family(value, alphabet)
+        return {name: letters_of(name, row).translate(None, GAPS) for name, row in value.items()}
+    if not isinstance(value, Iterable):
+        raise UsageError(f"sequences are needed here, but the lazy input gave {value!r:.70}.")
+    return value
 
 
 def read_aligned(source: PathLike | Mapping[str, Any] | Iterable[Any], equal: bool = True) -> tuple[Part, Filled]:
@@ -200,10 +229,8 @@ def read_aligned(source: PathLike | Mapping[str, Any] | Iterable[Any], equal: bo
     else:
         name = GIVEN
         rows_by_name: Any = source
-        if isinstance(source, str | os.PathLike):
-            from gpubio.phylo.alignments import alignment
-
-            name, rows_by_name = shown(source), alignment(source)
+        if paths := paths_in(source):
+            name, rows_by_name = " and ".join(map(shown, paths)), alignments.alignment(source)
         named = rows_by_name.items() if hasattr(rows_by_name, "items") else ((each.id, each) for each in rows_by_name)
         records = [Record.row(str(label), letters_of(label, row), 0) for label, row in named]
     rows = [record.body.translate(_AS_DASHES, LAYOUT) for record in records]
@@ -224,7 +251,9 @@ def plan_aligned(source: Any) -> tuple[Graph, Any, Size]:
     """A graph, and as an argument for its tasks what `read_aligned` gives; and about how large that is."""
     if isinstance(source, Lazy):
         graph, value = plan_of(Lazy(*then(source, "aligned-rows", read_aligned)))
-        return graph, value, _size_of(source)
+        return graph, value, size_of(source)
+    if len(paths := paths_in(source)) == 1:
+        source = paths[0]
     if isinstance(source, str | os.PathLike) and (stamp := _stamp(source)):
         node: Any = file_task(f"aligned-rows-{digest(stamp)}", stamp[0], _read_aligned_where_planned, os.fspath(source))
         return {node.key: node}, node.ref(), _guess_size(source)

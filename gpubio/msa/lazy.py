@@ -6,8 +6,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from gpubio.graph.lazy import Lazy, plan_of, then
-from gpubio.graph.nodes import Graph, Key
+from gpubio.graph.nodes import DataNode, Graph, Key, Task, evaluate, needed_for, parts_of
 from gpubio.graph.tokens import digest
+from gpubio.graph.work import Work
 from gpubio.io.files.output import check_outputs
 from gpubio.io.files.source import PathLike
 from gpubio.io.sequences.alignment_writers import alignment_format
@@ -49,7 +50,15 @@ class LazyAlignment(Lazy[MultipleAlignment]):
 
     @cached_property
     def _outline(self) -> Outline:
-        return self._planned_outline.compute()
+        """Reading it is a part of planning what follows, so it stays off the scheduler unless it takes real work."""
+        (graph, outline), results = plan_of(self._planned_outline), Graph()
+        steps = needed_for(graph, outline.key)
+        are_own = all(isinstance(graph[key], Task | DataNode) for key in steps)
+        if not are_own or any(isinstance(part, Work) for key in steps for part in parts_of(graph[key])):
+            return self._planned_outline.compute()
+        for key in steps:
+            results[key] = evaluate(graph[key], results)
+        return results[outline.key]
 
     @property
     def names(self) -> tuple[str, ...]:

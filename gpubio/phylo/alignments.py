@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import chain, islice
@@ -13,6 +13,9 @@ import numpy as np
 
 from gpubio.alphabet import PROTEIN
 from gpubio.errors import InputError, UsageError
+from gpubio.graph.lazy import Lazy, plan_of
+from gpubio.graph.nodes import parts_of
+from gpubio.graph.tasks import Location
 from gpubio.graph.tokens import digest
 from gpubio.io.files.output import check_outputs
 from gpubio.io.files.paths import PathLike, shown
@@ -25,7 +28,7 @@ from gpubio.io.sequences.records import read_data_sets
 from gpubio.io.sequences.vcf import Variants, holds_vcf
 from gpubio.io.stores.store import is_store, read_stamp
 from gpubio.phylo.chunks import Chunks, Origin, Stream, collect, open_store
-from gpubio.phylo.results import Alignment, chunks_of
+from gpubio.phylo.results import Alignment, are_integers, chunks_of
 
 _PATH = re.compile(r"[/\d]|\.(fa|fas|fasta|f[an]a|afa|aln|phy|nex|sto|vcf|zarr|gz|bz2|xz|zst)$")  # and not letters
 
@@ -103,6 +106,9 @@ def paths_in(source: Any) -> list[str]:
     if isinstance(source, Alignment):
         chunks = chunks_of(source)
         return [*(file["name"] for file in chunks.origin.files), *[str(chunks.content)] * chunks.has_census]
+    if isinstance(source, Lazy):
+        parts = chain.from_iterable(map(parts_of, plan_of(source)[0].values()))
+        return list(dict.fromkeys(part.path for part in parts if isinstance(part, Location)))
     return [os.fspath(source)] if isinstance(source, str | os.PathLike) else []
 
 
@@ -116,7 +122,7 @@ def _is_list(source: Any) -> bool:
     """Of inputs, and not of sequences."""
     if not isinstance(source, list | tuple) or not source:
         return False
-    if not all(isinstance(each, str | os.PathLike | Alignment) for each in source):
+    if not all(isinstance(each, str | os.PathLike | Alignment | Mapping) for each in source):
         return False
     return any(not isinstance(each, str) or _PATH.search(each[-100:]) or os.path.lexists(each) for each in source)
 
@@ -197,6 +203,11 @@ def _given(source: Any, alphabet: str | None) -> Stream:
     names: Sequence[Any] = ()
     named: Iterable[tuple[Any, Any]]
     refuse_delayed(source)
+    if hasattr(source, "data_vars") or getattr(getattr(source, "dtype", None), "kind", "") == "f":
+        raise UsageError("an alignment is needed here, but this is a matrix of numbers.")
+    if not (hasattr(source, "items") or isinstance(source, Iterable) or hasattr(source, "numblocks")):
+        advice = " If it gives one, call its compute() first." * isinstance(source, Lazy)
+        raise UsageError(f"an alignment is needed here, but this is {source!r:.70}.{advice}")
     if hasattr(source, "to_dask_array"):
         if source.ndim != 1:
             raise UsageError("a Dask DataFrame is no alignment. Give its column of sequences, with the names as index.")
@@ -210,14 +221,13 @@ def _given(source: Any, alphabet: str | None) -> Stream:
     elif hasattr(source, "items"):
         named, names = (
             source.items(),
-            list(source.keys()) if isinstance(source, dict) or hasattr(source, "iloc") else (),
+            list(source.keys()) if isinstance(source, Mapping) or hasattr(source, "iloc") else (),
         )
     elif hasattr(source, "coordinates"):  # a Bio.Align.Alignment
         named = ((getattr(record, "id", row), source[row]) for row, record in enumerate(source.sequences))
     else:
         named = ((getattr(record, "id", row), record) for row, record in enumerate(source))
-    numbered = len(names) > 0 and all(isinstance(x, int | np.integer) and not isinstance(x, bool) for x in names)
-    return _packing(records_of(named), alphabet, Origin(GIVEN, numbered=numbered))
+    return _packing(records_of(named), alphabet, Origin(GIVEN, numbered=are_integers(names)))
 
 
 def _rows_of_array(values: Any) -> Iterator[Any]:

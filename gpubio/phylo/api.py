@@ -178,7 +178,7 @@ def clusters(
     >>> found.loc["c"].to_dict()
     {1: 'b', 2: 'a'}
     """
-    levels = np.atleast_1d(list(thresholds) if isinstance(thresholds, Iterable) else thresholds).tolist()
+    levels = [np.asarray(x).item() for x in (thresholds if isinstance(thresholds, Iterable) else [thresholds])]
     if not levels:
         raise UsageError("clusters need at least one threshold.")
     for level in levels:
@@ -282,7 +282,8 @@ def write_distances(
     Parameters
     ----------
     alignment, model, against, device, workers
-        As for `distance`. PHYLIP output gets a matrix for each data set of a file, and for each set of weights.
+        As for `distance`. PHYLIP output gets a matrix for each data set of a file, and for each set of weights. In
+        place of an alignment, the result of `distance` or another matrix in Python is written as it is, in float32.
     path, format
         The format is ``"phylip"``, ``"lower"`` (PHYLIP's triangle), ``"tsv"``, ``"csv"``, ``"molten"`` (a line for
         each cell, as snp-dists writes it) or ``"zarr"``. By default it follows the path's suffix.
@@ -300,7 +301,7 @@ def write_distances(
     inputs = [*paths_in(alignment), *paths_in(against), mask, reference]
     check_outputs([path, names_path(path, strict_names)], inputs, also=[".zarr"])
     output = Output.of(path, against is not None, format, max_distance, decimals, strict_names)
-    reading = Reading(alphabet, mask, reference, matrices=max_distance is not None)
+    reading = Reading(alphabet, mask, reference, matrices=max_distance is not None or matrices.is_matrix(alignment))
     write_data_sets(each_data_set(alignment, against, model, Placement(device, workers), reading, data_set), output)
 
 

@@ -60,7 +60,7 @@ class Matrix:
 
 
 def is_matrix(source: Any) -> bool:
-    letters = getattr(getattr(source, "dtype", None), "kind", "f") in "SU"
+    letters = getattr(getattr(source, "dtype", None), "kind", "f") in "SUOT"
     return hasattr(source, "data_vars") or (getattr(source, "ndim", 0) == 2 and not letters)
 
 

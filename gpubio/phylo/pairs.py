@@ -148,4 +148,6 @@ def cluster(forest: NamedPairs, thresholds: Sequence[float]) -> "pd.DataFrame":
             pairs.distance <= (np.float32(threshold) if pairs.distance.dtype == np.float32 else threshold)
         )
         firsts[threshold] = names[link(near.a, near.b, len(names))[1]]
-    return pd.DataFrame(firsts, pd.Index(names, name="sequence"))
+    are_mixed = len(set(map(type, thresholds))) > 1  # pandas would head the column of 1 with 1.0
+    table = pd.DataFrame(firsts, pd.Index(names, name="sequence"))
+    return table.set_axis(pd.Index(thresholds, dtype=object), axis=1) if are_mixed else table

@@ -1,6 +1,6 @@
 """What users receive, besides a `Tree` and a `LazyTable`: alignments and labelled matrices."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -113,9 +113,20 @@ def chunks_of(alignment: Alignment) -> Chunks:
     return alignment._chunks
 
 
+class IntegerName(str):
+    """The text of a name that was given as an integer, and is one again in matrices and tables."""
+
+    __slots__ = ()
+
+
+def are_integers(names: Collection[Any]) -> bool:
+    kinds = int | np.integer | IntegerName
+    return len(names) > 0 and all(isinstance(name, kinds) and not isinstance(name, bool) for name in names)
+
+
 def labels_of(names: Sequence[Any], numbered: bool = False) -> NDArray[Any]:
     """Names as they stand in results: integers if they were given so, and otherwise text."""
-    if numbered or (len(names) and all(isinstance(name, int | np.integer) for name in names)):
+    if numbered or are_integers(names):
         return np.array([int(name) for name in names])
     return np.array([str(name) for name in names], object)
 

@@ -12,13 +12,12 @@ from numpy.typing import NDArray
 from gpubio import limits
 from gpubio.errors import UsageError
 from gpubio.graph.lazy import Lazy
-from gpubio.graph.nodes import DataNode, Graph, List, Task, TaskRef, graph_of
+from gpubio.graph.nodes import DataNode, Graph, Key, List, Task, graph_of
 from gpubio.graph.resume import Checkpoint
 from gpubio.graph.tasks import work_task
 from gpubio.graph.tokens import digest
 from gpubio.graph.work import Placement, Work
 from gpubio.io.files.output import reporting_write_errors
-from gpubio.io.files.scratch import read_whole, remove, write_whole
 from gpubio.io.stores.store import temporary_store
 from gpubio.phylo import tasks
 from gpubio.phylo.bootstrap import finish_tree, plan_replicates
@@ -76,7 +75,7 @@ def plan_tree(
 
     graph = data.graph()
     token = digest(data.token, options, placement) if isinstance(data, Matrix) else digest(data.scope, options)
-    pieces, scratch = _plan_pieces(data, graph, saved)
+    pieces, scratch, spilled = _plan_pieces(data, graph, saved)
     # Joining runs on a CPU, which every worker has, whatever the device for distances.
     memory += (1 << 25) + 2 * taxa**2 * (taxa <= _HELD_TAXA)
     work = Work(f"join-{options.method}", taxa**2 / 2, Placement("auto", placement.workers), memory, unit="pairs")
@@ -87,7 +86,7 @@ def plan_tree(
     graph |= graph_of([joined, *replicates])
     after = []
     if scratch:
-        removal = scratch.file_task(f"remove-tiles-{token}", _remove_tiles, joined.ref())
+        removal = scratch.drop(f"remove-tiles-{token}", spilled, joined.ref())
         graph[removal.key] = removal
         after.append(removal.ref())
     if saved and replicates:
@@ -96,9 +95,11 @@ def plan_tree(
     return Lazy(graph | {key: Task(key, finish_tree, joined.ref(), batches, options, *after)}, key)
 
 
-def _plan_pieces(data: Tiling | Matrix, graph: Graph, saved: Checkpoint | None) -> tuple[List, Checkpoint | None]:
-    """The lower triangle, and the folder that it waits in. A piece on disk is given as a function that reads it."""
-    pieces, scratch, is_given = [], None, isinstance(data, Matrix) and not data.inputs
+def _plan_pieces(
+    data: Tiling | Matrix, graph: Graph, saved: Checkpoint | None
+) -> tuple[List, Checkpoint | None, list[Key]]:
+    """The lower triangle, and where which of its tiles wait. A piece on disk is given as a function that reads it."""
+    pieces, scratch, keys, is_given = [], None, [], isinstance(data, Matrix) and not data.inputs
     if len(data.rows) > _HELD_TAXA and not is_given:
         scratch = saved or _temporary()
         limits.check_disk(2 * len(data.rows) ** 2, scratch.data, "Set TMPDIR to a folder with more room." * (not saved))
@@ -107,14 +108,12 @@ def _plan_pieces(data: Tiling | Matrix, graph: Graph, saved: Checkpoint | None) 
             values = partial(node.func, *node.args) if isinstance(node := data.tile(i, j), Task) else node
         else:
             tile = data.task("tile", i, j, tasks.whole_tile)
-            graph[tile.key], values = tile, tile.ref()
-            if scratch:
-                key = (f"save-tile-{digest(data.token, scratch.data)}", i, j)
-                graph[key] = scratch.file_task(key, _save_tile, f"{i}.{j}", values)
-                reading = scratch.file_task(key, _load_tile, f"{i}.{j}")
-                values = Task(None, partial, partial(reading.func, *reading.args), TaskRef(key))
+            graph[tile.key], values = tile, scratch.loader(tile.key) if scratch else tile.ref()
+            keys.append(tile.key)
         pieces.append(List(i * data.grid.edge, j * data.grid.edge, values))
-    return List(*pieces), scratch
+    if scratch:
+        scratch.spill(graph, keys)
+    return List(*pieces), scratch, keys
 
 
 def _temporary() -> Checkpoint:
@@ -130,20 +129,6 @@ def _plan_replicates(tiling: Tiling, options: TreeOptions, graph: Graph, memory:
     work = tiling.work(taxa**2 / 2, taxa, min(taxa, tiling.grid.edge) ** 2, "bootstrap")
     work = replace(work, memory=work.memory + memory)
     return plan_replicates(sample.ref(), taxa, options, work, tiling.scope)
-
-
-def _save_tile(folder: Path, name: str, tile: NDArray[Any]) -> tuple[tuple[int, ...], str]:
-    write_whole(folder / name, [np.ascontiguousarray(tile)])
-    return tile.shape, tile.dtype.str
-
-
-def _load_tile(folder: Path, name: str, layout: tuple[tuple[int, ...], str]) -> NDArray[Any]:
-    return np.asarray(read_whole(folder / name).view(layout[1]).reshape(layout[0]))
-
-
-def _remove_tiles(folder: Path, _joined: Joined) -> None:
-    for tile in folder.iterdir():
-        remove(tile)
 
 
 def _join(_: "Device | None", pieces: list[Any], names: Sequence[str], options: TreeOptions) -> Joined:

@@ -33,6 +33,7 @@ from gpubio.io.stores.store import check_replaceable, publish
 from gpubio.io.trees import distance_store
 from gpubio.io.trees.distance_store import DISTANCES
 from gpubio.io.trees.phylip_names import phylip_names
+from gpubio.phylo.matrices import require_square
 from gpubio.phylo.options import COUNTS, check_limit
 from gpubio.phylo.pairs import COLUMNS, Pairs, TilePairs, in_order, pairs_task
 from gpubio.phylo.plan import Distances, Tiling
@@ -108,6 +109,8 @@ def write_data_sets(data_sets: Iterable[Distances], output: Output) -> None:
     first = next(data_sets)
     if output.format not in _PHYLIP and next(data_sets, None) is not None:
         raise InputError("there are several data sets, and only PHYLIP output holds more than one. Use --data-set.")
+    if output.format in _PHYLIP and not isinstance(first, Tiling):
+        require_square(first.rows.tolist(), first.columns.tolist(), first.name)
     if output.max_distance is not None:
         check_limit(first.model_name, output.max_distance)
     with resuming(output.path, first.identity, output.max_distance) as saved:
@@ -219,6 +222,7 @@ class _SavedMatrix:
 def _save_tile(
     data: Path, name: str, i: int, j: int, shape: tuple[int, int], symmetric: bool, lasting: bool, tile: NDArray[Any]
 ) -> tuple[int, int]:
+    tile = np.ascontiguousarray(tile, np.float32)
     distance_store.write_chunk(data / name, i, j, shape, (tile[top : top + 64] for top in range(0, len(tile), 64)))
     if symmetric and i != j:
         distance_store.write_chunk(data / name, j, i, shape, transposed_bands(tile))
@@ -250,15 +254,18 @@ def _format_strip(
     return format_lines(labels, chosen, strip, separator, decimals, top if form == "lower" else None)
 
 
-def _write_store(tiling: Any, output: Output, saved: Checkpoint) -> list[int]:
+def _write_store(tiling: Distances, output: Output, saved: Checkpoint) -> list[int]:
     matrix = _SavedMatrix(tiling, output, saved)
     undefined, _ = matrix.compute()
-    summary = {"rows": len(tiling.rows), "columns": len(tiling.columns), "model": tiling.model.name}
+    summary = {"rows": len(tiling.rows), "columns": len(tiling.columns), "model": tiling.model_name}
     summary |= {"saturated_pairs": undefined[0], "pairs_without_overlap": undefined[1]}
-    sources = [file for side in tiling.sides for file in side.origin.files or [{"name": side.origin.name}]]
-    options = tiling.model.options()
-    options |= {name: f"digest {digest(options[name])}" for name in options.keys() & {"weights", "categories"}}
-    stamp = DISTANCES.stamp(summary, sources, model=tiling.model.name, **options)
+    sources: list[Any] = [{"name": tiling.name}]
+    options: dict[str, Any] = {}
+    if isinstance(tiling, Tiling):
+        sources = [file for side in tiling.sides for file in side.origin.files or [{"name": side.origin.name}]]
+        options = tiling.model.options()
+        options |= {name: f"digest {digest(options[name])}" for name in options.keys() & {"weights", "categories"}}
+    stamp = DISTANCES.stamp(summary, sources, model=tiling.model_name, **options)
     distance_store.write_metadata(matrix.folder, tiling.rows, tiling.columns, matrix.chunk, stamp)
     publish(matrix.folder, output.path)
     return undefined

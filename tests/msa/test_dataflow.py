@@ -3,7 +3,9 @@
 import pickle
 
 import dask
+import dask.dataframe
 import numpy as np
+import pandas as pd
 import pytest
 
 import gpubio
@@ -39,6 +41,65 @@ def test_nothing_is_read_or_aligned_before_it_is_computed(path, monkeypatch):
     rows, distances, tree, again, guided = dask.compute(lazy, distances, tree, again, guided)
     assert dict(rows) == dict(again) == dict(guided) == ROWS
     assert (float(distances.distance.loc["a", "b"]), set(tree.names)) == (1, set(ROWS))
+
+
+def test_planning_on_a_lazy_alignment_uses_no_scheduler(path, monkeypatch):
+    reference = {"reference": ROWS["c"]}
+    with monkeypatch.context() as patched, dask.config.set(scheduler=lambda *_, **__: pytest.fail("it computed")):
+        forbid(patched, Progressive, "compare")
+        lazy = gpubio.align(path, order="tree")
+        added = gpubio.add_to_alignment(reference, lazy)
+        each = [gpubio.distance(x, model="snp") for x in (lazy, gpubio.align(lazy), added)]
+    assert [float(matrix.distance.loc["a", "b"]) for matrix in each] == [1, 1, 1]
+    assert dict(added.compute()) == reference | ROWS
+    assert added[:3].names == added.compute().names[:3] == ("reference", *lazy.compute().names[:2])
+
+
+def test_integer_names_are_integers_again_in_distances():
+    rows = dict(zip([7, 30, 4, 100], ungapped(ROWS).values(), strict=True))
+    lazy = gpubio.align(rows)
+    added = gpubio.add_to_alignment(lazy[:3], {100: rows[100]})
+    for aligned in (lazy, lazy.compute(), lazy.compute()[:, 1:], gpubio.align(lazy), added, added.compute()):
+        assert aligned.names == ("7", "30", "4", "100")
+        assert gpubio.distance(aligned).sequence_a.values.tolist() == list(rows)
+    assert gpubio.distance(gpubio.add_to_alignment(lazy, {"5": rows[4]})).sequence_a.dtype == object
+
+
+def test_a_dask_series_and_a_data_array_are_named_by_their_index():
+    series = pd.Series(ungapped(ROWS))
+    for source in (dask.dataframe.from_pandas(series, 2), series.astype(object).to_xarray().chunk(2)):
+        assert dict(gpubio.align(source).compute()) == ROWS
+        assert dict(gpubio.add_to_alignment({"old": ROWS["c"]}, source).compute()[1:]) == ROWS
+
+
+def test_the_input_of_a_lazy_alignment_is_not_overwritten(path):
+    lazy = gpubio.align(path)
+    for write in (
+        gpubio.align(lazy).write,
+        gpubio.add_to_alignment(lazy, {"new": "ACGT"}).write,
+        lambda output: gpubio.write_trees(lazy, output),
+        lambda output: gpubio.write_distances(lazy, output, format="tsv"),
+    ):
+        with pytest.raises(gpubio.GpubioError, match="input"):
+            write(path)
+    assert read(path) == ungapped(ROWS)
+
+
+def test_lists_of_alignments_are_put_together(path, tmp_path):
+    aligned = gpubio.align(path).compute()
+    assert dict(gpubio.alignment([aligned[:1], aligned[1:]]).items()) == ROWS
+    paths = [fasta(tmp_path / f"{name}.afa", {name: ROWS[name]}) for name in "abc"]
+    assert dict(gpubio.add_to_alignment(paths, ungapped(aligned[3:])).compute()) == ROWS
+    assert gpubio.add_to_alignment(paths[:1], ungapped(aligned[3:])).names == ("a", "d")
+
+
+def test_a_result_of_another_kind_is_refused(path):
+    tree, matrix = gpubio.tree(ROWS), gpubio.distance(ROWS)
+    for wrong in (tree, matrix, matrix.distance, None):
+        with pytest.raises(gpubio.UsageError, match="an alignment is needed here, but this is"):
+            gpubio.distance(wrong)
+    with pytest.raises(gpubio.UsageError, match="the lazy input gave <Tree"):
+        gpubio.align(tree).compute()
 
 
 def test_a_missing_file_is_refused_at_once(tmp_path):

@@ -224,12 +224,55 @@ def test_shortened_names_are_reported_with_their_key(cli, tmp_path):
     assert not cli("dnadist", source, "-q").err
 
 
+@pytest.mark.parametrize("suffix", ["phy", "tsv", "zarr"])
+def test_a_matrix_is_written_as_its_alignment_would_be(tmp_path, suffix):
+    def written(source):
+        gpubio.write_distances(source, path := tmp_path / f"out.{suffix}")
+        return gpubio.read_distances(path).distance.compute()
+
+    matrix, expected = gpubio.distance(SEQUENCES), written(SEQUENCES)
+    for source in (matrix, matrix.chunk(100), matrix.distance.to_pandas().astype(float)):
+        assert written(source).equals(expected)
+    if suffix == "phy":
+        with pytest.raises(gpubio.InputError, match="a square matrix is needed"):
+            written(matrix.distance[:2])
+    else:
+        assert written(matrix.distance[:2]).equals(expected[:2])
+
+
+def test_whole_thresholds_stay_whole_beside_others(cli, tmp_path):
+    source = fasta(tmp_path / "in.fa", {"a": "AAAA", "b": "AAAC", "c": "ACCC"})
+    found = cli("dnadist", source, "--model", "snp", "--clusters", "0,1,2.5").out
+    assert found.split() == ["sequence", "0", "1", "2.5", *"aaaa", *"bbaa", *"ccca"]
+    assert gpubio.clusters(source, [1, 2.5], model="snp")[[1]].compute()[1].tolist() == [*"aac"]
+
+
+def test_a_refused_suffix_is_told_only_what_that_output_can_be(cli, tmp_path):
+    source = fasta(tmp_path / "in.fa", FEW)
+    assert cli("tree", source, "-o", tmp_path / "x.h5ad").err.endswith("this output is text.\n")
+    assert cli("dnadist", source, "-o", tmp_path / "x.h5ad").err.endswith("this output is text or .zarr.\n")
+
+
 def test_the_tiles_of_a_large_tree_wait_on_disk(tmp_path, monkeypatch, newick):
     monkeypatch.setattr(tree_plan, "_HELD_TAXA", 10)
     monkeypatch.setattr(tree_plan, "temporary_store", lambda: tmp_path / os.urandom(4).hex())
     for lazy in (gpubio.tree(SEQUENCES), gpubio.tree(gpubio.distance(SEQUENCES))):
         assert lazy.compute().to_newick() == lazy.compute().to_newick() == newick
-    assert [list(folder.iterdir()) for folder in tmp_path.glob("*/data")] == [[], []]
+    assert [list(folder.iterdir()) for folder in tmp_path.glob("*/done")] == [[], []]
+
+
+def test_a_large_tree_that_is_interrupted_keeps_its_tiles(cli, tmp_path, monkeypatch, newick):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(tree_plan, "_HELD_TAXA", 10)
+    command = ("tree", fasta(tmp_path / "in.fa", SEQUENCES), "-o", output := tmp_path / "out.nwk")
+    with monkeypatch.context() as patched:
+        patched.setattr(tree_plan, "join_pieces", interrupt)
+        assert cli(*command).status == 130
+    monkeypatch.setattr("gpubio.phylo.tasks.compute_tile", lambda *_: pytest.fail("a tile was computed again"))
+    assert "resuming" in cli(*command).err
+    assert output.read_text() == f"{newick}\n"
 
 
 def test_an_interrupted_bootstrap_resumes(cli, tmp_path, monkeypatch):
