@@ -64,6 +64,7 @@ from .search.programs.fetching import hmmfetch as hmmfetch
 from .search.programs.jackhmmer import jackhmmer as jackhmmer
 from .search.programs.phmmer import phmmer as phmmer
 from .search.programs.rounds import IteratedResults as IteratedResults
+from .search.programs.rounds import IteratedSearch as IteratedSearch
 from .search.programs.rounds import Round as Round
 from .search.results import Search as Search
 from .search.results import SearchResults as SearchResults

@@ -41,7 +41,7 @@ def annotate(
     paths = {name: given.pop(name) for name in _OUTPUTS}
     if not any(paths.values()):
         paths["best"] = "-"
-    check_annotation_outputs(*paths.values(), inputs=[profiles, sequences])
+    check_annotation_outputs(**paths, inputs=[profiles, sequences])
     device, workers = execution.placement.device, execution.placement.workers
     with execution.active("annotate"):
         proteins: Any = gpubio.read_sequences(sequences)

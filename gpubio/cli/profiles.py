@@ -1,5 +1,6 @@
 """``gpubio hmmbuild``, ``hmmalign`` and ``hmmfetch``, with HMMER's flags."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -46,8 +47,6 @@ def hmmbuild(
     from gpubio.search.programs.building import profile_text
     from gpubio.search.programs.outputs import write_all
 
-    if not given["singlemx"] and (given["popen"], given["pextend"], given["score_matrix"]) != (None,) * 3:
-        raise click.UsageError("--popen, --pextend and --mx need --singlemx.")
     if profiles == "-" and click.get_current_context().obj:
         raise Refusal("hmmbuild cannot write its profiles to standard output. gpubio hmmbuild can.")
     summary = summary or (None if "-" in (profiles, resaved) else "-")
@@ -116,7 +115,7 @@ def hmmfetch(profiles: str, key: str | None, listed: bool, output: str | None, a
     from gpubio.io.files.output import check_outputs, is_stream
     from gpubio.io.files.source import Source, decode
     from gpubio.search.programs.building import profile_text
-    from gpubio.search.programs.fetching import write_index
+    from gpubio.search.programs.fetching import in_file_order, write_index
     from gpubio.search.programs.outputs import write_all
 
     if index:
@@ -135,7 +134,10 @@ def hmmfetch(profiles: str, key: str | None, listed: bool, output: str | None, a
     if listed:
         with Source(key) as file:
             keys = [decode(words[0]) for line in file.lines() if (words := line.partition(b"#")[0].split())]
-    found = gpubio.hmmfetch(profiles, dict.fromkeys(keys))
+    if listed and not any(Path(profiles + suffix).exists() for suffix in (".ssi", ".h3i")):
+        found = in_file_order(profiles, keys)
+    else:
+        found = gpubio.hmmfetch(profiles, dict.fromkeys(keys))
     write_all([(output, profile_text(found))])
     if not is_stream(output):
         click.echo(f"\nRetrieved {len(found)} HMMs." if listed else f"\n\nRetrieved HMM {key}.")

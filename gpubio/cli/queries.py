@@ -30,10 +30,7 @@ def phmmer(queries: str, sequences: str, execution: "Execution", **given: Any) -
 
     QUERIES and SEQUENCES are as the sequences of hmmsearch.
     """
-    from gpubio.io.files.output import check_outputs
-
     options, outputs = _split("phmmer", queries, sequences, execution, given)
-    check_outputs([path for name, path in outputs.items() if name != "style"], [queries], also=[".parquet"])
     proteins = gpubio.read_sequences(queries)
     if sequences == "-" and len(proteins) > 1 and click.get_current_context().obj:
         raise Refusal("phmmer cannot search standard input with several queries. gpubio phmmer can.")
@@ -51,16 +48,12 @@ def jackhmmer(queries: str, sequences: str, execution: "Execution", **given: Any
 
     QUERIES and SEQUENCES are as the sequences of hmmsearch. Each round builds a profile of what the last one included.
     """
-    from gpubio.search.programs.rounds import check_iterated_outputs
-
     if sequences == "-" and click.get_current_context().obj:
         raise Refusal("jackhmmer cannot read <seqdb> from standard input. gpubio jackhmmer can.")
     paths = {name: given.pop(name) for name in ("chkhmm", "chkali")}
     options, outputs = _split("jackhmmer", queries, sequences, execution, given)
-    style = outputs.pop("style")
-    check_iterated_outputs(outputs | paths, options["rounds"], [queries, sequences])
     with execution.active("jackhmmer"):
-        gpubio.jackhmmer(queries, sequences, **options).compute().write(**outputs, **paths, style=style)
+        gpubio.jackhmmer(queries, sequences, **options).write(**outputs, **paths)
 
 
 def _split(

@@ -91,7 +91,7 @@ def hmmsearch(
     InputError
         If an input cannot be read, its alphabet is not the other's, or a profile lacks the chosen cutoffs.
     """
-    return _search("hmmsearch", **locals())
+    return lazy_search("hmmsearch", **locals())
 
 
 def hmmscan(
@@ -127,11 +127,13 @@ def hmmscan(
     It takes the arguments of `hmmsearch`, runs as fast, and needs no pressed files. Hits are ranked by sequence, and
     E-values count profiles.
     """
-    return _search("hmmscan", **locals())
+    return lazy_search("hmmscan", **locals())
 
 
-def _search(mode: Mode, profiles: Any, sequences: Any, device: Any, workers: Any, **given: Any) -> Search:
-    options, placement = Options(**given), Placement(device, workers)
+def lazy_search(
+    mode: Mode, profiles: Any, sequences: Any, device: Any, workers: Any, kind: type[Options] = Options, **given: Any
+) -> Search:
+    options, placement = kind(**given), Placement(device, workers)
     if options.seed == 0:
         options = replace(options, seed=1 + int.from_bytes(os.urandom(4)) % (2**31 - 1))
     job = Job(mode, options, *take_inputs(profiles, sequences), placement)

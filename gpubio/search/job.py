@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from gpubio.errors import GpubioError
 from gpubio.graph.lazy import Lazy, plan_of
-from gpubio.graph.nodes import Graph, TaskRef
+from gpubio.graph.nodes import Graph, Task, TaskRef, after
 from gpubio.graph.tokens import digest
 from gpubio.graph.work import Placement
 from gpubio.io.files.paths import expanded, is_url, shown
@@ -29,11 +29,22 @@ class LazyInput(NamedTuple):
     value: TaskRef
     lengths: list[int] | None = None  # of each profile, if the collection tells them
     paths: tuple[str, ...] = ()
-    salt: bytes = b""  # for a key that is not ours, and so need not tell one content from another
 
     @property
     def identity(self) -> str:
-        return repr((self.value.key, self.salt))
+        return repr(self.value.key)
+
+
+def as_lazy(source: Any) -> Lazy[Any] | None:
+    """None unless `source` is a Dask collection. Another library's key need not tell one content from another."""
+    if isinstance(source, Lazy):
+        return source
+    if not hasattr(source, "__dask_graph__"):
+        return None
+    from dask.delayed import Delayed, delayed
+
+    whole, key = source if isinstance(source, Delayed) else delayed(source), f"given-{os.urandom(16).hex()}"
+    return Lazy({**whole.__dask_graph__(), key: Task(key, after, TaskRef(whole.key))}, key)
 
 
 class LargeFiles(NamedTuple):
@@ -63,13 +74,8 @@ def take_inputs(profiles: Any, sequences: Any) -> tuple[Any, Any]:
 
 def _take(source: Any, reader: Callable[[Any], Any]) -> Any:
     """What `reader` makes of `source`, or what stands for that until then."""
-    if isinstance(source, Lazy):
-        return LazyInput(*plan_of(source), getattr(source, "lengths", None))
-    if hasattr(source, "__dask_graph__"):
-        from dask.delayed import Delayed, delayed
-
-        whole = source if isinstance(source, Delayed) else delayed(source)
-        return LazyInput(dict(whole.__dask_graph__()), TaskRef(whole.key), salt=os.urandom(16))
+    if (lazy := as_lazy(source)) is not None:
+        return LazyInput(*plan_of(lazy), getattr(lazy, "lengths", None), getattr(lazy, "paths", ()))
     if _size(source) > READ_AT_ONCE:
         return LargeFiles(paths := _paths(source), list(map(_mark, paths)), reader)
     return reader(source)

@@ -69,6 +69,13 @@ class Options:
         return self.incT is not None or self.cutoffs is not None
 
 
+@dataclass(frozen=True)
+class PhmmerOptions(Options):
+    """Those of a search whose profiles stand for single sequences, which its outputs name."""
+
+    query_file: str = ""
+
+
 class Details(NamedTuple):
     """What a search finds out beyond its hits and domains. Each is left out unless an output prints it."""
 

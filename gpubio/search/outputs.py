@@ -14,7 +14,7 @@ from gpubio.io.files.paths import PathLike
 from gpubio.search.formats import frames, report, stockholm, tabular
 from gpubio.search.formats.common import Printing
 from gpubio.search.inputs import Inputs
-from gpubio.search.options import Details, Mode, Options, ReportStyle
+from gpubio.search.options import Details, Mode, Options, PhmmerOptions, ReportStyle
 from gpubio.search.pages import Sizes
 from gpubio.search.ranking import Ranking
 
@@ -89,6 +89,8 @@ class Outputs:
                 files += [File(format, name, range(at, at + 1)) for at, name in enumerate(names)]
             else:
                 files.append(File(format, path, range(len(sources))))
+        if isinstance(options, PhmmerOptions) and not style.program:
+            style = replace(style, program="phmmer", query_file=options.query_file)
         return cls(files, style, options)
 
     def check(self, inputs: Iterable[str]) -> None:

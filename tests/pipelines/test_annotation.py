@@ -4,6 +4,7 @@ from importlib.resources import files
 from pathlib import Path
 from urllib.parse import unquote
 
+import dask
 import numpy as np
 import pandas as pd
 import pyrodigal
@@ -110,6 +111,21 @@ def test_proteins_without_a_location_are_annotated_in_residues(inputs):
     assert annotation.best.profile.tolist() == [samples.REAL[0].name] and "contig" not in annotation.best
 
 
+def test_lazy_inputs_give_what_computed_ones_do(inputs):
+    expected, contigs = gpubio.annotate("p.hmm", inputs).compute(), dask.delayed(inputs)
+    for sequences in (contigs, gpubio.call_genes(contigs)):
+        assert gpubio.annotate("p.hmm", sequences).compute().domains.equals(expected.domains)
+    search = gpubio.hmmsearch("p.hmm", gpubio.call_genes(inputs), E=0.01, domE=0.01)
+    best, domains = dask.compute(gpubio.best_hits(search.hits), gpubio.resolve_overlaps(search.domains))
+    assert best.equals(expected.best[best.columns]) and domains.equals(expected.domains[domains.columns])
+
+
+def test_namesakes_in_different_files_are_chosen_among_separately():
+    rows = {"source": [*"bab"], "sequence": "x", "score": [1.0, 2.0, 3.0], "ali_from": 1, "ali_to": 9}
+    for choose in (gpubio.best_hits, gpubio.resolve_overlaps):
+        assert choose(pd.DataFrame(rows))[["source", "score"]].to_numpy().tolist() == [["a", 2], ["b", 3]]
+
+
 def test_no_hits_and_bad_input(cli, inputs):
     Path("none.faa").write_text(">a\nMKVLEEFP\n")
     status, table, _ = cli("annotate", "p.hmm", "none.faa")
@@ -118,4 +134,5 @@ def test_no_hits_and_bad_input(cli, inputs):
     assert cli("annotate", "p.hmm", "short.fna", "--gff", "-")[:2] == (0, "##gff-version 3\n")
     Path("twice.faa").write_text(">a\nMKVLEEFP\n>a\nMKVLEEFP\n")
     assert 'twice.faa: several proteins are named "a"' in cli("annotate", "p.hmm", "twice.faa").err
-    assert "cannot be written as .gff3" in cli("annotate", "p.hmm", "none.faa", "--domains", "d.gff3").err
+    for flag, name in (("--domains", "d.gff3"), ("--fasta", "h.gff3"), ("--gff", "a.gbk")):
+        assert f"{name}: cannot be written as" in cli("annotate", "p.hmm", "none.faa", flag, name).err

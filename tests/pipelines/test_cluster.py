@@ -28,3 +28,7 @@ def test_a_cluster_gives_the_results_of_one_machine(call, cli):
         assert printed("--scheduler", rig.address) == alone
         with gpubio.connect(rig.address):
             assert gpubio.annotate("p.hmm", "c.fna", workers=["one"]).compute().domains.equals(annotated.domains)
+            gpubio.jackhmmer("q.faa", "s.faa").write(report="resumable.txt")
+            assert Path("resumable.txt").read_text().partition("Query:")[2] == alone[1].partition("Query:")[2] != ""
+            chained = gpubio.hmmalign(gpubio.hmmbuild("a.sto"), gpubio.call_genes("c.fna"))
+            assert list(chained.compute()) == annotated.best.sequence.tolist()

@@ -40,6 +40,7 @@ def inputs(tmp_path, monkeypatch):
     Path("two.sto").write_text("".join(entries))
     Path("one.afa").write_text(">a\nMKVLWAAGHEFPWWCHKDE\n")
     Path("dna.afa").write_text(">a\nACGTTGCAACGTAGCTAGCTAGGATC\n>b\nACGTTGCA--GTAGCTAGCTAGCATC\n")
+    Path("backwards").write_text("RREFam006.1\nStand_Alone_Lasso_RRE\n")
     Path("keys").write_text("# two of them\nStand_Alone_Lasso_RRE\n\nRREFam006.1 by accession\n")
 
 
@@ -56,9 +57,14 @@ def inputs(tmp_path, monkeypatch):
         "hmmbuild --hand --wblosum --wid 0.8 --eset 3 --plaplace --fragthresh 0.9 -n x -O out2 out1 family.sto",
         "hmmbuild --cpu 2 -o out2 out1 two.sto",
         "hmmbuild --singlemx --popen 0.1 --amino out1 one.afa",
+        "hmmbuild --popen 0.1 --pextend 0.3 out1 family.afa",
+        "hmmbuild --pextend 0 --mx PAM30 --amino out1 one.afa",
+        "phmmer --popen 0 --pextend 0 q.faa s.faa",
+        "hmmbuild --wnone -O out2 out1 family.afa",
         "hmmbuild --dna --informat afa out1 dna.afa",
         "hmmfetch many.hmm RREFam006.1",
         "hmmfetch -f -o out1 many.hmm keys",
+        "hmmfetch -f many.hmm backwards",
     ],
 )
 def test_every_output_is_hmmers(cli, peer, monkeypatch, command):
@@ -97,6 +103,62 @@ def test_the_functions_take_each_others_results():
     assert {record.id: str(record.seq) for record in AlignIO.read("a.afa", "fasta")} == aligned
     again = gpubio.hmmbuild(aligned, options=gpubio.BuildOptions(architecture="hand")).compute()
     assert again[0].M == built[0].M and len(gpubio.hmmsearch(again, "s.faa").compute().hits) > 10
+
+
+def test_lazy_inputs_give_what_computed_ones_do(monkeypatch):
+    monkeypatch.setattr("gpubio.search.programs.aligning._CELLS_A_TASK", 200_000)
+    queries, targets = (dask.delayed(gpubio.read_sequences)(name) for name in ("q.faa", "s.faa"))
+    built = gpubio.hmmbuild(dask.delayed(str)("family.afa"), name="mine")
+    expected = gpubio.hmmalign(built.compute()["mine"], "s.faa", mapali="family.afa").compute().to_text()
+    for sequences in ("s.faa", targets):
+        assert gpubio.hmmalign(built, sequences, mapali="family.afa").compute().to_text() == expected
+    assert gpubio.phmmer(queries, targets).hits.compute().equals(gpubio.phmmer("q.faa", "s.faa").hits.compute())
+    found = gpubio.jackhmmer("q.faa", "s.faa", rounds=2).compute()
+    lazy = gpubio.jackhmmer("q.faa", targets, rounds=2)
+    assert lazy.hits.compute().equals(found.hits) and lazy.domains.columns == tuple(found.domains)
+    assert lazy["first"].compute().hits.equals(found.hits.query("profile == 'first'"))
+    for refused in (lambda: gpubio.jackhmmer(queries, "s.faa"), lambda: gpubio.hmmfetch(built, "mine")):
+        with pytest.raises(gpubio.UsageError, match=r"compute\(\) first"):
+            refused()
+
+
+def test_a_list_of_files_gives_a_profile_of_each_alignment():
+    assert [hmm.name for hmm in gpubio.hmmbuild(["two.sto", Path("family.afa")]).compute()] == ["a", "b", "family"]
+
+
+def test_an_alignment_that_was_read_gives_the_profile_of_its_file():
+    first, second = (gpubio.hmmbuild(x).compute()[0] for x in ("family.afa", gpubio.alignment("family.afa")))
+    assert first.match_emissions == second.match_emissions
+
+
+def test_the_function_phmmer_writes_phmmers_report_and_spares_its_queries(cli):
+    (search := gpubio.phmmer("q.faa", "s.faa")).write(report="out")
+    assert Path("out").read_text().startswith("# phmmer ::")
+    assert INCIDENTAL.sub("", Path("out").read_text()) == INCIDENTAL.sub("", cli("phmmer", "q.faa", "s.faa").out)
+    with pytest.raises(gpubio.UsageError, match="would overwrite an input"):
+        search.write(report="q.faa")
+
+
+def test_jackhmmer_resumes_after_its_finished_rounds(cli, monkeypatch):
+    command, searched, filter_chunk = ("jackhmmer", "-N3", "-o", "out", "q.faa", "s.faa"), set(), tasks.filter_chunk
+
+    def counted(*given):
+        searched.add(given[4])
+        if len(searched) > allowed:
+            raise OSError("the machine failed")
+        return filter_chunk(*given)
+
+    monkeypatch.setattr(tasks, "filter_chunk", counted)
+    Path("q.faa").write_text(">" + Path("q.faa").read_text().split(">")[1])
+    allowed = 3
+    assert cli(*command).status == 0
+    expected, rounds, allowed = Path("out").read_text(), len(searched), 1
+    Path("out").unlink()
+    searched.clear()
+    assert cli(*command).status == 1 and not Path("out").exists()
+    searched.clear()
+    allowed = rounds - 1
+    assert cli(*command).status == 0 and Path("out").read_text() == expected and not list(Path().glob(".*"))
 
 
 def test_an_index_is_hmmers_own_and_a_stale_one_misleads_nobody(cli, peer, monkeypatch):

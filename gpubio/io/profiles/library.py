@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from gpubio import limits
 from gpubio.display import card
-from gpubio.errors import InputError
+from gpubio.errors import InputError, UsageError
 from gpubio.io.files.paths import PathLike, shown
 from gpubio.io.files.source import Source
 from gpubio.io.profiles import hmmfile
@@ -195,6 +195,8 @@ def _records_of(source: Any, provenance: list[dict[str, str]], parsed: bool) -> 
             provenance.append(file.provenance())
     elif ready := _already_indexed(source):
         yield from _in_binary(ready, ready.name)
+    elif hasattr(source, "__dask_graph__"):
+        raise UsageError("these profiles are not computed yet, and are needed now. Call their compute() first.")
     else:
         for number, hmm in enumerate([source] if hasattr(source, "M") else source, 1):
             if not hasattr(hmm, "match_emissions"):

@@ -5,14 +5,16 @@ from typing import Any, Literal
 
 from gpubio.graph.lazy import Lazy, plan_of
 from gpubio.graph.nodes import DataNode, Task
+from gpubio.graph.tasks import work_task
 from gpubio.graph.tokens import digest
-from gpubio.graph.work import DeviceChoice
+from gpubio.graph.work import DeviceChoice, Placement, Work
 from gpubio.io.profiles.library import ProfileInput
-from gpubio.io.sequences.sets import SequenceInput, chunked, read_sequences
+from gpubio.io.sequences.sets import SequenceInput, SequenceSet, chunked, read_sequences
 from gpubio.search.annotation.choosing import MAX_OVERLAP, check_overlap
-from gpubio.search.annotation.genes import Genes, call_genes
+from gpubio.search.annotation.genes import all_genes, call_genes
 from gpubio.search.annotation.results import Annotation
 from gpubio.search.api import hmmsearch
+from gpubio.search.job import as_lazy
 from gpubio.search.results import SearchResults
 
 _EVALUE = 0.01
@@ -20,7 +22,7 @@ _EVALUE = 0.01
 
 def annotate(
     profiles: ProfileInput,
-    sequences: SequenceInput | Lazy[Genes],
+    sequences: SequenceInput | Lazy[Any],
     *,
     E: float | None = None,
     domE: float | None = None,
@@ -42,8 +44,12 @@ def annotate(
         As for `resolve_overlaps`.
     """
     check_overlap(max_overlap)
-    proteins: Any = sequences if isinstance(sequences, Lazy) else read_sequences(sequences)
-    if not isinstance(proteins, Lazy) and chunked(proteins).summary["alphabet"] == "nucleotide":
+    proteins: Any = as_lazy(sequences)
+    if proteins is not None:
+        graph, value = plan_of(proteins)
+        key, work = f"proteins-{digest(value.key, workers)}", Work("genes#lazy", 1, Placement("cpu", workers))
+        proteins = Lazy(graph | {key: work_task(key, work, _as_proteins, value)}, key)
+    elif chunked(proteins := read_sequences(sequences)).summary["alphabet"] == "nucleotide":  # type: ignore[arg-type]
         proteins = call_genes(proteins, workers=workers)
     if cutoffs is None:
         E, domE = (_EVALUE if given is None else given for given in (E, domE))
@@ -54,6 +60,11 @@ def annotate(
     key = f"annotation-{digest(found.key, max_overlap)}"
     graph[key] = Task(key, _annotation, found, searched, max_overlap)
     return Lazy(graph, key)
+
+
+def _as_proteins(device: None, sequences: SequenceInput) -> SequenceInput:
+    read = chunked(sequences, in_memory=True)
+    return all_genes(device, SequenceSet(read)) if read.summary["alphabet"] == "nucleotide" else SequenceSet(read)
 
 
 def _annotation(results: SearchResults, proteins: SequenceInput, max_overlap: float) -> Annotation:

@@ -1,21 +1,36 @@
 """Chooses among the hits and domains that several profiles have in one protein."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from gpubio.errors import UsageError
+from gpubio.graph.tables import LazyTable
 
 if TYPE_CHECKING:
     import pandas as pd
 
 MAX_OVERLAP = 0.25
+Rows = TypeVar("Rows", "pd.DataFrame", LazyTable)
 
 
-def best_hits(hits: "pd.DataFrame") -> "pd.DataFrame":
-    """The row with the highest ``score`` for each ``sequence`` of a search's `hits`, by name. Of equals, the first."""
-    ranked = hits.sort_values(["sequence", "score"], ascending=[True, False], kind="stable")
-    return ranked.drop_duplicates("sequence", ignore_index=True)
+def best_hits(hits: Rows) -> Rows:
+    """The row with the highest ``score`` for each ``sequence`` of a search's `hits`, by name. Of equals, the first.
+
+    A lazy table gives a lazy one. Namesakes from different files, by the column ``source``, are different sequences.
+    """
+    if isinstance(hits, LazyTable):
+        return hits._derived("best-hits", hits.columns, best_hits)
+    return _best_first(hits).drop_duplicates(_identifying(hits), ignore_index=True)
+
+
+def _identifying(table: "pd.DataFrame") -> list[str]:
+    """The columns that tell one sequence from another."""
+    return ["source", "sequence"] if "source" in table else ["sequence"]
+
+
+def _best_first(table: "pd.DataFrame") -> "pd.DataFrame":
+    return table.sort_values("score", ascending=False, kind="stable").sort_values(_identifying(table), kind="stable")
 
 
 def check_overlap(max_overlap: float) -> None:
@@ -23,20 +38,24 @@ def check_overlap(max_overlap: float) -> None:
         raise UsageError(f"max_overlap must be from 0 to 1, not {max_overlap}.")
 
 
-def resolve_overlaps(domains: "pd.DataFrame", max_overlap: float = MAX_OVERLAP) -> "pd.DataFrame":
+def resolve_overlaps(domains: Rows, max_overlap: float = MAX_OVERLAP) -> Rows:
     """The rows of a search's `domains` that no better one covers, by sequence and then along it.
 
     Domains are taken in order of score. One is dropped if its alignment and that of a domain already taken share more
-    than `max_overlap` of the shorter of the two.
+    than `max_overlap` of the shorter of the two. Lazy tables and namesakes are as for `best_hits`.
     """
     check_overlap(max_overlap)
-    ranked = domains.sort_values(["sequence", "score"], ascending=[True, False], kind="stable")
+    if isinstance(domains, LazyTable):
+        return domains._derived("resolved-domains", domains.columns, resolve_overlaps, max_overlap)
+    names: list[str] = _identifying(domains)
+    ranked = _best_first(domains)
+    sequences = ranked[names].itertuples(index=False, name=None)
     kept, taken, current = np.zeros(len(ranked), np.bool_), list[tuple[int, int]](), None
-    rows = zip(ranked.sequence.tolist(), ranked.ali_from.tolist(), (ranked.ali_to + 1).tolist(), strict=True)
+    rows = zip(sequences, ranked.ali_from.tolist(), (ranked.ali_to + 1).tolist(), strict=True)
     for number, (sequence, start, end) in enumerate(rows):
         if sequence != current:
             taken, current = [], sequence
         if all(min(end, b) - max(start, a) <= max_overlap * min(end - start, b - a) for a, b in taken):
             taken.append((start, end))
             kept[number] = True
-    return ranked[kept].sort_values(["sequence", "ali_from"], kind="stable", ignore_index=True)
+    return ranked[kept].sort_values([*names, "ali_from"], kind="stable", ignore_index=True)

@@ -9,14 +9,15 @@ import numpy as np
 
 from gpubio.display import card
 from gpubio.errors import InputError, UsageError, import_extra
-from gpubio.graph.lazy import Lazy
+from gpubio.graph.lazy import Lazy, plan_of
 from gpubio.graph.nodes import DataNode, List, Task, graph_of
 from gpubio.graph.tasks import work_task
 from gpubio.graph.tokens import digest
 from gpubio.graph.work import Placement, Work
-from gpubio.io.files.output import check_outputs, open_output
+from gpubio.io.files.output import check_outputs, choose_format, open_output
 from gpubio.io.files.paths import PathLike
-from gpubio.io.sequences.sets import SequenceInput, chunked
+from gpubio.io.sequences.sets import ChunkedSequences, SequenceInput, chunked
+from gpubio.search.job import as_lazy
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,6 +29,7 @@ _MOST_TO_TRAIN = 32_000_000  # Prodigal reads no more
 _BYTES_A_BASE = 40
 _LOCATED = re.compile(r"# (\d+) # (\d+) # (-?1) # (?:.*\bpartial=([01]{2}))?")
 _LINE = 60
+FASTA_SUFFIXES = dict.fromkeys((".faa", ".fa", ".fasta", ".fas", ".pep", ".aa"), "FASTA")
 
 
 class Location(NamedTuple):
@@ -96,12 +98,13 @@ class Genes:
     def write(self, path: PathLike) -> None:
         """Write the proteins as FASTA."""
         check_outputs([path], [])
+        choose_format(path, FASTA_SUFFIXES, "FASTA")
         with open_output(path) as stream:
             stream.writelines(protein.fasta().encode() for protein in self._proteins)
 
 
 def call_genes(
-    contigs: SequenceInput,
+    contigs: SequenceInput | Lazy[Any],
     *,
     metagenome: bool = False,
     translation_table: int = 11,
@@ -112,7 +115,8 @@ def call_genes(
     Parameters
     ----------
     contigs
-        DNA, as `read_sequences` takes it. It is read now. The genes of ``contig`` are ``contig_1`` and so on.
+        DNA, as `read_sequences` takes it, which is read now; or a Dask collection, whose genes one task calls. The
+        genes of ``contig`` are ``contig_1`` and so on.
     metagenome
         Choose among ready models for each contig, as ``prodigal -p meta``. Otherwise one model is trained on all,
         unless they have under 100,000 bases.
@@ -125,27 +129,19 @@ def call_genes(
     if translation_table not in pyrodigal.TRANSLATION_TABLES:
         tables = ", ".join(map(str, sorted(pyrodigal.TRANSLATION_TABLES)))
         raise UsageError(f"translation_table must be one of {tables}, not {translation_table}.")
-    given, bases = chunked(contigs), dict[str, bytes]()
-    if given.summary["alphabet"] == "protein":
-        raise InputError(f"{given.name}: genes are called in DNA, but these are proteins.")
-    for record in given.records():
-        if (name := record.name()) in bases:
-            raise InputError(f'{given.name}: several contigs are named "{name}". Give each its own name.')
-        bases[name] = record.body
-    total = sum(map(len, bases.values()))
-    trains = not metagenome and total >= _LEAST_TO_TRAIN
-    if translation_table != 11 and not trains:
-        raise UsageError(
-            f"{given.name}: translation_table is for a model that is trained on one genome, of "
-            f"{_LEAST_TO_TRAIN:,} bases or more. Ready models choose their own."
-        )
+    if (lazy := as_lazy(contigs)) is not None:
+        graph, value = plan_of(lazy)
+        key = f"proteins-{digest(value.key, metagenome, translation_table, placement)}"
+        graph[key] = work_task(key, Work("genes#lazy", 1, placement), all_genes, value, metagenome, translation_table)
+        return Lazy(graph, key)
+    bases, trains = _checked(chunked(contigs), metagenome, translation_table)  # type: ignore[arg-type]
     arrays = (np.frombuffer(residues, np.uint8) for residues in bases.values())
     token = digest(list(bases), *arrays, trains, translation_table, placement)
     batches = [DataNode((f"contigs-{token}", number), batch) for number, batch in enumerate(_batches(bases))]
     nodes: list[Any] = [*batches]
     model = None
     if trains:
-        sample = batches[: 1 + np.searchsorted(np.cumsum([_size(each.value) for each in batches]), _MOST_TO_TRAIN)]
+        sample = batches[: _count_to_train([each.value for each in batches])]
         size = sum(_size(each.value) for each in sample)
         work, parts = Work("gene-model", size, placement, _BYTES_A_BASE * size), List(*(x.ref() for x in sample))
         nodes.append(work_task(f"gene-model-{token}", work, _trained, parts, translation_table))
@@ -160,6 +156,36 @@ def call_genes(
 
 
 _Contig = tuple[int, str, bytes]  # its number from 1, its name and its bases
+
+
+def all_genes(device: None, contigs: SequenceInput, metagenome: bool = False, table: int = 11) -> Genes:
+    """As one task."""
+    bases, trains = _checked(chunked(contigs, in_memory=True), metagenome, table)
+    batches = list(_batches(bases))
+    model = _trained(device, batches[: _count_to_train(batches)], table) if trains else None
+    return Genes([_called(device, batch, model) for batch in batches])
+
+
+def _checked(given: ChunkedSequences, metagenome: bool, table: int) -> tuple[dict[str, bytes], bool]:
+    """Each contig's bases, and whether a model is trained on them."""
+    if given.summary["alphabet"] == "protein":
+        raise InputError(f"{given.name}: genes are called in DNA, but these are proteins.")
+    bases = dict[str, bytes]()
+    for record in given.records():
+        if (name := record.name()) in bases:
+            raise InputError(f'{given.name}: several contigs are named "{name}". Give each its own name.')
+        bases[name] = record.body
+    trains = not metagenome and sum(map(len, bases.values())) >= _LEAST_TO_TRAIN
+    if table != 11 and not trains:
+        raise UsageError(
+            f"{given.name}: translation_table is for a model that is trained on one genome, of "
+            f"{_LEAST_TO_TRAIN:,} bases or more. Ready models choose their own."
+        )
+    return bases, trains
+
+
+def _count_to_train(batches: list[list[_Contig]]) -> int:
+    return 1 + int(np.searchsorted(np.cumsum(list(map(_size, batches))), _MOST_TO_TRAIN))
 
 
 def _size(batch: list[_Contig]) -> int:

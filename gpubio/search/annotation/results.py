@@ -3,13 +3,13 @@
 from typing import TYPE_CHECKING, Any
 
 from gpubio.display import card
-from gpubio.errors import InputError
-from gpubio.io.files.output import check_outputs
+from gpubio.errors import InputError, UsageError
+from gpubio.io.files.output import check_outputs, choose_format
 from gpubio.io.files.paths import PathLike
 from gpubio.io.sequences.letters import split_header
 from gpubio.io.sequences.sets import SequenceInput, chunked
 from gpubio.search.annotation.choosing import MAX_OVERLAP, best_hits, resolve_overlaps
-from gpubio.search.annotation.genes import Location, Protein
+from gpubio.search.annotation.genes import FASTA_SUFFIXES, Location, Protein
 from gpubio.search.annotation.gff import gff_lines
 from gpubio.search.programs.outputs import check_tables, table_text, write_all
 
@@ -81,7 +81,17 @@ class Annotation:
 
 
 def check_annotation_outputs(
-    best: PathLike | None, domains: PathLike | None, *others: PathLike | None, inputs: list[PathLike]
+    best: PathLike | None,
+    domains: PathLike | None,
+    fasta: PathLike | None,
+    gff: PathLike | None,
+    inputs: list[PathLike],
 ) -> None:
-    check_outputs([best, domains, *others], inputs)
+    if not any(paths := [best, domains, fasta, gff]):
+        raise UsageError("there is nothing to write. Name an output, as in gff=path.")
+    check_outputs(paths, inputs)
     check_tables(best, domains)
+    if fasta:
+        choose_format(fasta, FASTA_SUFFIXES, "FASTA")
+    if gff:
+        choose_format(gff, {".gff3": "GFF3", ".gff": "GFF3"}, "GFF3")

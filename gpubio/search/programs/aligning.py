@@ -1,22 +1,25 @@
 """hmmalign: each sequence's most accurate alignment to one profile."""
 
+import os
 from collections.abc import Iterator, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from gpubio.errors import InputError
-from gpubio.graph.lazy import Lazy
-from gpubio.graph.nodes import DataNode, List, Task, graph_of
+from gpubio.graph.lazy import Lazy, plan_of
+from gpubio.graph.nodes import DataNode, Graph, List, Task, graph_of
 from gpubio.graph.tasks import work_task
 from gpubio.graph.tokens import digest
 from gpubio.graph.work import Placement, Work
 from gpubio.io.profiles import hmmfile
-from gpubio.io.profiles.library import ProfileInput, ProfileLibrary, profile_records
-from gpubio.io.sequences.sets import SequenceInput, chunked
+from gpubio.io.profiles.library import ProfileInput, ProfileLibrary, profile_records, read_profiles
+from gpubio.io.sequences.sets import ChunkedSequences, SequenceInput, chunked
+from gpubio.runtime.threads import parallelism
+from gpubio.search.job import as_lazy
 from gpubio.search.programs.alignments import DELETED, ProfileAlignment, Row, letters_of, posterior_digits, rows_of
-from gpubio.search.programs.inputs import PlainSequence, plain_sequences, read_alignment_texts
+from gpubio.search.programs.inputs import AlignmentText, PlainSequence, plain_sequences, read_alignment_texts
 
 if TYPE_CHECKING:
     from pyhmmer.plan7 import HMM
@@ -27,7 +30,7 @@ _BYTES_A_CELL = 24  # Forward and Backward, of three floats each
 
 def hmmalign(
     profile: ProfileInput,
-    sequences: SequenceInput,
+    sequences: SequenceInput | Lazy[Any],
     *,
     trim: bool = False,
     mapali: Any = None,
@@ -38,7 +41,8 @@ def hmmalign(
     Parameters
     ----------
     profile, sequences
-        Paths, or anything else that `read_profiles` and `read_sequences` take. They are read now.
+        Paths, or anything else that `read_profiles` and `read_sequences` take, which is read now; or a Dask
+        collection that computes to such.
     trim
         Leave out the residues before and after each sequence's match.
     mapali
@@ -52,10 +56,66 @@ def hmmalign(
     >>> dict(gpubio.hmmalign(gpubio.hmmbuild(family).compute(), {"d": "SSMKVLWGHEFP"}).compute())
     {'d': 'ssMKVLW--GHEFP'}
     """
-    library, targets = profile_records(profile), chunked(sequences)
+    placement = Placement("cpu", workers)
+    if any(hasattr(each, "__dask_graph__") for each in (profile, sequences, mapali)):
+        return _after(profile, sequences, mapali, trim, placement)
+    targets = chunked(sequences)  # type: ignore[arg-type]
+    record, nodes, mask, mapped, batches = _checked(profile, targets, _first_alignment(mapali), trim)
+    token = digest(record, trim, placement)
+    given, tasks = DataNode(f"profile-{token}", record), list[Task]()
+    for batch in batches:
+        lengths = [len(sequence.residues) for sequence in batch]
+        work = Work("hmmalign", nodes * sum(lengths), placement, _BYTES_A_CELL * nodes * max(lengths), unit="cells")
+        own = (f"hmmalign-{digest(token, batch)}", len(tasks))
+        tasks.append(work_task(own, work, _aligned, given.ref(), DataNode(None, batch), trim))
+    key = f"alignment-{digest([task.key for task in tasks], [(row.name, row.letters.tobytes()) for row in mapped])}"
+    stacked = Task(key, _stacked, List(DataNode(None, mapped), *(task.ref() for task in tasks)), mask)
+    return Lazy(graph_of([given, *tasks, stacked]), key)
+
+
+class _CheckedInputs(NamedTuple):
+    record: bytes  # the profile
+    nodes: int
+    mask: str | None
+    mapped: list[Row]
+    batches: list[list[PlainSequence]]
+
+
+def _after(profile: Any, sequences: Any, mapali: Any, trim: bool, placement: Placement) -> Lazy[ProfileAlignment]:
+    """The batches are not known yet, so each thread gets a share of them."""
+    graph, inputs, token, count = Graph(), list[Any](), os.urandom(16).hex(), parallelism()
+    for source, read in ((profile, read_profiles), (sequences, _in_memory), (mapali, _first_alignment)):
+        if (lazy := as_lazy(source)) is None:
+            inputs.append(DataNode(None, read(source)))
+        else:
+            more, value = plan_of(lazy)
+            graph |= more
+            inputs.append(Task(None, read, value))
+    checked, work = Task(f"inputs-{token}", _checked, *inputs, trim), Work("hmmalign#lazy", 1, placement)
+    tasks = [
+        work_task((f"hmmalign-{token}", at), work, _aligned_share, checked.ref(), at, count, trim)
+        for at in range(count)
+    ]
+    mapped, mask = (Task(None, getattr, checked.ref(), name) for name in ("mapped", "mask"))
+    stacked = Task(f"alignment-{token}", _stacked, List(mapped, *(task.ref() for task in tasks)), mask)
+    return Lazy(graph | graph_of([checked, *tasks, stacked]), stacked.key)
+
+
+def _in_memory(sequences: SequenceInput) -> ChunkedSequences:
+    return chunked(sequences, in_memory=True)
+
+
+def _first_alignment(source: Any) -> AlignmentText | None:
+    return None if source is None else read_alignment_texts(source)[0]
+
+
+def _checked(
+    profile: ProfileInput, targets: ChunkedSequences, mapali: AlignmentText | None, trim: bool
+) -> _CheckedInputs:
+    library = profile_records(profile)
     if len(library) != 1:
         raise InputError(f"{library.name}: it has {len(library):,} profiles, and one is needed. hmmfetch picks one.")
-    hmm, placement = ProfileLibrary(library)[0], Placement("cpu", workers)
+    hmm = ProfileLibrary(library)[0]
     mapped = [] if mapali is None else _mapped_rows(hmm, mapali, trim)
     if not len(targets) + len(mapped):
         raise InputError(f"{targets.name}: there are no sequences in it.")
@@ -63,16 +123,8 @@ def hmmalign(
         raise InputError(f"{targets.name}: the sequences are DNA or RNA, but {library.name} is for protein.")
     if not hmm.alphabet.is_amino() and (found := targets.summary["first_non_nucleotide"]):
         raise InputError(f"{targets.name}: {found}, which is not a nucleotide, but {library.name} is for DNA or RNA.")
-    token = digest(record := hmmfile.binary(hmm), trim, placement)
-    given, tasks = DataNode(f"profile-{token}", record), list[Task]()
-    for batch in _batches(plain_sequences(targets), hmm.M):
-        lengths = [len(sequence.residues) for sequence in batch]
-        work = Work("hmmalign", hmm.M * sum(lengths), placement, _BYTES_A_CELL * hmm.M * max(lengths), unit="cells")
-        own = (f"hmmalign-{digest(token, batch)}", len(tasks))
-        tasks.append(work_task(own, work, _aligned, given.ref(), DataNode(None, batch), trim))
-    key = f"alignment-{digest([task.key for task in tasks], [(row.name, row.letters.tobytes()) for row in mapped])}"
-    stacked = Task(key, _stacked, List(DataNode(None, mapped), *(task.ref() for task in tasks)), hmm.model_mask)  # type: ignore[attr-defined]
-    return Lazy(graph_of([given, *tasks, stacked]), key)
+    batches = list(_batches(plain_sequences(targets), hmm.M))
+    return _CheckedInputs(hmmfile.binary(hmm), hmm.M, hmm.model_mask, mapped, batches)  # type: ignore[attr-defined]
 
 
 def _batches(sequences: Iterator[PlainSequence], nodes: int) -> Iterator[list[PlainSequence]]:
@@ -101,6 +153,11 @@ def _aligned(_device: None, record: bytes, batch: list[PlainSequence], trim: boo
     return rows
 
 
+def _aligned_share(device: None, inputs: _CheckedInputs, number: int, count: int, trim: bool) -> list[Row]:
+    start, stop = (len(inputs.batches) * at // count for at in (number, number + 1))
+    return [row for batch in inputs.batches[start:stop] for row in _aligned(device, inputs.record, batch, trim)]
+
+
 def _probabilities(row: Row, of_states: np.ndarray) -> np.ndarray:
     """Of each letter of a row, from those of its trace: S, N, an N for each residue, B, the match, E, C, Cs and T."""
     residues, found = row.letters != DELETED, np.full(len(row.letters), np.nan, np.float32)
@@ -117,8 +174,7 @@ def _trimmed(row: Row) -> Row:
     return row.take(~row.inserted | ((nodes > 0) & (nodes < nodes[-1])))
 
 
-def _mapped_rows(hmm: "HMM", source: Any, trim: bool) -> list[Row]:
-    text = read_alignment_texts(source)[0]
+def _mapped_rows(hmm: "HMM", text: AlignmentText, trim: bool) -> list[Row]:
     msa, columns = text.parse(hmm.alphabet.type), hmm.__getstate__().get("map")
     if columns is None or msa.checksum() != hmm.checksum:
         raise InputError(f'{text.place}: the checksum of profile "{hmm.name}" shows that it was not built of this.')

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
@@ -17,6 +18,7 @@ from gpubio.graph.tokens import digest
 from gpubio.graph.work import Placement, Work
 from gpubio.io.files.output import check_outputs, open_output
 from gpubio.io.files.paths import PathLike
+from gpubio.search.job import as_lazy
 from gpubio.search.programs.alignments import DELETED, ProfileAlignment, Row, letters_of, rows_of
 from gpubio.search.programs.inputs import AlignmentText, read_alignment_texts, stem_of
 
@@ -34,14 +36,16 @@ _CHOICES = {
 _RANGES = dict.fromkeys(("symfrac", "fragthresh", "wid", "eid", "window_beta"), (0, 1))
 _RANGES |= dict.fromkeys(("EmL", "EmN", "EvL", "EvN", "EfL", "EfN"), (1, 2**31 - 1))
 _RANGES |= {"seed": (0, 2**31 - 1), "window_length": (4, 2**31 - 1)}
-_OPEN_RANGES = {"popen": 0.5, "pextend": 1, "Eft": 1, "ere": np.inf, "esigma": np.inf, "effective_number": np.inf}
+_GAP_LIMITS = {"popen": 0.5, "pextend": 1}
+_OPEN_RANGES = {"Eft": 1, "ere": np.inf, "esigma": np.inf, "effective_number": np.inf}
 
 
 @dataclass(frozen=True)
 class BuildOptions:
     """How a profile is built. These are the flags of HMMER's hmmbuild, under the names of pyhmmer's ``Builder``.
 
-    `popen`, `pextend` and `score_matrix` are for profiles of a single sequence. None is the alphabet's default.
+    `popen`, `pextend` and `score_matrix` are for profiles of a single sequence, where None is the alphabet's default.
+    In `hmmbuild`, the first two also replace the gap probabilities that an alignment gives.
     """
 
     architecture: Literal["fast", "hand"] = "fast"
@@ -78,6 +82,8 @@ class BuildOptions:
                 continue
             if name in _RANGES and not _RANGES[name][0] <= value <= _RANGES[name][1]:
                 raise UsageError(f"{name} must be from {_RANGES[name][0]} to {_RANGES[name][1]}, not {value}.")
+            if name in _GAP_LIMITS and not 0 <= value < _GAP_LIMITS[name]:
+                raise UsageError(f"{name} must be 0 or more and below {_GAP_LIMITS[name]}, not {value}.")
             if name in _OPEN_RANGES and not 0 < value < _OPEN_RANGES[name]:
                 raise UsageError(f"{name} must be above 0 and below {_OPEN_RANGES[name]}, not {value}.")
 
@@ -119,6 +125,8 @@ class _Built(NamedTuple):
 class BuiltProfiles(Sequence["HMM"]):
     """What `hmmbuild` gives: a sequence of pyhmmer's ``HMM``, which any search takes.
 
+    Indexing is by number, name or accession.
+
     Attributes
     ----------
     alignments
@@ -133,10 +141,15 @@ class BuiltProfiles(Sequence["HMM"]):
         return len(self._built)
 
     @overload
-    def __getitem__(self, index: int) -> "HMM": ...
+    def __getitem__(self, index: int | str) -> "HMM": ...
     @overload
     def __getitem__(self, index: slice) -> list["HMM"]: ...
     def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, str):
+            for each in self._built:
+                if index in (each.hmm.name, each.hmm.accession):
+                    return each.hmm
+            raise KeyError(f'no profile with the name or accession "{index}" was built.')
         return [each.hmm for each in self._built[index]] if isinstance(index, slice) else self._built[index].hmm
 
     def __repr__(self) -> str:
@@ -186,8 +199,8 @@ def hmmbuild(
     Parameters
     ----------
     source
-        A file in a format that hmmbuild reads, of which Stockholm may hold many alignments; a mapping from names to
-        rows, such as `align` and `hmmalign` give, lazy or computed; or a Biopython alignment.
+        A file in a format that hmmbuild reads, of which Stockholm may hold many alignments; a list of such files; a
+        mapping from names to rows, such as `align` and `hmmalign` give, lazy or computed; or a Biopython alignment.
     name
         For the only profile. By default it is the alignment's own, or else the file's.
     alphabet, format
@@ -208,19 +221,21 @@ def hmmbuild(
     how, placement = (options or BuildOptions(), singlemx, alignments), Placement("cpu", workers)
     if name is not None and len(name.split()) != 1:
         raise UsageError(f"a profile's name is one word, not {name!r}.")
-    if isinstance(source, Lazy):
-        return _after(source, placement, name, alphabet, *how)
-    texts = read_alignment_texts(source, format)
+    if (lazy := as_lazy(source)) is not None:
+        return _after(lazy, placement, name, alphabet, *how)
+    is_list = isinstance(source, list | tuple) and source and isinstance(source[0], str | os.PathLike)
+    texts, stems = list[AlignmentText](), list[str | None]()
+    for each in source if is_list else [source]:
+        texts += (own := read_alignment_texts(each, format))
+        label = "_".join(stem_of(each).split()) if isinstance(each, str | os.PathLike) else "profile"
+        stems += [label if len(own) == 1 and each != "-" else None] * len(own)
     if name and len(texts) > 1:
         raise UsageError(f"{texts[0].place}: it has {len(texts):,} alignments, so they cannot be given one name.")
-    stem = None
-    if len(texts) == 1 and source != "-":
-        stem = "_".join(stem_of(source).split()) if isinstance(source, str | os.PathLike) else "profile"
     if len(texts) > 1 and not alphabet:
         alphabet = texts[0].parse(None).alphabet.type
-    token = digest(*(np.frombuffer(text.text, np.uint8) for text in texts), texts[0][1:], name, stem, alphabet, how)
+    token = digest(*(np.frombuffer(text.text, np.uint8) for text in texts), texts[0][1:], name, stems, alphabet, how)
     tasks = []
-    for number, text in enumerate(texts):
+    for number, (text, stem) in enumerate(zip(texts, stems, strict=True)):
         work = Work("hmmbuild", len(text.text), placement)
         tasks.append(
             work_task((f"hmmbuild-{token}", number), work, _built, DataNode(None, text), name, stem, alphabet, *how)
@@ -259,14 +274,30 @@ def _built(
         # As in HMMER, the sequence's own name stands. pyhmmer has no other way to set the effective number.
         hmm.__setstate__(hmm.copy().__getstate__() | {"eff_nseq": 1, "name": name or hmm.name})
         return _Built(hmm, label, len(msa), None)
-    return _Built(build(msa, options, text.place), label, len(msa), _as_counted(msa) if keep else None)
+    _fix_gaps(hmm := build(msa, options, text.place), options.popen, options.pextend)
+    if not keep:
+        return _Built(hmm, label, len(msa), None)
+    is_weighted = options.weighting not in ("none", "given") or bool(re.search(rb"(?m)^#=GS +\S+ +WT ", text.text))
+    return _Built(hmm, label, len(msa), _as_counted(msa, is_weighted))
 
 
-def _as_counted(msa: "DigitalMSA") -> ProfileAlignment:
+def _fix_gaps(hmm: "HMM", popen: float | None, pextend: float | None) -> None:
+    """As in HMMER, this comes after calibration. No deletion follows the last node."""
+    # Each node has MM, MI, MD, IM, II, DM and DD.
+    steps = np.asarray(hmm.transition_probabilities)  # type: ignore[attr-defined]
+    if popen is not None:
+        steps[:, :3] = 1 - 2 * popen, popen, popen
+        steps[-1, :3] = 1 - popen, popen, 0
+    if pextend is not None:
+        steps[:, 3:] = (1 - pextend, pextend) * 2
+        steps[-1, 5:] = 1, 0
+
+
+def _as_counted(msa: "DigitalMSA", is_weighted: bool) -> ProfileAlignment:
     text, rows = msa.textize(), []
     paths = rows_of(text, letters_of(text.reference or "") == ord("x"))
     for row, written, weight in zip(paths, text.alignment, msa.sequence_weights, strict=True):
-        row = row._replace(tags={"WT": f"{weight:.2f}"}, fragment="~" in written)
+        row = row._replace(tags={"WT": f"{weight:.2f}" if is_weighted else None}, fragment="~" in written)
         rows.append(_without_forbidden_steps(row))
     used = np.any([row.letters[~row.inserted] != DELETED for row in rows], axis=0)
     rows = [row.take(row.inserted | used[np.cumsum(~row.inserted) - 1]) for row in rows]

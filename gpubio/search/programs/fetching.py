@@ -12,7 +12,7 @@ from gpubio.errors import InputError
 from gpubio.io.files.output import check_outputs, staged
 from gpubio.io.files.paths import PathLike
 from gpubio.io.profiles import hmmfile
-from gpubio.io.profiles.library import ProfileInput, ProfileLibrary, profile_records
+from gpubio.io.profiles.library import ProfileInput, ProfileLibrary, ProfileRecords, profile_records
 
 if TYPE_CHECKING:
     from pyhmmer.plan7 import HMM
@@ -29,14 +29,25 @@ def hmmfetch(profiles: ProfileInput, keys: str | Iterable[str]) -> list["HMM"]:
     keys = [keys] if isinstance(keys, str) else list(keys)
     if isinstance(profiles, str | os.PathLike) and (found := _from_index(profiles, keys)):
         return found
-    library, numbers = profile_records(profiles), dict[str, int]()
+    library = profile_records(profiles)
+    return [ProfileLibrary(library)[number] for number in _numbers_of(library, keys)]
+
+
+def in_file_order(profiles: ProfileInput, keys: list[str]) -> list["HMM"]:
+    """Each once, as HMMER fetches them from a file that has no index."""
+    library = profile_records(profiles)
+    return [ProfileLibrary(library)[number] for number in sorted(set(_numbers_of(library, keys)))]
+
+
+def _numbers_of(library: ProfileRecords, keys: list[str]) -> list[int]:
+    numbers = dict[str, int]()
     for field in ("name", "accession"):
         for number, header in enumerate(library.headers):
             numbers.setdefault(getattr(header, field), number)
     if missing := [key for key in keys if not key or key not in numbers]:
         more = f", nor are {len(missing) - 1:,} more of the keys" * (len(missing) > 1)
         raise InputError(f'{library.name}: "{missing[0]}" is not the name or accession of a profile in it{more}.')
-    return [ProfileLibrary(library)[numbers[key]] for key in keys]
+    return [numbers[key] for key in keys]
 
 
 def _from_index(path: PathLike, keys: list[str]) -> list["HMM"] | None:

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -83,7 +83,7 @@ def read_alignment_texts(source: Any, format: str | None = None) -> list[Alignme
     if isinstance(source, ProfileAlignment):
         return [AlignmentText(source.to_text("pfam").encode(), _GIVEN, "pfam")]
     if not isinstance(source, str | os.PathLike):
-        rows = source.items() if isinstance(source, Mapping) else ((record.id, record) for record in source)
+        rows = source.items() if hasattr(source, "items") else ((record.id, record) for record in source)
         fasta = b"".join(b">%s\n%s\n" % (str(name).encode(), letters_of(name, row)) for name, row in rows)
         return [AlignmentText(fasta, _GIVEN, "afa")]
     with Source(source) as file:

@@ -2,20 +2,23 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from gpubio.errors import UsageError
 from gpubio.graph.lazy import Lazy, plan_of
-from gpubio.graph.nodes import DataNode, Graph, List, Task, TaskRef, graph_of
+from gpubio.graph.nodes import DataNode, Graph, List, Task, TaskRef, after, graph_of
+from gpubio.graph.resume import Checkpoint
 from gpubio.graph.tasks import run_work, work_task
 from gpubio.graph.tokens import digest
 from gpubio.graph.work import DeviceChoice, Placement, Work
-from gpubio.io.sequences.sets import SequenceInput, chunked, read_sequences
+from gpubio.io.sequences.sets import SequenceInput, SequenceSet, chunked, read_sequences
 from gpubio.search.api import hmmsearch
+from gpubio.search.job import as_lazy
 from gpubio.search.programs.building import BuildOptions, build
 from gpubio.search.programs.inputs import PlainSequence, alphabet_named
 from gpubio.search.programs.phmmer import profile_of, read_queries
-from gpubio.search.programs.rounds import IteratedResults, Round, finished_round
+from gpubio.search.programs.rounds import IteratedResults, IteratedSearch, Round, finished_round
 from gpubio.search.results import SearchResults
 
 if TYPE_CHECKING:
@@ -27,7 +30,7 @@ _QUERIES_A_SEARCH, _NODES_A_SEARCH = 16, 8192
 
 def jackhmmer(
     queries: SequenceInput,
-    sequences: SequenceInput,
+    sequences: SequenceInput | Lazy[Any],
     *,
     rounds: int = 5,
     options: BuildOptions | None = None,
@@ -51,25 +54,52 @@ def jackhmmer(
     exact: bool = False,
     device: DeviceChoice = "auto",
     workers: Sequence[str] | None = None,
-) -> Lazy[IteratedResults]:
+) -> IteratedSearch:
     """Search with each query protein again and again, with the results of HMMER's jackhmmer.
 
     The first round is that of `phmmer`. Each later one uses the profile of the query and the domains that were
     included, until nothing new is included or there have been so many `rounds`. `options` say how profiles are built;
     their nodes are always the query's residues. `incE` and `incdomE` are 0.001 by default. All else is as for
-    `hmmsearch`.
+    `hmmsearch`, but `queries` cannot be lazy, since the plan has tasks for each.
     """
-    given = {name: value for name, value in locals().items() if name not in ("queries", "rounds", "options")}
+    given = {
+        name: value for name, value in locals().items() if name not in ("queries", "sequences", "rounds", "options")
+    }
     if rounds < 1:
         raise UsageError(f"there must be 1 round or more, not {rounds}.")
+    if hasattr(queries, "__dask_graph__"):
+        raise UsageError("jackhmmer plans the rounds of each query, so it needs them now. Call their compute() first.")
     for evalue, score in (("incE", "incT"), ("incdomE", "incdomT")):
         given[evalue] = _INCLUDED if given[evalue] is given[score] is None else given[evalue]
-    building, placement = replace(options or BuildOptions(), architecture="hand", seed=seed), Placement("cpu", workers)
-    source, given["sequences"] = chunked(queries), read_sequences(sequences)
-    targets, graph, lasts = chunked(given["sequences"]), Graph(), list[TaskRef]()
-    settings = {name: value for name, value in given.items() if name != "sequences"}
-    for batch in _batches(read_queries(source)):
-        token = digest(batch, source.name, targets.identity, targets.name, building, settings)
+    building, source = replace(options or BuildOptions(), architecture="hand", seed=seed), chunked(queries)
+    targets: Any = as_lazy(sequences)
+    if targets is None:
+        read = chunked(targets := read_sequences(sequences))  # type: ignore[arg-type]
+        identity, paths = digest(read.identity, read.name), [*source.paths, *read.paths]
+    else:
+        identity, paths = digest(targets.__dask_keys__()), [*source.paths]
+    plan = partial(_plan, read_queries(source), source.name, targets, identity, paths, rounds, building, given)
+    return IteratedSearch(plan, rounds, paths)
+
+
+def _plan(
+    queries: list[PlainSequence],
+    source: str,
+    targets: SequenceSet | Lazy[Any],
+    identity: str,
+    paths: list[str],
+    rounds: int,
+    building: BuildOptions,
+    settings: dict[str, Any],
+    saved: Checkpoint | None,
+) -> Lazy[IteratedResults]:
+    """`identity` is that of the `targets`. What each round's search finds is `saved` before the next one starts."""
+    graph, lasts, placement = Graph(), list[TaskRef](), Placement("cpu", settings["workers"])
+    if isinstance(targets, Lazy):  # its tasks must not wait for a round, as the search's do
+        graph, value = plan_of(targets)
+        targets = Lazy({}, value.key)
+    for batch in _batches(queries):
+        token = digest(batch, source, identity, building, settings)
         own = [DataNode((f"query-{token}", at), query) for at, query in enumerate(batch)]
         graph |= graph_of(own)
         histories: list[Any] = [None] * len(batch)
@@ -78,23 +108,26 @@ def jackhmmer(
                 work_task(
                     (f"build-{token}", number, at),
                     Work("build profiles", len(query.value.residues), placement, unit="residues"),
-                    *(_profile, query.ref(), history, building, source.name),
+                    *(_profile, query.ref(), history, building, source),
                 )
                 for at, (query, history) in enumerate(zip(own, histories, strict=True))
             ]
             profiles = Task((f"profiles-{token}", number), _present, List(*(each.ref() for each in builds)))
             goes_on = Task((f"goes-on-{token}", number), bool, profiles.ref())
-            search, found = plan_of(hmmsearch(Lazy({}, profiles.key), **given, alignments=True))
+            search, found = plan_of(hmmsearch(Lazy({}, profiles.key), targets, **settings, alignments=True))
             graph |= {key: _only_if(goes_on.ref(), node) for key, node in search.items()}
+            kept = Task((f"found-{token}", number), after, found)  # unlike the search's, this key is any machine's
+            graph[kept.key] = kept
+            results = Task(None, after, kept.ref(), saved and saved.keep(graph, [kept.key]))
             done = [
-                Task((f"round-{token}", number, at), _extended, query.ref(), histories[at], builds[at].ref(), found)
+                Task((f"round-{token}", number, at), _extended, query.ref(), histories[at], builds[at].ref(), results)
                 for at, query in enumerate(own)
             ]
             graph |= graph_of([*builds, profiles, goes_on, *done])
             histories = [each.ref() for each in done]
         lasts += histories
     key = f"jackhmmer-{digest([each.key for each in lasts])}"
-    graph[key] = Task(key, IteratedResults, List(*lasts), rounds, source.name, [*source.paths, *targets.paths])
+    graph[key] = Task(key, IteratedResults, List(*lasts), rounds, source, paths)
     return Lazy(graph, key)
 
 

@@ -8,15 +8,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpubio.errors import InputError
-from gpubio.graph.lazy import Lazy
+from gpubio.graph.lazy import Lazy, plan_of
 from gpubio.graph.nodes import DataNode, Graph, Key, List, Task, graph_of
 from gpubio.graph.tasks import work_task
 from gpubio.graph.tokens import digest
 from gpubio.graph.work import DeviceChoice, Placement, Work
 from gpubio.io.sequences.chunks import even_runs
+from gpubio.io.sequences.letters import GIVEN
 from gpubio.io.sequences.sets import ChunkedSequences, SequenceInput, chunked
 from gpubio.limits import PROFILE_NODES
-from gpubio.search.api import hmmsearch
+from gpubio.search.api import lazy_search
+from gpubio.search.job import as_lazy
+from gpubio.search.options import PhmmerOptions
 from gpubio.search.programs.building import BuildOptions, build
 from gpubio.search.programs.inputs import PlainSequence, alphabet_named, plain_sequences
 from gpubio.search.results import Search
@@ -28,7 +31,7 @@ _RESIDUES_A_TASK = 5000
 
 
 def phmmer(
-    queries: SequenceInput,
+    queries: SequenceInput | Lazy[Any],
     sequences: SequenceInput | Lazy[Any],
     *,
     options: BuildOptions | None = None,
@@ -57,8 +60,8 @@ def phmmer(
 ) -> Search:
     """Search each query protein against the sequences, with the results of HMMER's phmmer.
 
-    `queries` are anything that `read_sequences` takes; in the results, each is a ``profile``. Of the `options`, the
-    substitution matrix, the gap probabilities and those of calibration count. All else is as for `hmmsearch`.
+    `queries` are given as `sequences` are; in the results, each is a ``profile``. Of the `options`, the substitution
+    matrix, the gap probabilities and those of calibration count. All else is as for `hmmsearch`.
 
     Examples
     --------
@@ -67,10 +70,13 @@ def phmmer(
       profile sequence
     0   query     near
     """
-    given = dict(locals())
+    given: dict[str, Any] = dict(locals(), kind=PhmmerOptions)
     building = replace(given.pop("options") or BuildOptions(), seed=seed)
-    source = chunked(given.pop("queries"))
-    return hmmsearch(_profiles_of(read_queries(source), building, source.name, Placement("cpu", workers)), **given)
+    placement = Placement("cpu", workers)
+    if (lazy := as_lazy(given.pop("queries"))) is not None:
+        return lazy_search("hmmsearch", _profiles_after(lazy, building, placement), **given, query_file=GIVEN)
+    source = chunked(queries)  # type: ignore[arg-type]
+    return lazy_search("hmmsearch", _profiles_of(source, building, placement), **given, query_file=source.name)
 
 
 def read_queries(source: ChunkedSequences) -> list[PlainSequence]:
@@ -93,19 +99,31 @@ def profile_of(query: PlainSequence, options: BuildOptions, source: str) -> "HMM
 class _Profiles(Lazy[list["HMM"]]):
     """Their `lengths` are known before they are built, so a search of them can be cut to size."""
 
-    def __init__(self, graph: Graph, key: Key, lengths: list[int]) -> None:
+    def __init__(self, graph: Graph, key: Key, lengths: list[int], paths: tuple[str, ...]) -> None:
         super().__init__(graph, key)
-        self.lengths = lengths
+        self.lengths, self.paths = lengths, paths
 
 
-def _profiles_of(queries: list[PlainSequence], options: BuildOptions, source: str, placement: Placement) -> _Profiles:
-    lengths, token, tasks = [len(each.residues) for each in queries], digest(queries, options, source, placement), []
+def _profiles_of(source: ChunkedSequences, options: BuildOptions, placement: Placement) -> _Profiles:
+    queries, tasks = read_queries(source), []
+    lengths, token = [len(each.residues) for each in queries], digest(queries, options, source.name, placement)
     for run in even_runs(np.array(lengths), _RESIDUES_A_TASK):
         work = Work("build profiles", sum(lengths[run.start : run.stop]), placement, unit="residues")
         some = DataNode(None, queries[run.start : run.stop])
-        tasks.append(work_task((f"build-{token}", run.start), work, _built, some, options, source))
+        tasks.append(work_task((f"build-{token}", run.start), work, _built, some, options, source.name))
     gathered = Task(f"profiles-{token}", _joined, List(*(task.ref() for task in tasks)))
-    return _Profiles(graph_of([*tasks, gathered]), gathered.key, lengths)
+    return _Profiles(graph_of([*tasks, gathered]), gathered.key, lengths, source.paths)
+
+
+def _profiles_after(queries: Lazy[Any], options: BuildOptions, placement: Placement) -> Lazy[list["HMM"]]:
+    graph, value = plan_of(queries)
+    key, work = f"profiles-{digest(value.key, options, placement)}", Work("build profiles#lazy", 1, placement)
+    graph[key] = work_task(key, work, _built, Task(None, _computed_queries, value), options, GIVEN)
+    return Lazy(graph, key)
+
+
+def _computed_queries(queries: SequenceInput) -> list[PlainSequence]:
+    return read_queries(chunked(queries, in_memory=True))
 
 
 def _built(_device: None, queries: list[PlainSequence], options: BuildOptions, source: str) -> list["HMM"]:

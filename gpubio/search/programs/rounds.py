@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import zip_longest
@@ -12,9 +13,14 @@ import numpy as np
 
 import gpubio
 from gpubio.display import card
-from gpubio.io.files.output import check_outputs
+from gpubio.errors import UsageError
+from gpubio.graph.lazy import Lazy, plan_of, then
+from gpubio.graph.resume import Checkpoint, resuming
+from gpubio.graph.tables import LazyTable
+from gpubio.io.files.output import check_outputs, is_stream
 from gpubio.io.files.paths import PathLike
-from gpubio.search.options import ReportStyle
+from gpubio.search.formats import frames
+from gpubio.search.options import Options, ReportStyle
 from gpubio.search.programs.alignments import PADDING, ProfileAlignment, Row, letters_of
 from gpubio.search.programs.building import profile_text
 from gpubio.search.programs.inputs import PlainSequence
@@ -96,8 +102,51 @@ def _names(results: SearchResults) -> list[str]:
     return [row.partition(" ")[0] for row in _table_parts(results.text("tblout"))[1]]
 
 
-class IteratedResults:
-    """What `jackhmmer` gives.
+class _IteratedOutputs(ABC):
+    """What jackhmmer's result offers both before and after it is computed."""
+
+    __iter__ = None  # indexing is by name
+    _most: int
+    _paths: Sequence[str]
+
+    def write(
+        self,
+        *,
+        report: PathLike | None = None,
+        tblout: PathLike | None = None,
+        domtblout: PathLike | None = None,
+        stockholm: PathLike | None = None,
+        hits: PathLike | None = None,
+        domains: PathLike | None = None,
+        chkhmm: PathLike | None = None,
+        chkali: PathLike | None = None,
+        style: ReportStyle = _USUAL_STYLE,
+    ) -> None:
+        """Write outputs as a search does, with `hits` and `domains` as TSV or CSV. Only the report has all rounds.
+
+        `chkhmm` and `chkali` start the names of a file for each round: ``NAME-1.hmm`` and ``NAME-1.sto``.
+        """
+        paths = {"tblout": tblout, "domtblout": domtblout, "stockholm": stockholm, "hits": hits, "domains": domains}
+        paths["report"], starts = report, {"hmm": chkhmm, "sto": chkali}
+        if not any([*paths.values(), *starts.values()]):
+            raise UsageError("there is nothing to write. Name an output, as in tblout=path.")
+        each_round = [
+            _of_round(start, at + 1, suffix) for suffix, start in starts.items() if start for at in range(self._most)
+        ]
+        check_outputs([*paths.values(), *each_round], self._paths)
+        check_tables(hits, domains)
+        self._write(paths | {"chkhmm": chkhmm, "chkali": chkali}, style)
+
+    @abstractmethod
+    def _write(self, paths: dict[str, PathLike | None], style: ReportStyle) -> None: ...
+
+
+def _of_round(start: PathLike, number: int, suffix: str) -> str:
+    return f"{os.fspath(start)}-{number}.{suffix}"
+
+
+class IteratedResults(_IteratedOutputs):
+    """What `jackhmmer` computes to. Indexing by a query's name or accession gives that query's part.
 
     Attributes
     ----------
@@ -111,6 +160,11 @@ class IteratedResults:
     def __repr__(self) -> str:
         converged = sum(own[-1].converged for own in self.rounds)
         return f"<IteratedResults: {len(self.rounds):,} queries, of which {converged:,} converged>"
+
+    def __getitem__(self, name: str) -> "IteratedResults":
+        if not (chosen := [own for own in self.rounds if name in (own[0].profile.name, own[0].profile.accession)]):
+            raise KeyError(f'{self._query_file} has no query with the name or accession "{name}".')
+        return IteratedResults(chosen, self._most, self._query_file, self._paths)
 
     def _repr_html_(self) -> str:
         table = {
@@ -131,33 +185,20 @@ class IteratedResults:
         """The same for domains."""
         return self._frame("domains")
 
-    def write(
-        self,
-        *,
-        report: PathLike | None = None,
-        tblout: PathLike | None = None,
-        domtblout: PathLike | None = None,
-        stockholm: PathLike | None = None,
-        hits: PathLike | None = None,
-        domains: PathLike | None = None,
-        chkhmm: PathLike | None = None,
-        chkali: PathLike | None = None,
-        style: ReportStyle = _USUAL_STYLE,
-    ) -> None:
-        """Write outputs as a search does, with `hits` and `domains` as TSV or CSV. Only the report has all rounds.
+    def head(self, n: int = 5) -> "pd.DataFrame":
+        """The first rows of `hits`."""
+        return self.hits.head(n)
 
-        `chkhmm` and `chkali` start the names of a file for each round: ``NAME-1.hmm`` and ``NAME-1.sto``.
-        """
-        paths = {"tblout": tblout, "domtblout": domtblout, "stockholm": stockholm, "hits": hits, "domains": domains}
-        check_iterated_outputs(paths | {"report": report, "chkhmm": chkhmm, "chkali": chkali}, self._most, self._paths)
+    def _write(self, paths: dict[str, PathLike | None], style: ReportStyle) -> None:
+        report, stockholm, chkhmm, chkali = (paths[name] for name in ("report", "stockholm", "chkhmm", "chkali"))
         style = replace(style, program="jackhmmer", query_file=style.query_file or self._query_file)
         texts: list[tuple[PathLike, bytes | str]] = []
         for number, each in enumerate(zip_longest(*self.rounds), 1):
             same = list(filter(None, each))
             if chkhmm:
-                texts.append((f"{os.fspath(chkhmm)}-{number}.hmm", profile_text([x.profile for x in same])))
+                texts.append((_of_round(chkhmm, number, "hmm"), profile_text([x.profile for x in same])))
             if chkali:
-                texts.append((f"{os.fspath(chkali)}-{number}.sto", "".join(x.alignment.to_text("pfam") for x in same)))
+                texts.append((_of_round(chkali, number, "sto"), "".join(x.alignment.to_text("pfam") for x in same)))
         texts += [(path, self._table(name, style)) for name in ("tblout", "domtblout") if (path := paths[name])]
         texts += [
             (path, table_text(getattr(self, name), path)) for name in ("hits", "domains") if (path := paths[name])
@@ -219,6 +260,48 @@ class IteratedResults:
         yield "[ok]\n"
 
 
+class IteratedSearch(Lazy[IteratedResults], _IteratedOutputs):
+    """Rounds that have not run yet. ``compute()`` gives `IteratedResults`, and `write` resumes if it was killed."""
+
+    def __init__(
+        self, plan: Callable[[Checkpoint | None], Lazy[IteratedResults]], most: int, paths: Sequence[str]
+    ) -> None:
+        graph, value = plan_of(plan(None))
+        super().__init__(graph, value.key)
+        self._plan, self._planned, self._most, self._paths = plan, graph, most, paths
+
+    def __getitem__(self, name: str) -> Lazy[IteratedResults]:
+        """The part of the query that has this name or accession."""
+        return Lazy(*then(self, "query", IteratedResults.__getitem__, name))
+
+    @property
+    def hits(self) -> LazyTable:
+        """Those of each query's last round."""
+        return self._table("hits")
+
+    @property
+    def domains(self) -> LazyTable:
+        """The same for domains."""
+        return self._table("domains")
+
+    def head(self, n: int = 5) -> "pd.DataFrame":
+        """Search, and give the first rows of `hits`."""
+        return self.hits.head(n)
+
+    def _table(self, name: str) -> LazyTable:
+        columns = (*frames.column_names(name, Options(alignments=True)), "round")
+        return LazyTable(*then(self, f"table-of-{name}", getattr, name), columns, self._paths)
+
+    def _write(self, paths: dict[str, PathLike | None], style: ReportStyle) -> None:
+        beside = next((path for path in paths.values() if path and not is_stream(path)), None)
+        if beside is None or self._graph is not self._planned:  # as when it is persisted
+            results = self.compute()
+        else:
+            with resuming(beside, self._key) as saved:
+                results = self._plan(saved).compute()
+        results._write(paths, style)
+
+
 def _marked(report: str, now: Round, known: set[str]) -> str:
     """With "+" before each hit that is newly included, and "-" before each that no longer is."""
     names, count = _names(now.results), len(now.included)
@@ -228,13 +311,3 @@ def _marked(report: str, now: Round, known: set[str]) -> str:
             at = 4 + rank + (not is_included)
             lines[at] = ("+" if is_included else "-") + lines[at][1:]
     return "\n".join(lines)
-
-
-def check_iterated_outputs(paths: dict[str, PathLike | None], rounds: int, inputs: Sequence[PathLike]) -> None:
-    """`paths` are the arguments of `IteratedResults.write`."""
-    files = dict(paths)
-    for name, suffix in (("chkhmm", "hmm"), ("chkali", "sto")):
-        if start := files.pop(name, None):
-            files |= {f"{name}{number}": f"{os.fspath(start)}-{number}.{suffix}" for number in range(1, rounds + 1)}
-    check_outputs(files.values(), inputs)
-    check_tables(files.get("hits"), files.get("domains"))
