@@ -32,6 +32,14 @@ class Settings(flow.Settings):
     """Lines of a gene and its lineage, from which groups are named."""
     also: list[Literal["classes.tsv", "abundance.tsv", "abundance.biom", "groups.zarr"]] = Field([])
     """Further results: core and accessory genes, abundance in the table's units, or all tables as a store."""
+    pairs: list[Literal["pairs.tsv", "pairs.zarr", "network.graphml"]] = Field([])
+    """Also write every correlated pair of genes, as these files."""
+    pair_method: Literal["pearson", "spearman", "rho"] = "pearson"
+    """For the pairs: pearson, spearman, or rho for proportionality."""
+    pair_threshold: Correlation = 0.9
+    """The least r, or rho, of a pair."""
+    adjust: Literal["bh", "bonferroni"] | None = None
+    """Add the pairs' p-values, adjusted this way."""
     samples_in_rows: bool | None = None
     """The table has a row for each sample. By default it has one for each gene, unless its columns look like genes."""
     header: bool | None = None
@@ -77,6 +85,8 @@ class Settings(flow.Settings):
     def _check_markers(self) -> Self:
         if (self.markers is None) != (self.proteins is None):
             raise ValueError("markers and proteins need each other")
+        if self.adjust and (self.pair_method == "rho" or not self.pairs):
+            raise ValueError("adjust needs pairs, with the pair_method pearson or spearman")
         return self
 
 
@@ -93,6 +103,9 @@ def run(settings: Settings, run: flow.Run) -> None:
     found = run.step("find groups", find_groups, table, settings.gene_lengths, scaling, rules, *evidence, also)
     for name in ("groups.tsv", "profiles.tsv", "summary.tsv", *also):
         run.publish(found / name)
+    options = {"method": settings.pair_method, "threshold": settings.pair_threshold, "adjust": settings.adjust}
+    for name in sorted(set(settings.pairs)):
+        run.publish(run.step(f"write {name}", find_pairs, table, settings.gene_lengths, scaling, options, name) / name)
 
     summary, largest = load(found / "summary.json"), load(found / "largest.json").set_index("sample").T
     species = summary[summary.genes >= settings.species_genes]
@@ -137,8 +150,7 @@ def find_groups(
     taxonomy: Path | None,
     also: list[str],
 ) -> None:
-    table = gpubio.read_table(path).normalise(gene_lengths=True if lengths == "table" else lengths, **scaling)
-    search, folder = gpubio.species(table, **rules, **step.placement), step.folder
+    search, folder = gpubio.species(_normalised(path, lengths, scaling), **rules, **step.placement), step.folder
     if hits:
         search = search.with_markers(load(hits / "hits.json"), int((hits / "markers.txt").read_text()))
     if taxonomy:
@@ -152,6 +164,16 @@ def find_groups(
         groups.write(None, abundance=folder / "abundance.biom")
     save(groups.summary.reset_index(), folder / "summary.json")
     save(groups.abundance.head(_PROFILES_DRAWN).T.reset_index(), folder / "largest.json")
+
+
+def find_pairs(
+    step: flow.Step, path: Path, lengths: Path | str | None, scaling: dict[str, Any], options: dict[str, Any], name: str
+) -> None:
+    gpubio.write_correlations(_normalised(path, lengths, scaling), step.folder / name, **options, **step.placement)
+
+
+def _normalised(path: Path, lengths: Path | str | None, scaling: dict[str, Any]) -> gpubio.Table:
+    return gpubio.read_table(path).normalise(gene_lengths=True if lengths == "table" else lengths, **scaling)
 
 
 def example(folder: Path) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Correlated pairs of genes, their whole matrix, and the groups that they form."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,13 +11,22 @@ from gpubio.coabundance import tasks, writing
 from gpubio.coabundance.abundances import Abundances, in_memory
 from gpubio.coabundance.cells import Chunk
 from gpubio.coabundance.inputs import files_of, read_table
-from gpubio.coabundance.options import Adjustment, Method, PairFormat, PairMethod, PairOptions, SpeciesOptions
-from gpubio.coabundance.plan import PairPlan
-from gpubio.coabundance.results import Correlations, correlations_of, report_unused
+from gpubio.coabundance.objects import is_dask_frame
+from gpubio.coabundance.options import (
+    Adjustment,
+    Method,
+    PairFormat,
+    PairMethod,
+    PairOptions,
+    SpeciesOptions,
+    check_choice,
+)
+from gpubio.coabundance.plan import PairPlan, headings_of
+from gpubio.coabundance.results import Correlations, correlations_of, planned_later, report_unused
 from gpubio.coabundance.species.results import Groups
-from gpubio.coabundance.species.search import GroupSearch, Recipe, profiles_of
+from gpubio.coabundance.species.search import GroupSearch, Recipe, UnreadTable, profiles_of, waits_for_table
 from gpubio.coabundance.tables import abundances_of, reordered, transformed
-from gpubio.coabundance.tiles import Tiling
+from gpubio.coabundance.tiles import PairTiling
 from gpubio.errors import InputError
 from gpubio.graph.work import DeviceChoice, Placement
 from gpubio.io.files.paths import PathLike
@@ -76,9 +86,10 @@ def correlate(
     0  gene0  gene1  0.994377
     """
     options, placement = PairOptions.of(method, threshold, absolute, top, adjust), Placement(device, workers)
-    tiling = _tiling(table, against, options)
-    tiling.warn_of_chance()
-    return correlations_of(PairPlan(tiling, placement))
+    plan = partial(_correlations, table, against, options, placement)
+    if _is_unread(table) or _is_unread(against):
+        return Correlations(*planned_later("table", plan), tuple(headings_of(options)), files_of(table, against))
+    return plan()
 
 
 def write_correlations(
@@ -100,7 +111,7 @@ def write_correlations(
     The format is ``"tsv"``, ``"csv"``, ``"parquet"``, ``"zarr"`` or ``"graphml"``. By default it follows the suffix.
     """
     options, placement = PairOptions.of(method, threshold, absolute, top, adjust), Placement(device, workers)
-    output = writing.Output.of(path, format, files_of(table, against))
+    output = writing.PairOutput.of(path, format, files_of(table, against))
     return writing.write_pairs(_tiling(table, against, options), placement, output)
 
 
@@ -118,7 +129,7 @@ def estimate_correlations(
 ) -> dict[str, str]:
     """What `write_correlations` would take in time, memory and disk, in words. It computes and times one tile."""
     options = PairOptions.of(method, threshold, absolute, top, adjust)
-    output = writing.Output.of(path, format, files_of(table, against))
+    output = writing.PairOutput.of(path, format, files_of(table, against))
     return writing.estimate(_tiling(_computed(table), _computed(against), options), output)
 
 
@@ -147,9 +158,10 @@ def correlation_matrix(
 
     from gpubio.graph.handover import to_dask
 
-    options, rows = PairOptions.of(method, -1), _abundances(_computed(table))
-    sides = [_varying(rows)] + ([] if against is None else [_varying(_matched(_abundances(_computed(against)), rows))])
-    plan = PairPlan(Tiling(sides[0], sides[-1], options), Placement(device, workers), in_order=False)
+    check_choice("method", method, Method)
+    options, rows = PairOptions.of(method, -1), _computed_abundances(table)
+    sides = [_varying(rows)] + ([] if against is None else [_varying(_matched(_computed_abundances(against), rows))])
+    plan = PairPlan(PairTiling(sides[0], sides[-1], options), Placement(device, workers), in_order=False)
     grid = plan.tiling.grid
     for i, j in grid:
         plan.add(plan.key("matrix", i, j), tasks.as_matrix, plan.tile(i, j))
@@ -212,7 +224,24 @@ def species(
     """
     options = SpeciesOptions(method, threshold, merge, recruit, min_genes, root_check, max_top_share, narrow_groups)
     placement = Placement(device, workers)
-    return GroupSearch(Recipe(_abundances(_computed(table)), options, placement))
+    if _is_unread(table) or isinstance(table, GroupSearch):
+        return GroupSearch(Recipe(UnreadTable(partial(_computed_abundances, table)), options, placement))
+    return GroupSearch(Recipe(_abundances(table), options, placement))
+
+
+def _correlations(table: Any, against: Any, options: PairOptions, placement: Placement) -> Correlations:
+    tiling = _tiling(table, against, options)
+    tiling.warn_of_chance()
+    return correlations_of(PairPlan(tiling, placement))
+
+
+def _is_unread(table: Any) -> bool:
+    """Whether it must be computed to learn its shape, so that planning has to wait."""
+    return is_dask_frame(table) or (isinstance(table, GroupSearch) and waits_for_table(table))
+
+
+def _computed_abundances(table: Any) -> Abundances:
+    return _abundances(_computed(table))
 
 
 def _computed(table: Any) -> Any:
@@ -225,11 +254,11 @@ def _abundances(table: Any) -> Abundances:
     return abundances_of(read_table(table.profiles if isinstance(table, Groups) else table))
 
 
-def _tiling(table: Any, against: Any, options: PairOptions) -> Tiling:
+def _tiling(table: Any, against: Any, options: PairOptions) -> PairTiling:
     sides = [_abundances(side) for side in (table, against) if side is not None]
     if options.method == "rho":
         sides = [side if "transform" in side.steps else transformed(side, "clr", 1.0) for side in sides]
-    return Tiling(sides[0], None if against is None else _matched(sides[1], sides[0]), options)
+    return PairTiling(sides[0], None if against is None else _matched(sides[1], sides[0]), options)
 
 
 def _matched(profiles: Abundances, table: Abundances) -> Abundances:

@@ -319,7 +319,9 @@ def _map_npy(path: PathLike) -> Any:
 
 def _from_npy(path: PathLike, mapped: Any, layout: Layout, store: PathLike | None) -> Abundances:
     file, source = Path(expanded(path)).resolve(), {"name": os.fspath(path)}
-    matrix = objects.Matrix(source["name"], "a NumPy array", mapped, samples_in_rows=bool(layout.samples_in_rows))
+    matrix = objects.LabelledMatrix(
+        source["name"], "a NumPy array", mapped, samples_in_rows=bool(layout.samples_in_rows)
+    )
     values = matrix.transposed().values
     if _as_read(layout) != Layout() or store is not None or not values.flags.c_contiguous:
         return _keep(objects.matrix_stream(matrix, layout)[0], _as_read(layout), store, lambda: source)

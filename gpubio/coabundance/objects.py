@@ -13,6 +13,7 @@ from gpubio.errors import InputError
 from gpubio.graph.tokens import digest
 from gpubio.io.tables.columns import choose_columns
 from gpubio.io.tables.formats import check_array, numbered, without_skipped
+from gpubio.io.tables.layouts import NAMES, SAMPLE_KEY
 from gpubio.io.tables.stream import Layout, Piece, Stream, cut, not_genes, rows_per_piece
 from gpubio.runtime.threads import parallelism
 
@@ -20,7 +21,7 @@ _TELLING_ROWS = 100
 
 
 @dataclass(frozen=True)
-class Matrix:
+class LabelledMatrix:
     """Numbers, with what is known of their rows and columns."""
 
     name: str
@@ -36,7 +37,7 @@ class Matrix:
         rows, columns = (numbered(kind, size) if labels is None else _names(labels) for labels, kind, size in given)
         return rows, columns
 
-    def transposed(self) -> "Matrix":
+    def transposed(self) -> "LabelledMatrix":
         """With a row for each gene."""
         if not self.samples_in_rows:
             return self
@@ -57,7 +58,7 @@ def _names(labels: Any) -> Names:
     return labels.tolist() if _are_numbers(labels) else [str(label) for label in labels]
 
 
-def as_matrix(source: Any, layout: Layout) -> Matrix:
+def as_matrix(source: Any, layout: Layout) -> LabelledMatrix:
     transposed = bool(layout.samples_in_rows)
     if is_instance(source, "xarray", "Dataset"):
         matrices = [array for array in source.data_vars.values() if array.ndim == 2]
@@ -68,20 +69,24 @@ def as_matrix(source: Any, layout: Layout) -> Matrix:
         check_array(source.shape, source.dtype, "a DataArray")
         rows, columns = (source[dimension].values for dimension in source.dims)
         transposed = transposed or (layout.samples_in_rows is None and source.dims[0] in ("sample", "samples"))
-        matrix = Matrix("a DataArray", "xarray", source.data, rows, columns, transposed)
+        matrix = LabelledMatrix("a DataArray", "xarray", source.data, rows, columns, transposed)
     elif is_instance(source, "anndata", "AnnData"):
         if source.X is None:
             raise InputError("the AnnData has no X. Pass one of its layers, as from to_df(layer).")
         values = source.X[:] if source.isbacked else source.X
         transposed = layout.samples_in_rows is not False  # its observations are samples
-        matrix = Matrix("an AnnData", "AnnData", values, source.obs_names, source.var_names, transposed)
+        matrix = LabelledMatrix("an AnnData", "AnnData", values, source.obs_names, source.var_names, transposed)
     elif is_instance(source, "dask.array", "Array"):
         values = source.compute_chunk_sizes() if np.isnan(source.shape).any() else source
-        matrix = Matrix("a Dask array", "Dask", values, samples_in_rows=transposed)
+        matrix = LabelledMatrix("a Dask array", "Dask", values, samples_in_rows=transposed)
     elif _is_sparse(source):
-        matrix = Matrix("a sparse matrix", "SciPy", source, samples_in_rows=transposed)
+        matrix = LabelledMatrix("a sparse matrix", "SciPy", source, samples_in_rows=transposed)
     else:
-        matrix = Matrix("an array", "a NumPy array", np.asarray(source), samples_in_rows=transposed)
+        try:
+            values = np.asarray(source)
+        except ValueError as error:
+            raise InputError("an array: its rows must be numbers, and all of one length.") from error
+        matrix = LabelledMatrix("an array", "a NumPy array", values, samples_in_rows=transposed)
     check_array(matrix.values.shape, matrix.values.dtype, matrix.name)
     return matrix
 
@@ -90,7 +95,7 @@ def _is_sparse(values: Any) -> bool:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(values)
 
 
-def as_lazy(matrix: Matrix, layout: Layout) -> Abundances | None:
+def as_lazy(matrix: LabelledMatrix, layout: Layout) -> Abundances | None:
     """A table that is read only when tasks need it, if `matrix` is lazy and no row or column is to be left out."""
     if not is_instance(matrix.values, "dask.array", "Array") or replace(layout, samples_in_rows=None) != Layout():
         return None
@@ -105,7 +110,7 @@ def as_lazy(matrix: Matrix, layout: Layout) -> Abundances | None:
     return Abundances(array.shape, source, identity, cells, names.__getitem__, graph=graph, is_foreign=True)
 
 
-def matrix_stream(matrix: Matrix, layout: Layout) -> tuple[Stream, set[str]]:
+def matrix_stream(matrix: LabelledMatrix, layout: Layout) -> tuple[Stream, set[str]]:
     """The table, and which of "gene" and "sample" are labelled by numbers."""
     if not layout.skip_columns:
         matrix = matrix.transposed()
@@ -141,8 +146,12 @@ def _computed(parts: Any) -> Iterator[Any]:
         yield from dask.compute(*parts[at : at + parallelism()])
 
 
+def is_dask_frame(source: Any) -> bool:
+    return is_instance(source, "dask.dataframe", "DataFrame")
+
+
 def is_frame(source: Any) -> bool:
-    return is_instance(source, "pandas", "DataFrame") or is_instance(source, "dask.dataframe", "DataFrame")
+    return is_instance(source, "pandas", "DataFrame") or is_dask_frame(source)
 
 
 def frame_stream(source: Any, layout: Layout) -> tuple[Stream, set[str]]:
@@ -151,36 +160,56 @@ def frame_stream(source: Any, layout: Layout) -> tuple[Stream, set[str]]:
     first = next(frames)
     while not len(first) and (following := next(frames, None)) is not None:
         first = following
-    headings = [str(column) for column in first.columns]
-    telling = [[str(cell) for cell in row] for row in first.head(_TELLING_ROWS).itertuples(index=False)]
-    skipped = layout.skipped(headings, "the DataFrame")
-    numeric = {at for at, dtype in enumerate(first.dtypes) if dtype.kind in "biuf"}
-    kept, length = [at for at in range(len(headings)) if at not in skipped], None
-    if numeric.issuperset(kept) and not layout.samples_in_rows:
-        chosen = choose_columns(headings, telling, replace(layout, samples_in_rows=False), "a DataFrame", named=False)
-        kept, length = chosen.kept, chosen.length
+    headings, named = [str(column) for column in first.columns], _column_of_names(first, layout)
+
+    def labels(frame: Any) -> Any:
+        return frame.index if named is None else frame.iloc[:, named]
+
+    top = first.head(_TELLING_ROWS)
+    telling = [[*map(str, row), str(label)] for row, label in zip(top.to_numpy(object), labels(top), strict=True)]
+    layout.skipped(headings, "the DataFrame")  # the index, which is shown as a last column, is not one to skip
+    place = len(headings) if named is None else named
+    shown = [*headings, str(first.index.name or "")] if named is None else headings
+    chosen = choose_columns(shown, telling, layout, "a DataFrame", place)
+    kept, length = chosen.kept, chosen.length
 
     def pieces(frame: Any) -> Iterator[Piece]:
         lengths = None if length is None else frame.iloc[:, length].to_numpy(np.float64, na_value=np.nan)
-        top = 0
-        for piece in cut([str(label) for label in frame.index], _numbers(frame.iloc[:, kept])):
-            yield piece._replace(lengths=None if lengths is None else lengths[top : (top := top + len(piece.names))])
+        names, at = [str(label) for label in labels(frame)], 0
+        for piece in cut(names, _numbers(frame.iloc[:, kept], names)):
+            yield piece._replace(lengths=None if lengths is None else lengths[at : (at := at + len(piece.names))])
 
     every = (piece for part in ([first], frames) for frame in part for piece in pieces(frame))
-    left_out = [heading for at, heading in enumerate(headings) if at not in kept]
-    understood = ["pandas", *[f"not read as abundances: {', '.join(left_out[:4])}"] * bool(left_out)]
-    stream = Stream("a DataFrame", [headings[at] for at in kept], every, understood, bool(layout.samples_in_rows))
-    return stream, _numbered(first.index, first.columns[kept], stream.samples_in_rows)
+    understood = ["pandas", *[f"not read as abundances: {', '.join(chosen.left_out[:4])}"] * bool(chosen.left_out)]
+    stream = Stream("a DataFrame", [headings[at] for at in kept], every, understood, chosen.samples_in_rows)
+    return stream, _numbered(labels(first), first.columns[kept], stream.samples_in_rows)
 
 
-def _numbers(frame: Any) -> Any:
+def _column_of_names(frame: Any, layout: Layout) -> int | None:
+    """Where the index only numbers the rows, as after Dask's read_csv: a first column of text, or one headed so."""
+    if frame.index.name is not None or frame.index.dtype.kind not in "iu":
+        return None
+    headings = [str(column) for column in frame.columns]
+    chosen = layout.skipped(headings, "the DataFrame") | layout.kept(headings)
+    places = [at for at in range(len(headings)) if at not in chosen]
+    if places[:1] == [0] and _first_text(frame.iloc[:_TELLING_ROWS, 0]) == 0:
+        return 0
+    return next((at for at in places if NAMES.fullmatch(headings[at]) or SAMPLE_KEY.fullmatch(headings[at])), None)
+
+
+def _first_text(column: Any) -> int | None:
     import pandas as pd
 
-    for at in np.flatnonzero([not pd.api.types.is_numeric_dtype(dtype) for dtype in frame.dtypes]):
-        column = frame.iloc[:, at]
-        for row, cell in column[pd.to_numeric(column, errors="coerce").isna() & column.notna()].items():
+    if pd.api.types.is_numeric_dtype(column.dtype):
+        return None
+    return next(iter(np.flatnonzero(pd.to_numeric(column, errors="coerce").isna() & column.notna()).tolist()), None)
+
+
+def _numbers(frame: Any, names: Sequence[str]) -> Any:
+    for at in np.flatnonzero([dtype.kind not in "biuf" for dtype in frame.dtypes]):
+        if (row := _first_text(frame.iloc[:, at])) is not None:
             raise InputError(
-                f'a DataFrame, row "{row}", column "{frame.columns[at]}": "{cell}" is not a number. '
-                "Make names the index, and leave other columns out with skip_columns."
+                f'a DataFrame, row "{names[row]}", column "{frame.columns[at]}": "{frame.iloc[row, at]}" is not a '
+                "number. Make names the index, and leave other columns out with skip_columns."
             )
     return frame.to_numpy(np.float64, na_value=np.nan)

@@ -6,8 +6,9 @@ from functools import partial
 from typing import Any
 
 from gpubio.coabundance import tasks
+from gpubio.coabundance.options import PairOptions
 from gpubio.coabundance.significance import NO_SCORES, Tests
-from gpubio.coabundance.tiles import Tiling
+from gpubio.coabundance.tiles import PairTiling
 from gpubio.graph.nodes import Graph, Key, List, Task, TaskRef, after
 from gpubio.graph.resume import Checkpoint
 from gpubio.graph.tasks import work_task
@@ -18,19 +19,22 @@ from gpubio.io.tables.pair_files import COLUMNS
 _PART_PAIRS = 1 << 20
 
 
+def headings_of(options: PairOptions) -> list[str]:
+    return [*COLUMNS[:2], "rho" if options.method == "rho" else "r", *["p", "p_adjusted"] * bool(options.adjust)]
+
+
 class PairPlan:
     """With a checkpoint, tiles go to disk as they are done, and are merged from there in parts."""
 
     def __init__(
-        self, tiling: Tiling, placement: Placement, saved: Checkpoint | None = None, in_order: bool = True
+        self, tiling: PairTiling, placement: Placement, saved: Checkpoint | None = None, in_order: bool = True
     ) -> None:
         self.tiling, self._saved, self._grid, options = tiling, saved, tiling.grid, tiling.options
         self.graph: Graph = tiling.tables[0].graph | tiling.tables[1].graph
         # Saved results go by their keys, which must be the same wherever the job resumes, and be no other job's.
         where = saved.data.parent.name if saved else (placement, *(table.path for table in tiling.tables))
         self.token = digest(tiling.identity, self._grid.edge, where, in_order)
-        self.headings = [*COLUMNS[:2], "rho" if options.method == "rho" else "r"]
-        self.headings += ["p", "p_adjusted"] * bool(options.adjust)
+        self.headings = headings_of(options)
         self._outlines: dict[tuple[int, int], TaskRef] = {}
         self._add_tiles(placement, *(tiling.held_blocks() if in_order else (self._grid.blocks[0], 0)))
         self._bands = [self._band(i) for i in range(self._grid.blocks[0])]

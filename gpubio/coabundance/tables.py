@@ -3,7 +3,7 @@
 import functools
 import math
 import os
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -51,6 +51,10 @@ class Table:
     @functools.cached_property
     def samples(self) -> Names:
         return self._abundances.names("sample")
+
+    def __iter__(self) -> Iterator[Hashable]:
+        """The genes' names."""
+        return iter(self.genes)
 
     def __contains__(self, gene: object) -> bool:
         return gene in self.genes

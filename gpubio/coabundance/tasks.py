@@ -25,7 +25,7 @@ _MARKS = 1024  # at which a tile's rows can be cut
 
 
 @dataclass(frozen=True)
-class Genes:
+class GeneBlock:
     """A block of a table's rows, ready to be compared."""
 
     block: Block | None  # None if there are no rows
@@ -55,7 +55,7 @@ class Outline(NamedTuple):
     counts: NDArray[np.int64]  # of its pairs: in all, or with `top` for each row
 
 
-def load_genes(chunk: Chunk, options: PairOptions, key: str = "") -> Genes:
+def load_genes(chunk: Chunk, options: PairOptions, key: str = "") -> GeneBlock:
     """Equal keys must mean equal rows: a GPU keeps them under it."""
     if len(chunk.rows) > MAX_ROWS:
         raise InputError(f"{chunk.name}: there are over {MAX_ROWS:,} rows. Compute them first.")
@@ -70,13 +70,13 @@ def load_genes(chunk: Chunk, options: PairOptions, key: str = "") -> Genes:
             yield piece
 
     if not len(chunk.rows):
-        return Genes(None, None)
+        return GeneBlock(None, None)
     width = chunk.width if chunk.scaling.order is None else len(chunk.scaling.order)
     block = Block.of(make_rows(pieces(), len(chunk.rows), width), options.threshold)
-    return Genes(replace(block, key=key.encode()) if key else block, np.concatenate(spreads) if spreads else None)
+    return GeneBlock(replace(block, key=key.encode()) if key else block, np.concatenate(spreads) if spreads else None)
 
 
-def search_tile(device: "Device | None", rows: Genes, columns: Genes | None, options: PairOptions) -> Tile:
+def search_tile(device: "Device | None", rows: GeneBlock, columns: GeneBlock | None, options: PairOptions) -> Tile:
     """Without `columns`, the rows are compared with each other."""
     other = rows if columns is None else columns
     if rows.block is None or other.block is None:

@@ -25,7 +25,7 @@ _WORKING_BYTES_PER_PAIR = 24
 _ASSUMED_DENSITY, _ASSUMED_CYCLES = 0.01, 10.0  # for a table that cannot be sampled
 
 
-class Tiling:
+class PairTiling:
     """The genes of `rows` against each other, or against `columns`, in square tiles."""
 
     def __init__(self, rows: Abundances, columns: Abundances | None, options: PairOptions) -> None:

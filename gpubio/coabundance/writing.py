@@ -16,7 +16,7 @@ from gpubio.coabundance.abundances import Names
 from gpubio.coabundance.options import PairFormat, check_choice
 from gpubio.coabundance.plan import PairPlan
 from gpubio.coabundance.results import report_unused
-from gpubio.coabundance.tiles import Tiling
+from gpubio.coabundance.tiles import PairTiling
 from gpubio.errors import GpubioError, import_extra
 from gpubio.graph.lazy import Lazy
 from gpubio.graph.nodes import List, Task
@@ -39,12 +39,12 @@ _WRITTEN_BYTES_PER_SECOND = 5e8
 
 
 @dataclass(frozen=True)
-class Output:
+class PairOutput:
     path: PathLike
     format: str
 
     @classmethod
-    def of(cls, path: PathLike, format: PairFormat | None, inputs: Iterable[PathLike]) -> "Output":
+    def of(cls, path: PathLike, format: PairFormat | None, inputs: Iterable[PathLike]) -> "PairOutput":
         """Settle the format, and refuse what cannot be written, before any work."""
         check_outputs([path], inputs, also=[".zarr", ".parquet"])
         check_choice("the format", chosen := choose_format(path, _SUFFIXES, "tsv", format), PairFormat)
@@ -56,14 +56,14 @@ class Output:
             import_extra("pyarrow", "parquet", "Parquet output")
         return cls(path, chosen)
 
-    def bytes_per_pair(self, tiling: Tiling, name_bytes: float = 4) -> float:
+    def bytes_per_pair(self, tiling: PairTiling, name_bytes: float = 4) -> float:
         p_values = 2 * bool(tiling.options.adjust)
         if self.format in ("zarr", "parquet") or compression_of(self.path):
             return (12 if self.format == "zarr" else 8) + 8 * p_values  # what compresses varies
         return 2 * name_bytes + (60 + 35 * p_values if self.format == "graphml" else 11 + 10 * p_values)
 
 
-def write_pairs(tiling: Tiling, placement: Placement, output: Output) -> int:
+def write_pairs(tiling: PairTiling, placement: Placement, output: PairOutput) -> int:
     tiling.warn_of_chance()
     tables = [table.lasting_identity() for table in tiling.tables]
     with resuming(output.path, "pairs", tiling.identity, tables) as saved:
@@ -77,12 +77,12 @@ def write_pairs(tiling: Tiling, placement: Placement, output: Output) -> int:
     return count
 
 
-def _saved_pairs(tiling: Tiling) -> int:
+def _saved_pairs(tiling: PairTiling) -> int:
     """Each tile keeps its own best pairs."""
     return min(tiling.expected_pairs * (tiling.grid.blocks[1] if tiling.options.top else 1), tiling.all_pairs)
 
 
-def _check_room(data: Path, tiling: Tiling, bytes_per_pair: float) -> None:
+def _check_room(data: Path, tiling: PairTiling, bytes_per_pair: float) -> None:
     kept = sum(file.stat().st_size for file in data.parent.rglob("*"))
     needed = tiling.expected_pairs * bytes_per_pair + max(_saved_pairs(tiling) * _TILE_BYTES_PER_PAIR - kept, 0)
     if needed > (free := shutil.disk_usage(data).free):
@@ -101,7 +101,7 @@ def _run(plan: PairPlan, *wanted: Any) -> list[Any]:
     return [genes, varying[0], *others]
 
 
-def _write_text(plan: PairPlan, output: Output) -> tuple[int, int, int]:
+def _write_text(plan: PairPlan, output: PairOutput) -> tuple[int, int, int]:
     measures, options = plan.headings[2:], plan.tiling.options
     head: Task | bytes
     if output.format == "graphml":
@@ -126,7 +126,7 @@ def _graphml_start(linked: Sequence[Any], names: Sequence[Names], measures: Sequ
     return pair_files.graphml_start(genes, measures, directed)
 
 
-def _write_parquet(plan: PairPlan, output: Output) -> tuple[int, int, int]:
+def _write_parquet(plan: PairPlan, output: PairOutput) -> tuple[int, int, int]:
     names = [plan.add(plan.key("arrow-names", axis), pair_files.arrow_names, x) for axis, x in enumerate(plan.names)]
     tables = [Task(None, pair_files.as_arrow, plan.headings, *names, columns) for columns in plan.columns()]
     with parquet_output(output.path, plan.graph, tables, use_dictionary=plan.headings[:2]) as rows:
@@ -134,7 +134,7 @@ def _write_parquet(plan: PairPlan, output: Output) -> tuple[int, int, int]:
     return count, genes, used
 
 
-def _write_store(plan: PairPlan, output: Output) -> tuple[int, int, int]:
+def _write_store(plan: PairPlan, output: PairOutput) -> tuple[int, int, int]:
     tiling, headings = plan.tiling, plan.headings
     with create_store(output.path) as group:
         folder = os.fspath(group.store.root)  # type: ignore[attr-defined]
@@ -151,7 +151,7 @@ def _write_store(plan: PairPlan, output: Output) -> tuple[int, int, int]:
     return end.pairs, genes, used
 
 
-def estimate(tiling: Tiling, output: Output) -> dict[str, str]:
+def estimate(tiling: PairTiling, output: PairOutput) -> dict[str, str]:
     """What a run would take, from the plan's sample of genes and one tile that is computed and timed here."""
     tiling.warn_of_chance()
     grid, options, held = tiling.grid, tiling.options, tiling.held_blocks()[0]

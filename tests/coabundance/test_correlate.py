@@ -67,7 +67,7 @@ def test_results_do_not_depend_on_tiles_or_bands(monkeypatch, top):
     whole = gpubio.correlate(COUNTS, top=top).compute()
     monkeypatch.setattr(tiles, "_HELD_BYTES", 100_000)
     for edge in (97, 500):
-        monkeypatch.setattr(tiles.Tiling, "_choose_edge", lambda _, edge=edge: edge)
+        monkeypatch.setattr(tiles.PairTiling, "_choose_edge", lambda _, edge=edge: edge)
         assert gpubio.correlate(COUNTS, top=top).compute().equals(whole)
 
 
@@ -88,8 +88,8 @@ def test_only_a_few_blocks_are_held(monkeypatch, tmp_path, against):
 
     gpubio.write_correlations(COUNTS, tmp_path / "whole.tsv", against=against)
     monkeypatch.setattr(tasks, "load_genes", counted)
-    monkeypatch.setattr(tiles.Tiling, "_choose_edge", lambda _: 42)
-    monkeypatch.setattr(tiles.Tiling, "held_blocks", lambda _: (3, 2))
+    monkeypatch.setattr(tiles.PairTiling, "_choose_edge", lambda _: 42)
+    monkeypatch.setattr(tiles.PairTiling, "held_blocks", lambda _: (3, 2))
     gpubio.write_correlations(COUNTS, tmp_path / "p.tsv", against=against)
     assert len(counts) >= 30 and max(counts) <= 6
     assert len(keys) == (12 if against is None else 24)  # a block that is read again is the same to a GPU
@@ -228,7 +228,9 @@ def test_a_killed_run_resumes(cli, table, tmp_path, monkeypatch):
 
 
 def test_the_graph_for_eight_million_genes_is_small():
-    tiling = tiles.Tiling(abundances_of(gpubio.read_table(community(1536, 800, species=700)[0])), None, PairOptions())
+    tiling = tiles.PairTiling(
+        abundances_of(gpubio.read_table(community(1536, 800, species=700)[0])), None, PairOptions()
+    )
     tiling.grid, tiling._hits = replace(tiling.grid, shape=(8_000_000, 8_000_000), edge=65_536), tiling._hits[:, :0]
     tiling.grid = replace(tiling.grid, edge=tiling._choose_edge())
     assert len(tiling.grid) < 35_000 and tiling.held_bytes() <= 1_300_000_000

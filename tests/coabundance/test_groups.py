@@ -68,7 +68,13 @@ def test_taxonomy_is_what_most_classified_genes_share(tmp_path):
     ranks = pd.Series(known).str.split(";", expand=True)
     ranks.to_csv(tmp_path / "ranks.csv", header=False)
     pd.DataFrame({"length": 900, "Taxonomy": known}).to_csv(tmp_path / "genes.tsv.gz", sep="\t")
-    for source in (known, ranks, tmp_path / "ranks.csv", tmp_path / "genes.tsv.gz"):
+    annotated = ranks.set_axis(["Kingdom", "Phylum", "Genus"], axis=1).assign(KO="K1").rename_axis("gene").reset_index()
+    annotated.insert(1, "taxid", range(len(ranks)))
+    annotated.to_csv(tmp_path / "annotated.csv", index=False)
+    (tmp_path / "mmseqs.tsv").write_text(
+        "".join(f"{gene}\t562\tgenus\t{x}\t{x};\n".replace("; ", " ", x.count(";")) for gene, x in known.items())
+    )
+    for source in (known, ranks, annotated, *tmp_path.iterdir()):
         summary = GROUPS.compute().with_taxonomy(source).summary
         assert summary.taxonomy.tolist() == ["B;F", "A", ""] and summary.genes_classified.tolist() == [4, 1, 0]
         np.testing.assert_array_equal(summary.taxonomy_support, [0.75, 1, np.nan])

@@ -66,6 +66,39 @@ def test_sparse_matrices_anndata_and_dask_frames():
     assert_table(gpubio.read_table(dd.from_pandas(FRAME, 7, sort=False)))
 
 
+@pytest.mark.parametrize("analysis", [gpubio.correlate, gpubio.species])
+def test_a_dask_frame_has_its_names_in_a_column_and_waits(tmp_path, analysis):
+    import dask.dataframe as dd
+
+    FRAME.assign(taxonomy="a;b").to_csv(tmp_path / "t.csv", index_label="orf")
+    with dask.config.set(scheduler=refuse):
+        planned = analysis(dd.read_csv(tmp_path / "t.csv", blocksize=5000)).query(
+            "r > 0" if analysis is gpubio.correlate else "genes > 0"
+        )
+        assert "not computed" in repr(planned) and planned._repr_html_()
+    expected = analysis(FRAME).compute()
+    for found in (planned.compute(), dask.compute(planned)[0], planned.persist().compute()):
+        pd.testing.assert_frame_equal(getattr(found, "genes", found), getattr(expected, "genes", expected))
+
+
+def test_species_of_a_search_waits():
+    with dask.config.set(scheduler=refuse):
+        again = gpubio.species(gpubio.species(da.from_array(COUNTS)))
+        pairs = gpubio.correlate(FRAME, against=again)
+    assert dask.is_dask_collection(again) and pairs.columns == ("gene_a", "gene_b", "r")
+    assert list(again) == list(gpubio.species(gpubio.species(COUNTS).compute()))
+
+
+def test_frames_are_understood_as_text_is():
+    numbered = FRAME.rename(index=lambda name: int(name[1:]) + 1000)
+    assert_table(gpubio.read_table(numbered.rename_axis("gene_id").reset_index()), numbered)
+    otus = FRAME.rename(index="OTU{0[1]}{0[1]}".format)[:10]
+    assert_table(table := gpubio.read_table(otus.T), otus)
+    assert list(table) == list(otus.index)
+    with pytest.raises(InputError, match="all of one length"):
+        gpubio.read_table([[1, 2, 3], [1]])
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("version", [2, 3])
 def test_a_zarr_that_xarray_wrote(tmp_path, cli, version):

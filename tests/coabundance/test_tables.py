@@ -111,8 +111,9 @@ def test_names_that_are_numbers(read):
 
 def test_samples_in_rows_with_metadata(read):
     text = FRAME.T.assign(age=[30, None, 41, 50], sex=list("ffmm"))[["sex", "age", *GENES]].to_csv()
-    with pytest.raises(InputError, match=r'line 2 \("s0"\), column 2 \("sex"\): "f" is not .* --skip-columns 2-3'):
-        read(text, samples_in_rows=True)
+    assert_table(read(text, samples_in_rows=True))
+    with pytest.raises(InputError, match=r'line 2 \("s0"\), column 2 \("arm"\): "f" is not .* --skip-columns 2-3'):
+        read(text.replace("sex,age", "arm,dose").replace(",41,", ",none,"), samples_in_rows=True)
     for skipped in ("2-3", ["sex", 3]):
         assert_table(read(text, samples_in_rows=True, skip_columns=skipped))
     with pytest.raises(UsageError, match="no column 'height'"):

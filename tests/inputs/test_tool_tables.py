@@ -77,6 +77,9 @@ WITH_LENGTHS = {
     "featureCounts": "# Program:featureCounts\n"
     + plain(("Geneid", GENES), ("Chr", "1;1"), ("Start", "5;90"), ("End", "50;99"), ("Strand", "+;+"), LENGTH),
     "kallisto, pasted": plain(("target_id", GENES), ("eff_length", 7.5), LENGTH),
+    "a length in camel case": plain(NAME, ("ExonicLength", LENGTHS)),
+    "lengths repeated by a join": plain(NAME, ("Length_x", LENGTHS), after=[("Length_y", LENGTHS)]),
+    "measures in brackets": each(("{} [reads]", same), ("{} [length]", lambda _: LENGTHS)),
     "a length last": plain(after=[("Gene length (bp)", LENGTHS)]),
 }
 PLAIN = {
@@ -93,6 +96,15 @@ PLAIN = {
     "MetaPhlAn 3": "#mpa_v30\n"
     + plain(("clade_name", GENES), ("NCBI_tax_id", "2|1239"), extra=[["UNKNOWN", -1, 1, 2, 3, 4]]),
     "ranks": plain(after=[("Kingdom", "Bacteria"), ("Genus", WORDS), ("Species", "NA"), ("Confidence", 0.9)]),
+    "row numbers and species": plain(("", range(6)), ("species", GENES), separator=","),
+    "a rank that counts up": plain(NAME, ("Rank", range(1, 7))),
+    "BioMart": plain(NAME, ("Gene start (bp)", LENGTHS), ("Gene end (bp)", LENGTHS), ("Gene % GC content", 41.5)),
+    "extremes": plain(after=[("Max", VALUES.max(1)), ("Min", VALUES.min(1)), ("n_samples", 4)]),
+    "totals, spelt otherwise": plain(extra=[["TotalReads", 9, 9, 9, 9], ["Unmapped_reads", 9, 9, 9, 9]]),
+    "CoverM, through R": each(("{}.Relative.Abundance....", same), ("{}.Covered.Fraction", share)),
+    "Cufflinks": each(
+        ("{}_FPKM", same), ("{}_conf_lo", share), ("{}_status", lambda _: "OK"), before=[("tss_id", "-")]
+    ),
     "remarks": plain(after=[("Remarks", "checked")]),
     "any text beside the names": plain(NAME, ("best hit", WORDS)),
     "mothur's counts": plain(("Representative_Sequence", GENES), ("total", VALUES.sum(1))),
@@ -129,6 +141,9 @@ def test_columns_and_rows_that_are_no_samples_or_genes(file, caplog, tool):
         ["a_pre", "a_post", "b_pre", "b_post"],
         ["a_counts", "b_counts", "c_counts", "d_counts"],
         ["Glen", "Allen", "X", "N"],
+        ["Max", "Min", "BP", "KB"],
+        ["K00001", "K00002", "K00003", "K00004"],
+        ["count", "count.1", "count.2", "count.3"],
         ["a", "a_norm", "b", "b_norm"],
     ],
 )
@@ -145,8 +160,10 @@ def test_samples_with_suggestive_names_stay(file, samples):
         (by_sample([], DADA2 := [f"{'ACGT' * 12}{'A' * i}" for i in range(6)]), DADA2),
         (by_sample([], OTUS, ("age", 30), after=[("site", WORDS[:4]), ("ph value", 7)]), OTUS),
         ("sample" + by_sample([], GENES, after=[("Total", 9)], samples=["S1", "S2", "S3", "S4"]), GENES),
+        ("sample_id" + by_sample([], GENES, ("group", "case"), ("age", 30)), GENES),
+        (by_sample([("label", ["asv"] * 4)], GENES, ("numASVs", 6)), GENES),
     ],
-    ids=["mothur", "mothur with any names", "DADA2", "metadata", "named samples"],
+    ids=["mothur", "mothur with any names", "DADA2", "metadata", "named samples", "metadata first", "ASVs"],
 )
 def test_samples_in_rows(file, text, names, said):
     found, values, _ = read(file(text), samples_in_rows=said)
@@ -172,6 +189,10 @@ ADVISED = {
     "tximport": each(("counts.{}", same), ("abundance.{}", share), ("length.{}", share)),
     "salmon, pasted": each(("NumReads", same), ("TPM", share), ("EffectiveLength", share)),
     "MetaPhlAn": nested("+k__Bacteria", "+k__Bacteria|g__A", *SPECIES),
+    "percentages": each(("{}", same), ("{} (%)", share)),
+    "MaxQuant": each(("Intensity {}", same), ("LFQ intensity {}", share)),
+    "an unknown second unit": each(("{}_hits", same), ("{}_scaled", share)),
+    "an unknown length": each(("{}_hits", same), ("{}_extent", lambda _: LENGTHS)),
     "a sum by another name": plain(after=[("pool", VALUES.sum(1))]),
     "a total of more samples": plain(after=[("total", 2 * VALUES.sum(1))]),
     "numbers first and names last": table(("probe", [9, 4, 77, 12, 5, 30]), *zip(SAMPLES, VALUES.T, strict=True), NAME),
@@ -222,6 +243,10 @@ def test_names_that_only_look_nested_stay(file):
         ),
         ("N_unmapped\t7\t7\t7\nN_multimapping\t2\t2\t2\nga\t9\t1\t8\n", "STAR's counts of one sample"),
         (" 10.00\t9\t9\tU\t0\tunclassified\n 90.00\t81\t0\tR\t1\troot\n", "Kraken's report"),
+        ("c1\t900\t7\t1\nc2\t800\t5\t0\n*\t0\t0\t12\n", "idxstats of one sample"),
+        (table(("gene", GENES * 2), ("sample", ["a"] * 6 + ["b"] * 6), ("x", 1), ("y", 2), ("z", 3)), "Pivot"),
+        (by_sample([], GENES, samples=["S1", "S2", "S3", "S4"]), "named like samples.* --samples-in-rows"),
+        (plain().replace("\n", "\ndiet\ta\ta\tb\tb\n", 1), "Nor is any other in the row"),
         (plain(("taxlevel", [0, 1, 1, 2, 2, 2]), ("taxon", GENES)), "has the ranks 0, 1, 2"),
         (by_sample([("label", [0.03, 0.03, 0.05, 0.05])], OTUS, ("numOtus", 6)), "labels 0.03, 0.05"),
         (
@@ -229,7 +254,18 @@ def test_names_that_only_look_nested_stay(file):
             r'line 5 .*"n\.d\." is not a number\. Correct the cell.* NA, and use --missing',
         ),
     ],
-    ids=["RSEM", "STAR", "Kraken", "mothur's summary", "mothur's labels", "one odd cell"],
+    ids=[
+        "RSEM",
+        "STAR",
+        "Kraken",
+        "idxstats",
+        "long",
+        "transposed",
+        "two headers",
+        "mothur's summary",
+        "mothur's labels",
+        "one odd cell",
+    ],
 )
 def test_what_is_no_table_of_samples_is_named(file, text, message):
     with pytest.raises(InputError, match=message):

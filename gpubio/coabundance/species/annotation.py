@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -10,11 +11,12 @@ import numpy as np
 
 from gpubio.errors import InputError, UsageError
 from gpubio.io.files.source import PathLike, Source, decode
+from gpubio.io.tables.layouts import LINEAGES, NAMES, TAXA
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_LINEAGE_HEADINGS = ("taxonomy", "lineage", "classification", "taxon")
+_NUMBER = re.compile(r"\s*-?[\d.]+(e[-+]?\d+)?\s*")
 _UNKNOWN = {"", "na", "nan", "none", "unclassified", "unknown", "unassigned", "-"}
 
 
@@ -90,19 +92,30 @@ def _consensus(tally: Counter[tuple[str, ...]]) -> tuple[str, float, int]:
         shared, support = best[0], best[1] / total
 
 
-def _lineage_columns(headings: Sequence[Any]) -> slice:
-    """The column that is headed as a lineage, or else all."""
-    places = [at for at, heading in enumerate(headings) if str(heading).strip().lower() in _LINEAGE_HEADINGS]
-    return slice(places[0], places[0] + 1) if places else slice(None)
+def _lineage_columns(headings: Sequence[Any]) -> list[int]:
+    """The column that is headed as a lineage, or else those that are headed as ranks, if any."""
+    names = [str(heading).strip() for heading in headings]
+    whole = [at for at, name in enumerate(names) if LINEAGES.fullmatch(name)]
+    return whole[:1] or [at for at, name in enumerate(names) if TAXA.fullmatch(name)]
+
+
+def _lineage_cells(cells: Sequence[Any], columns: list[int]) -> list[Any]:
+    """Without known headings: the cell that has ranks between semicolons, or else all that are no IDs or scores."""
+    if columns:
+        return [cells[at] for at in columns if at < len(cells)]
+    texts = [str(cell) for cell in cells]
+    return [text for text in texts if ";" in text][:1] or [x for x in texts if not _NUMBER.fullmatch(x)] or texts[:1]
 
 
 def _rows_of_object(taxonomy: Any) -> Iterator[tuple[str, Sequence[Any]]]:
     if hasattr(taxonomy, "itertuples"):
-        chosen = taxonomy.iloc[:, _lineage_columns(taxonomy.columns)]
-        return ((str(gene), cells) for gene, *cells in chosen.itertuples())
+        if taxonomy.index.name is None and taxonomy.shape[1] > 1 and NAMES.fullmatch(str(taxonomy.columns[0])):
+            taxonomy = taxonomy.set_index(taxonomy.columns[0]) if taxonomy.index.dtype.kind in "iu" else taxonomy
+        columns = _lineage_columns(taxonomy.columns)
+        return ((str(gene), _lineage_cells(cells, columns)) for gene, *cells in taxonomy.itertuples())
     if not isinstance(taxonomy, Mapping) and not hasattr(taxonomy, "items"):
         raise UsageError(f"the taxonomy must be a file, a mapping or a data frame, not a {type(taxonomy).__name__}.")
-    return ((str(gene), [lineage]) for gene, lineage in taxonomy.items())
+    return ((str(gene), ranks if isinstance(ranks, list | tuple) else [ranks]) for gene, ranks in taxonomy.items())
 
 
 def _rows_of_file(path: PathLike) -> Iterator[tuple[str, Sequence[Any]]]:
@@ -111,7 +124,9 @@ def _rows_of_file(path: PathLike) -> Iterator[tuple[str, Sequence[Any]]]:
         columns = None
         try:
             for cells in filter(None, rows):
-                columns = columns or _lineage_columns(cells[1:])
-                yield cells[0].strip(), cells[1:][columns]
+                if columns is None:
+                    # MMseqs2 has no header, but gives each gene's rank, which is one of those words.
+                    columns = [] if any(map(_NUMBER.fullmatch, cells[1:])) else _lineage_columns(cells[1:])
+                yield cells[0].strip(), _lineage_cells(cells[1:], columns)
         except csv.Error as error:
             raise InputError.at(source.name, rows.line_num, f"{error}.") from error

@@ -25,18 +25,18 @@ LEAST_SAMPLES = 3
 _CONSULTED = 600  # about how many of a group's genes are sent on, to find its profile from
 
 
-class Genes(NamedTuple):
+class GeneRows(NamedTuple):
     numbers: Integers  # of their rows in the table, ascending
     values: Sparse  # scaled by length and depth if that was asked for, but never transformed
 
-    def take(self, chosen: Integers) -> "Genes":
-        return Genes(self.numbers[chosen], sparse.take(self.values, chosen))
+    def take(self, chosen: Integers) -> "GeneRows":
+        return GeneRows(self.numbers[chosen], sparse.take(self.values, chosen))
 
 
 class Sample(NamedTuple):
     """Some of the genes of each group."""
 
-    genes: Genes
+    genes: GeneRows
     groups: Integers
     counts: Floats  # how many of its group's genes each stands for
 
@@ -114,7 +114,7 @@ def lottery(numbers: Integers) -> Floats:
     return (numbers * 0x9E3779B9 & 0xFFFFFFFF) / 2**32
 
 
-def sample_of(genes: Genes, groups: Integers, sizes: NDArray[Any], parts: int) -> list[Sample]:
+def sample_of(genes: GeneRows, groups: Integers, sizes: NDArray[Any], parts: int) -> list[Sample]:
     """`groups` has each gene's, or -1. A group's sample, whose share follows from its size, is all in one part."""
     rows = np.flatnonzero(groups >= 0)
     counts = np.maximum(sizes[groups[rows]] / _CONSULTED, 1)
@@ -124,9 +124,9 @@ def sample_of(genes: Genes, groups: Integers, sizes: NDArray[Any], parts: int) -
     return [Sample(genes.take(rows[each]), groups[rows[each]], counts[each]) for each in chosen]
 
 
-def joined_genes(parts: Sequence[Genes]) -> Genes:
+def joined_genes(parts: Sequence[GeneRows]) -> GeneRows:
     values = [part.values for part in parts]
-    return Genes(np.concatenate([part.numbers for part in parts]), sparse.stacked(values, values[0].width))
+    return GeneRows(np.concatenate([part.numbers for part in parts]), sparse.stacked(values, values[0].width))
 
 
 def joined_samples(parts: Sequence[Sample]) -> Sample:

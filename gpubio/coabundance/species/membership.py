@@ -10,7 +10,7 @@ from gpubio.coabundance.species.genes import (
     LEAST_SAMPLES,
     ROOT_ALLOWANCE,
     Floats,
-    Genes,
+    GeneRows,
     Integers,
     Setting,
     pairs_with,
@@ -62,7 +62,7 @@ class _Offers(NamedTuple):
 
 
 def assign(
-    device: "Device | None", genes: Genes, prepared: Prepared, setting: Setting, last: bool, key: object
+    device: "Device | None", genes: GeneRows, prepared: Prepared, setting: Setting, last: bool, key: object
 ) -> Members:
     """At `last`, genes are reported in their groups' hosts."""
     rows = np.flatnonzero(setting.eligible(values := setting.transformed(genes.values)))
@@ -97,7 +97,7 @@ def _offers_by_r(
     return offers.take((offers.sure | noisy) & (np.diff(values.starts)[a] >= prepared.least_samples[b]))
 
 
-def _choose(offers: _Offers, genes: Genes, prepared: Prepared) -> tuple[_Offers, NDArray[np.uint8]]:
+def _choose(offers: _Offers, genes: GeneRows, prepared: Prepared) -> tuple[_Offers, NDArray[np.uint8]]:
     """Each gene's choice: the best large group, unless it is sure of a small one that is not much smaller."""
     sizes = prepared.candidates.centres.sizes
     small, large = offers.take(sizes[offers.b] < LARGE), offers.take(sizes[offers.b] >= LARGE)
@@ -117,7 +117,7 @@ def _choose(offers: _Offers, genes: Genes, prepared: Prepared) -> tuple[_Offers,
     return chosen.take(order), np.concatenate([classes, np.full(len(small.a), CORE, np.uint8)])[order]
 
 
-def _by_likelihood(offers: _Offers, genes: Genes, prepared: Prepared) -> tuple[_Offers, NDArray[np.uint8]]:
+def _by_likelihood(offers: _Offers, genes: GeneRows, prepared: Prepared) -> tuple[_Offers, NDArray[np.uint8]]:
     """Adds the species that a gene is proportional to, though zeros or noise lower its r, and takes the likeliest."""
     centres, noise = prepared.candidates.centres, prepared.candidates.noise
     reads, modelled = noise.in_reads(genes.values), np.flatnonzero(centres.model_of >= 0)
@@ -151,7 +151,7 @@ def _classes(fits: likelihood.Fits, otherwise: int) -> NDArray[np.uint8]:
 
 
 def _with_hosts(
-    offers: _Offers, classes: NDArray[np.uint8], genes: Genes, prepared: Prepared
+    offers: _Offers, classes: NDArray[np.uint8], genes: GeneRows, prepared: Prepared
 ) -> tuple[_Offers, NDArray[np.uint8]]:
     centres, _, hosts, noise = prepared.candidates
     moved = np.flatnonzero(hosts[offers.b] != offers.b)

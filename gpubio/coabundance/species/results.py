@@ -11,7 +11,7 @@ from gpubio import display
 from gpubio.coabundance.abundances import Names
 from gpubio.coabundance.species.annotation import marker_columns, taxonomy_columns
 from gpubio.coabundance.species.membership import CLASSES
-from gpubio.coabundance.species.writing import Outputs, write_groups
+from gpubio.coabundance.species.writing import GroupFiles, write_groups
 from gpubio.io.files.paths import PathLike
 
 if TYPE_CHECKING:
@@ -207,7 +207,7 @@ class Groups:
         With `canopy`, genes and profiles have canopy's layout: no headers, and no column of r.
         """
         paths = {"genes": path, "profiles": profiles, "summary": summary, "classes": classes, "abundance": abundance}
-        write_groups(self, self._grouping, self._provenance, Outputs.of(paths, canopy, self._provenance.inputs))
+        write_groups(self, self._grouping, self._provenance, GroupFiles.of(paths, canopy, self._provenance.inputs))
 
 
 def grouping_of(groups: Groups) -> Grouping:

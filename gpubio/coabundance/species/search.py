@@ -11,10 +11,11 @@ from gpubio import display
 from gpubio.coabundance.abundances import Abundances
 from gpubio.coabundance.cells import InResult
 from gpubio.coabundance.options import PairOptions, SpeciesOptions
+from gpubio.coabundance.results import planned_later
 from gpubio.coabundance.significance import warn_of_chance
 from gpubio.coabundance.species.plan import plan_species
 from gpubio.coabundance.species.results import Groups, grouping_of
-from gpubio.coabundance.species.writing import Outputs
+from gpubio.coabundance.species.writing import GroupFiles
 from gpubio.graph.lazy import Lazy, plan_of, then
 from gpubio.graph.nodes import DataNode, Graph, Key, Task, TaskRef
 from gpubio.graph.resume import Checkpoint, resuming
@@ -31,17 +32,32 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
+class UnreadTable:
+    """One whose genes are not known until it is computed, which happens once, when the search is."""
+
+    read: Callable[[], Abundances]
+
+    @functools.cached_property
+    def table(self) -> Abundances:
+        return self.read()
+
+
+@dataclass(frozen=True)
 class Recipe:
     """What is needed to plan a search again, with a checkpoint."""
 
-    table: Abundances
+    source: Abundances | UnreadTable
     options: SpeciesOptions
     placement: Placement
     steps: tuple[tuple[Callable[..., Groups], tuple[Any, ...]], ...] = ()  # methods of `Groups`, with their arguments
     inputs: tuple[PathLike, ...] = ()  # besides the table's
     found: tuple[Graph, Key] | None = None  # if the groups have been persisted
 
-    def plan(self, saved: Checkpoint | None = None) -> tuple[Graph, Key]:
+    @property
+    def table(self) -> Abundances:
+        return self.source.table if isinstance(self.source, UnreadTable) else self.source
+
+    def plan(self, saved: Checkpoint | None = None) -> Lazy[Groups]:
         graph, key = self.found or plan_species(self.table, self.options, self.placement, saved)
         graph = dict(graph)
         for method, arguments in self.steps:
@@ -55,7 +71,7 @@ class Recipe:
             else:
                 graph[name] = Task(name, method, TaskRef(key), *nodes)
             key = name
-        return graph, key
+        return Lazy(graph, key)
 
 
 def _with_taxonomy_file(path: str, groups: Groups) -> Groups:
@@ -69,15 +85,21 @@ class GroupSearch(Lazy[Groups]):
     """
 
     def __init__(self, recipe: Recipe) -> None:
-        super().__init__(*recipe.plan())
         self._recipe = recipe
+        if waits_for_table(self):
+            super().__init__(*planned_later("groups", recipe.plan))
+        else:
+            graph, value = plan_of(recipe.plan())
+            super().__init__(graph, value.key)
 
     def __repr__(self) -> str:
-        return f"<Groups, not computed: of {len(self._recipe.table):,} genes>"
+        of = "a lazy table" if waits_for_table(self) else f"{len(self._recipe.table):,} genes"
+        return f"<Groups, not computed: of {of}>"
 
     def _repr_html_(self) -> str:
         options = {name.replace("_", " "): value for name, value in vars(self._recipe.options).items()}
-        facts = {"source": self._recipe.table.name, "genes": len(self._recipe.table)}
+        table = None if waits_for_table(self) else self._recipe.table
+        facts = {} if table is None else {"source": table.name, "genes": len(table)}
         return display.card("Co-abundance groups, not yet computed", facts | options)
 
     def __dask_postpersist__(self) -> tuple[Callable[..., "GroupSearch"], tuple[()]]:
@@ -136,10 +158,10 @@ class GroupSearch(Lazy[Groups]):
             self._recipe,
             {"profiles": profiles, "summary": summary, "classes": classes, "abundance": abundance},
         )
-        Outputs.of({"genes": path, **others}, canopy, [*recipe.table.inputs, *recipe.inputs])
+        GroupFiles.of({"genes": path, **others}, canopy, [*recipe.table.inputs, *recipe.inputs])
         with resuming(path, "species", recipe.table.lasting_identity(), recipe.options) as saved:
             if "_groups" not in self.__dict__:
-                self._groups = _reported(Lazy[Groups](*recipe.plan(saved)).compute(), recipe.options)
+                self._groups = _reported(recipe.plan(saved).compute(), recipe.options)
             self._groups.write(path, canopy=canopy, **others)
         return self._groups
 
@@ -172,6 +194,10 @@ class GroupSearch(Lazy[Groups]):
     profiles = property(lambda self: self._groups.profiles, doc="As `Groups.profiles`.")
     abundance = property(lambda self: self._groups.abundance, doc="As `Groups.abundance`.")
     summary = property(lambda self: self._groups.summary, doc="As `Groups.summary`.")
+
+
+def waits_for_table(search: GroupSearch) -> bool:
+    return isinstance(search._recipe.source, UnreadTable)
 
 
 def profiles_of(search: GroupSearch) -> Abundances:

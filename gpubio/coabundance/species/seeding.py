@@ -14,7 +14,7 @@ import numpy as np
 from gpubio.coabundance.species.genes import (
     LEAST_SAMPLES,
     ROOT_ALLOWANCE,
-    Genes,
+    GeneRows,
     Integers,
     Noise,
     Setting,
@@ -59,7 +59,7 @@ def _gene_of(ranks: Integers) -> Integers:
     return _GENE_BITS - (ranks & _GENE_BITS)
 
 
-def _entrants(genes: Genes, setting: Setting, key: object) -> Entrants:
+def _entrants(genes: GeneRows, setting: Setting, key: object) -> Entrants:
     values, threshold = setting.transformed(genes.values), setting.options.threshold
     chosen = np.flatnonzero(setting.eligible(values))
     # The bits of positive floats are in the order of their values.
@@ -84,7 +84,7 @@ def compare(device: "Device | None", rows: Entrants, columns: Entrants | None) -
     return list(map(_choices, (rows.ranks, other.ranks), greatest_partners(pairs, rows.ranks, other.ranks)))
 
 
-def survey(device: "Device | None", parts: Sequence[Genes], setting: Setting, key: object) -> tuple[Entrants, Noise]:
+def survey(device: "Device | None", parts: Sequence[GeneRows], setting: Setting, key: object) -> tuple[Entrants, Noise]:
     """The landmarks and the table's noise, from a sample of its genes."""
     genes = joined_genes(parts)
     seeds = find_seeds(int(genes.numbers[-1]) + 1, [compare(device, _entrants(genes, setting, (key, "sample")), None)])
@@ -92,7 +92,7 @@ def survey(device: "Device | None", parts: Sequence[Genes], setting: Setting, ke
     return landmarks, Noise(_one_read(genes, seeds.groups[genes.numbers]))
 
 
-def _one_read(genes: Genes, followed: Integers) -> float:
+def _one_read(genes: GeneRows, followed: Integers) -> float:
     """Many a gene has a sample with only one read. Where few do, partners differ by less than that would allow."""
     rows, cells = genes.values, np.diff(genes.values.starts)
     if not len(rows.values) or rows.values.min() < 0:
@@ -113,7 +113,7 @@ def _one_read(genes: Genes, followed: Integers) -> float:
 
 
 def cover(
-    device: "Device | None", genes: Genes, landmarks: Entrants, setting: Setting, key: object
+    device: "Device | None", genes: GeneRows, landmarks: Entrants, setting: Setting, key: object
 ) -> tuple[list[Choices], Entrants]:
     """The genes that follow a landmark, and the others."""
     entrants, taken = _entrants(genes, setting, (key, "all")), np.zeros(0, np.int64)

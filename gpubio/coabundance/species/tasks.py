@@ -10,7 +10,7 @@ from gpubio.coabundance.abundances import Names
 from gpubio.coabundance.cells import Chunk, as_array
 from gpubio.coabundance.species import membership, seeding
 from gpubio.coabundance.species.centres import Candidates, Prepared, runs
-from gpubio.coabundance.species.genes import Floats, Genes, Integers, Sample, Setting, joined_samples, sample_of
+from gpubio.coabundance.species.genes import Floats, GeneRows, Integers, Sample, Setting, joined_samples, sample_of
 from gpubio.coabundance.species.membership import CORE, Members
 from gpubio.coabundance.species.results import Grouping
 from gpubio.io.tables.stream import PIECE_CELLS
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class Scaled(NamedTuple):
     """Genes, with what their values were divided and multiplied by."""
 
-    genes: Genes
+    genes: GeneRows
     lengths: Floats | None
     factors: Floats | None
 
@@ -47,19 +47,19 @@ def read_genes(chunk: Chunk) -> Scaled:
         scaling = replace(scaling, factors=factors, pseudocount=None, centres=None)
     pieces = replace(chunk, scaling=scaling).pieces(PIECE_CELLS)
     values = sparse.stacked(list(map(sparse.from_dense, pieces)), chunk.width)
-    return Scaled(Genes(as_array(chunk.rows), values), chunk.lengths, scaling.factors)
+    return Scaled(GeneRows(as_array(chunk.rows), values), chunk.lengths, scaling.factors)
 
 
-def read_only_genes(chunk: Chunk) -> Genes:
+def read_only_genes(chunk: Chunk) -> GeneRows:
     return read_genes(chunk).genes
 
 
-def sample_seeds(_device: object, genes: Genes, seeds: seeding.Seeds, parts: int) -> list[Sample]:
+def sample_seeds(_device: object, genes: GeneRows, seeds: seeding.Seeds, parts: int) -> list[Sample]:
     return sample_of(genes, seeds.groups[genes.numbers], seeds.sizes, parts)
 
 
 def sample_families(
-    device: "Device | None", genes: Genes, prepared: Prepared, setting: Setting, parts: int, key: object
+    device: "Device | None", genes: GeneRows, prepared: Prepared, setting: Setting, parts: int, key: object
 ) -> list[Sample]:
     members, (centres, families, *_) = (
         membership.assign(device, genes, prepared, setting, False, key),
@@ -86,7 +86,7 @@ def find_members(
     if scaled.factors is not None:
         cells = cells / scaled.factors[values.samples]
     sizes = np.repeat(centres.sizes * (hosts == np.arange(len(hosts))), 2)
-    return [*sample_of(Genes(numbers, values._replace(values=cells)), groups, sizes, parts), members]
+    return [*sample_of(GeneRows(numbers, values._replace(values=cells)), groups, sizes, parts), members]
 
 
 def mean_abundances(parts: Sequence[Sample]) -> tuple[Integers, Sparse]:

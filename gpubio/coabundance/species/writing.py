@@ -24,14 +24,14 @@ _LINES = 1 << 16  # at a time
 
 
 @dataclass(frozen=True)
-class Outputs:
+class GroupFiles:
     """The path and format of each table that is wanted."""
 
     files: Mapping[str, tuple[PathLike, str]]
     canopy: bool
 
     @classmethod
-    def of(cls, paths: Mapping[str, PathLike | None], canopy: bool, inputs: Iterable[PathLike]) -> "Outputs":
+    def of(cls, paths: Mapping[str, PathLike | None], canopy: bool, inputs: Iterable[PathLike]) -> "GroupFiles":
         """Settle the formats, and refuse what cannot be written, before any work."""
         check_outputs(paths.values(), inputs, also=[".zarr", ".biom"])
         files = {}
@@ -47,7 +47,7 @@ class Outputs:
         return cls(files, canopy)
 
 
-def write_groups(groups: "Groups", grouping: "Grouping", provenance: "Provenance", outputs: Outputs) -> None:
+def write_groups(groups: "Groups", grouping: "Grouping", provenance: "Provenance", outputs: GroupFiles) -> None:
     """None of the files appears unless all can be written."""
     with ExitStack() as stack:
         for name, (path, format) in outputs.files.items():

@@ -119,6 +119,8 @@ def _read_biom_json(data: IO[bytes], source: str, _: Layout) -> Stream:
 
 def _read_biom_hdf5(data: IO[bytes], source: str, _: Layout) -> Stream:
     with import_extra("h5py", "biom", "Reading BIOM 2").File(data) as biom:
+        if "obs" in biom and "var" in biom:
+            raise InputError(f"{source}: this is an AnnData file. Pass it from Python, as anndata.read_h5ad gives it.")
         names = [biom[f"{axis}/ids"] for axis in ("observation", "sample")]
         parts = [biom[f"observation/matrix/{part}"] for part in ("indptr", "indices", "data")]
         limits.check_held(sum(array.nbytes for array in names + parts), source)  # an array can claim any size

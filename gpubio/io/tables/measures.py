@@ -1,19 +1,23 @@
 """Chooses among the several columns that some tools write for each sample, such as a mean and a variance."""
 
 import re
+import shlex
 from collections import defaultdict
 
 from gpubio.errors import InputError, UsageError
 from gpubio.io.tables.layouts import ABUNDANCES, OTHER_MEASURES, WEAK_ABUNDANCES
 
 _MEASURE = f"(?P<measure>{OTHER_MEASURES.pattern}|{ABUNDANCES.pattern}|{WEAK_ABUNDANCES.pattern})"
-_LAST = re.compile(rf"(?:(?P<sample>.+?)[\s._:-]+)??{_MEASURE}", re.IGNORECASE)
-_FIRST = re.compile(rf"{_MEASURE}[\s._:-]+(?P<sample>.+)", re.IGNORECASE)
+_BETWEEN = r"[\s._:|/(\[-]+"
+_GLUED = r"(?<=\d)(?=[a-z]{3})"
+# R writes dots for brackets and percent signs.
+_LAST = re.compile(rf"(?:(?P<sample>.+?)(?:{_BETWEEN}|{_GLUED}))??{_MEASURE}[.)\]]*", re.IGNORECASE)
+_FIRST = re.compile(rf"{_MEASURE}{_BETWEEN}(?P<sample>.+?)[)\]]?", re.IGNORECASE)
 _LONGEST_HEADING = 300
 
 
 def _key(measure: str) -> str:
-    return re.sub(r"[\W_]", "", measure.lower())
+    return re.sub(r"[\W_]", "", measure.lower()) or measure
 
 
 def other_measures(headings: dict[int, str], wanted: str | None, source: str) -> set[int]:
@@ -28,7 +32,9 @@ def other_measures(headings: dict[int, str], wanted: str | None, source: str) ->
     if wanted is not None:
         return _all_but(wanted, headings, parts, source)
     # Beside samples, a column that is only called "count" or "coverage" describes the gene.
-    others = {at for at, (sample, _) in parts.items() if not sample and len(plain) >= 3}
+    named = [_key(measure) for sample, measure in parts.values() if sample]
+    bare = {at: _key(measure) for at, (sample, measure) in parts.items() if not sample}
+    others = {at for at, key in bare.items() if len(plain) >= 3 or (len(named) >= 3 and key not in named)}
     present = set(headings.values())  # MetaBAT's depths have only the sample's name, and its variances more
     others |= {at for at, (sample, measure) in parts.items() if sample in present and OTHER_MEASURES.fullmatch(measure)}
     of_samples = defaultdict[str, dict[str, str]](dict)
@@ -47,10 +53,8 @@ def other_measures(headings: dict[int, str], wanted: str | None, source: str) ->
             "Join one of them from each sample's file into a table."
         )
     abundances = {key: name for key, name in several.items() if not OTHER_MEASURES.fullmatch(name)}
-    if len(abundances) != 1:
-        choices = (
-            f"--measure {name!r}" if " " in name else f"--measure {name}" for name in (abundances or several).values()
-        )
+    if len(abundances) != 1 or any(map(WEAK_ABUNDANCES.fullmatch, abundances.values())):
+        choices = (f"--measure {shlex.quote(name)}" for name in (abundances or several).values())
         raise InputError(
             f"{source}: each sample has several columns, such as {_listed(names[: len(several)])}. "
             f"Choose one with {' or '.join(choices)}. If each is a sample, use --keep '*'."

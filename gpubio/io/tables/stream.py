@@ -20,7 +20,12 @@ log = logging.getLogger(__name__)
 Missing = Literal["error", "zero", "drop"]
 PIECE_CELLS = 1 << 18
 _TELLING_ROWS, _MOST_TELLING_ROWS = 100, 2000  # that show whether rows are nested
-_NOT_GENES = {spell(name) for name in NOT_GENES for spell in (str, str.lower, str.upper, str.capitalize, str.title)}
+_NOT_GENES = {
+    spelt.replace(" ", mark)
+    for name in NOT_GENES
+    for spelt in (name, name.lower(), name.upper(), name.capitalize(), name.title(), name[0] + name.title()[1:])
+    for mark in (" ", "_", ".", "-", "")
+}
 
 
 @dataclass(frozen=True)

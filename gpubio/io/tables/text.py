@@ -21,7 +21,7 @@ def read_text(blocks: Iterator[bytes], source: str, layout: Layout, threads: int
     """`blocks` are as `Source.blocks` gives them."""
     may_be_wide = layout.samples_in_rows or bool(layout.skip_columns or layout.measure)
     dialect, body = open_text(blocks, source, layout.header, may_be_wide)
-    columns = choose_columns(dialect.headings, dialect.rows, layout, source, dialect.short or None, dialect.notation)
+    columns = choose_columns(dialect.headings, dialect.rows, layout, source, None, dialect.short, dialect.notation)
     understood = dialect.understood + ["no column of names"] * (columns.name is None)
     if others := columns.left_out:
         understood.append(f"not read as abundances: {', '.join(others[:4])}" + " and more" * (len(others) > 4))
@@ -117,14 +117,16 @@ class _Parser:
         values = [dialect.notation.value(cells[field]) if field < len(cells) else np.nan for field in fields]
         if None in values:
             cell = cells[field := fields[values.index(None)]]
-            advice = dialect.notation.doubt(cell) or self._advice(field)
+            advice = dialect.notation.doubt(cell) or self._advice(field, values.count(None) == len(fields) > 1)
             raise InputError(f'{self._place(line, name, field)}: "{cell[:60]}" is not a number. {advice}')
         return values
 
-    def _advice(self, field: int) -> str:
-        """For a column of text, and for one odd cell among numbers."""
+    def _advice(self, field: int, is_all_text: bool) -> str:
+        """For a column of text, for a row of it, and for one odd cell among numbers."""
         rows, is_value = self._dialect.rows, self._dialect.notation.is_value
         if any(is_value(row[field]) for row in rows):
+            if is_all_text:
+                return "Nor is any other in the row. If it describes the samples, remove it or start it with #."
             option = ", and use --missing zero or --missing drop" * (self._layout.missing == "error")
             return f"Correct the cell. If it means that the value is missing, write NA{option}."
         near = [at for at in self._columns.kept if field <= at < field + 200]
