@@ -95,6 +95,15 @@ DISTANCES = {
     "mothur's columns": pairs("{} {} {}", [(i, j) for i in range(5) for j in range(i)]),
     "RAxML": pairs("{} {} \t {}", UP),
     "R's melt": '"","Var1","Var2","value"\n' + pairs('"{n}","{}","{}",{}'),
+    "pandas' stack": ",,0\n" + pairs("{},{},{}"),
+    "pandas' stack with an index": ",level_0,level_1,0\n" + pairs("{n},{},{},{}", UP),
+    "dissimilarities": "a,b,dissimilarity\n" + pairs("{},{},{}", UP),
+    "a ragged upper triangle with commas": header() + rows(UPPER, other=None),
+    "MEGA with decimal commas": mega(LOWER, "LowerLeft").replace("0.", "0,"),
+    "EMBOSS distmat": "Distance Matrix\n---------------\n\nGap weighting is 0.0\n\n\t 1\t 2\t 3\t 4\t 5\n"
+    + "".join(
+        "\t" * (i + 1) + "".join(f"  {x}\t" for x in VALUES[i, i:]) + f"\t{NAMES[i]} {i + 1}\n" for i in range(5)
+    ),
     "pairs with more columns": "a\tb\tsites\tdistance\n" + pairs("{}\t{}\t900\t{}", UP),
 }
 
@@ -107,7 +116,9 @@ def test_distances(file, tool):
 def test_names_with_blanks_or_of_digits(file):
     long = [f"my genomes/bin {i}.fna" for i in range(5)]
     assert read(file("5\n" + rows(LOWER, "\t", None, long))) == (long, VALUES.tolist())
-    for text in (pairs("{}\t{}\t{}", names=NUMBERS), header(NUMBERS) + rows(LOWER, names=NUMBERS)):
+    assert read(file("5\n" + rows(mark="  ", names=long))) == (long, VALUES.tolist())
+    bare = [rows(SHAPES[f"{side} with diagonal"], other=None, names=NUMBERS) for side in ("lower", "upper")]
+    for text in (pairs("{}\t{}\t{}", names=NUMBERS), header(NUMBERS) + rows(LOWER, names=NUMBERS), *bare):
         assert read(file(text)) == (NUMBERS, VALUES.tolist())
 
 
@@ -122,6 +133,11 @@ SIMILARITIES = {
     "Clustal Omega": "5\n" + rows(mark=" ", values=IDENTITIES),
     "Clustal's percent identities": "#\n#  Percent Identity  Matrix - created by Clustal2.1\n#\n\n"
     + rows(mark="  ", names=[f"  {i + 1}: {name}" for i, name in enumerate(NAMES)], values=IDENTITIES),
+    "CompareM": "Genome A\tGenes in A\tGenome B\tGenes in B\tMean AAI\n"
+    + pairs("{}\t3000\t{}\t3100\t{}", UP, values=IDENTITIES),
+    "BioEdit": "Sequence Identity Matrix\n\n"
+    + header(mark="\t", corner="Seq->")
+    + rows(SHAPES["all but the diagonal"], "\t", "ID", values=1 - VALUES),
     "Geneious": header() + rows(SHAPES["all but the diagonal"], values=IDENTITIES),
 }
 
@@ -131,6 +147,23 @@ def test_similarities_are_converted_only_when_asked(file, tool):
     with pytest.raises(InputError, match=r"seem to be similarities.* --similarity"):
         read(path := file(SIMILARITIES[tool]))
     assert read(path, similarity=True) == (NAMES, VALUES.tolist())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# seqname1 seqname2 %id nid\n" + pairs("{} {} {} 30", UP, values=IDENTITIES - 50),  # esl-alipid
+        pairs("{}\t{}\t{}\t900\t1000", values=IDENTITIES - np.diag([0.02, 0, 0, 0.004, 0])),
+    ],
+)
+def test_low_identities_and_an_inexact_diagonal_get_the_advice(file, text):
+    with pytest.raises(InputError, match="--similarity"):
+        read(file(text))
+
+
+def test_the_choice_among_a_pairs_values_is_said(file, caplog):
+    assert read(file("Query\tReference\tCore\tAccessory\n" + pairs("{}\t{}\t{}\t0.5", UP)))[1] == VALUES.tolist()
+    assert '"Core" is read, and not "Accessory"' in caplog.text
 
 
 def test_distances_that_look_like_identities(file):
@@ -152,6 +185,7 @@ def test_a_pair_that_is_not_listed_has_no_distance(file):
         (header() + rows(LOWER).replace("0.171875", ""), 'line 5: "elm" has 2 distances, but needs 3'),
         (header() + rows(LOWER).replace("0.171875", "0.1x"), "line 5: the row of \"elm\" has '0.1x'"),
         (header() + rows(LOWER).rsplit("fir", 1)[0], "Is the file cut"),
+        (header(corner=None) + rows(SHAPES["upper with diagonal"], other="-", names=NONE), "line 2"),
         (header(NAMES[::-1]) + rows(LOWER), "not in the order"),
         (rows(LOWER).split("\n", 1)[1], "lacks a row"),
         (pairs("{} {} {}", UP) + "elm fir 9\n", 'line 10: the pair of "elm" and "fir" is listed again'),
@@ -160,7 +194,7 @@ def test_a_pair_that_is_not_listed_has_no_distance(file):
         ('"a\n' + pairs("{},{},{}"), "line 1: a quote is not closed"),
         (nexus("triangle=lower", rows(LOWER, " ", None)), "need 20 words, but there are 15"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_damage_is_named(file, text, message):
     with pytest.raises(InputError, match=message):

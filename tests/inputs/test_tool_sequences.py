@@ -27,6 +27,10 @@ def lines(rows, line):
     return "".join(line.format(name, row) for name, row in rows.items())
 
 
+def spaced(rows, words):
+    return {f"{name} {words}": row for name, row in rows.items()}
+
+
 def nexus(matrix, form="datatype=dna", before=""):
     return f"#NEXUS\n{before}begin data; dimensions ntax=3 nchar=24; format {form};\nmatrix\n{matrix};\nend;\n"
 
@@ -38,6 +42,8 @@ ALIGNMENTS = {
     "MEGA, interleaved": (MEGA + "!Domain=Data;\n" + formats.blocks(DOTTED, "#{}  ".format), DNA),
     "MEGA, with groups and numbers": (MEGA + lines(DOTTED, "#{}_{{trees}}\n{} [24]\n") + "!Label a_b;\n", DNA),
     "MEGA 1": ('#mega\nTITLE: three trees\n"a comment"\n' + lines(dotted(PROTEINS), "#{} {}\n"), PROTEINS),
+    "MEGA, with blanks in names": ("#mega\n" + lines(PROTEINS, "#{} tree\n{}\n"), spaced(PROTEINS, "tree")),
+    "PAML's names": ("3 24\n" + lines(DNA, "{} of the wood  {}\n"), spaced(DNA, "of the wood")),
     "dots for PAML": (formats.phylip(dotted(PROTEINS)), PROTEINS),
     "dots from BioEdit": (formats.fasta(DOTTED), DNA),
     "dots as gaps": (formats.fasta(DNA).replace("-", "."), DNA),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from gpubio import limits
 from gpubio.errors import InputError
@@ -48,9 +49,11 @@ def read_mega(source: Source) -> Iterator[list[Record]]:
     symbols = {b"-": settings.get(b"indel", settings.get(b"gap", b"-")), b"?": settings.get(b"missing", b"?")}
     table = bytes.maketrans(b"".join(symbol[:1] for symbol in symbols.values()), b"".join(symbols))
     rows, row = dict[str, Pieces](), None
-    for line, text in lines:
+    for (line, text), (_, following) in pairwise([*lines, (0, b"#")]):
         if text.startswith(b"#"):
             word, *rest = text.split(None, 1)
+            if rest and rest[0] != rest[0].upper() and following.isupper() and not following.startswith(b"#"):
+                word, rest = text, []  # a name with blanks, on a line of its own
             row, text = rows.setdefault(name := name_of(word), Pieces(name, line)), b"".join(rest)
             limits.ALIGNMENT_ROWS.check(len(rows), source.name)
         if row is None:

@@ -4,7 +4,8 @@ Nothing in the file says which layout it has, so each is tried, and the header's
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import product
 
 from gpubio import limits
@@ -25,6 +26,7 @@ from gpubio.io.sequences.letters import (
 HEADER = re.compile(rb"\s*+(\d{1,18})\s++(\d{1,18})(?:\s++[ISis])?\s*+$")
 NAME_WIDTH = 10
 Line = tuple[int, bytes]
+Splitter = Callable[[bytes], tuple[str, bytes]]
 
 
 def split_name(text: bytes, strict: bool) -> tuple[str, bytes]:
@@ -35,6 +37,18 @@ def split_name(text: bytes, strict: bool) -> tuple[str, bytes]:
         return name.strip(), text[NAME_WIDTH:] if whole else decode(text)[NAME_WIDTH:].encode()
     first, *rest = text.split(None, 1)
     return decode(first), b"".join(rest)
+
+
+def split_as_paml(text: bytes) -> tuple[str, bytes]:
+    """Its names may hold blanks, and end at two of them or with their line."""
+    name, _, rest = text.strip().partition(b"  ")
+    return decode(name), rest
+
+
+RELAXED: Splitter = partial(split_name, strict=False)
+STRICT: Splitter = partial(split_name, strict=True)
+# Digits are read as position numbers only as a late resort: they are more often the end of a name.
+_ATTEMPTS: list[tuple[bytes, Splitter]] = [*product((BLANKS, LAYOUT), (RELAXED, STRICT)), (BLANKS, split_as_paml)]
 
 
 def read_phylip(source: Source) -> Iterator[list[Record]]:
@@ -83,16 +97,16 @@ def _read_set(lines: list[Line], source: str) -> list[Record]:
     )
     for allowed in (ALIGNED_DNA, ALIGNED)[: 1 + (guess_alphabet(sample) != "nucleotide")]:
         failures: list[tuple[int, InputError]] = []
-        # Digits are read as position numbers only as a last resort: they are more often the end of a name.
-        for ignored, strict in product((BLANKS, LAYOUT), (False, True)):
+        for ignored, splitter in _ATTEMPTS:
             readings = []
             for layout in (_Reading.interleaved, _Reading.sequential)[: 1 if len(body) == count else 2]:
-                reading = _Reading(source, line, count, sites, strict, allowed, ignored)
+                reading = _Reading(source, line, count, sites, splitter, allowed, ignored)
                 try:
                     layout(reading, body)
                     readings.append(reading.finish())
                 except InputError as error:
-                    failures.append((reading.progress(), error.with_traceback(None)))
+                    if splitter is not split_as_paml:  # which takes any line for a name
+                        failures.append((reading.progress(), error.with_traceback(None)))
             if len(readings) == 2 and readings[0] != readings[1]:
                 cause = "this reads both as interleaved and as sequential, with different results. Convert it to FASTA."
                 raise InputError.at(source, line, cause)
@@ -105,19 +119,20 @@ class _Reading:
     """One attempt at a data set."""
 
     def __init__(
-        self, source: str, line: int, count: int, sites: int, strict: bool, allowed: bytes, ignored: bytes
+        self, source: str, line: int, count: int, sites: int, splitter: Splitter, allowed: bytes, ignored: bytes
     ) -> None:
         self._source, self._line, self._count, self._sites = source, line, count, sites
-        self._strict, self._allowed, self._ignored = strict, allowed, ignored
+        self._splitter, self._allowed, self._ignored = splitter, allowed, ignored
         self._rows: list[Pieces] = []
 
     def progress(self) -> int:
         """How well the attempt went. The best one's error is the likeliest to be the real fault."""
         whole = sum(len(row.letters) == self._sites for row in self._rows)
-        return (whole * 2 * self._count + len(self._rows)) * 2 + self._strict * any(row.letters for row in self._rows)
+        is_strict = self._splitter is STRICT and any(row.letters for row in self._rows)
+        return (whole * 2 * self._count + len(self._rows)) * 2 + is_strict
 
     def _start(self, line: int, text: bytes) -> None:
-        name, rest = split_name(text, self._strict)
+        name, rest = self._splitter(text)
         if len(self._rows) == self._count:
             cause = f'the header promises {self._count:,} sequences, but "{name}" is one more.'
             raise InputError.at(self._source, line, cause)

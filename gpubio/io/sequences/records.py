@@ -28,7 +28,7 @@ _FIRST_LINES = {
 }
 _OF_DISTANCES = {
     "NEXUS": re.compile(rb"(?is)(?!.*\bbegin\s+(data|characters)\b).*\bbegin\s+distances\b"),
-    "MEGA": re.compile(rb"(?is).*\bdatatype\s*=\s*distance"),
+    "MEGA": re.compile(rb"(?is).*\b(datatype\s*=\s*distance|dataformat\s*=\s*(lowerleft|upperright))"),
 }
 _COMMENTS = re.compile(rb"(?:\s*+(?:[#;]|[CR];).*+\n)*+\s*+(?=>)")  # before the first record
 _STRUCTURE = re.compile(rb"(ss|sa|aa)_(dssp|pred|conf)\b")  # HH-suite's records that are no sequences

@@ -25,7 +25,8 @@ def read_mega(source: Source) -> Iterator[Cells]:
     for line, text in lines:
         if names and not text.startswith(b"#"):
             row = min(int(np.searchsorted(ends, found, "right")), size - 1)
-            parts.append(numbers(_UNKNOWN.sub(b"nan", text), source.name, line, names[row], needed - found))
+            cells = _UNKNOWN.sub(b"nan", text if b"." in text else text.replace(b",", b"."))  # it follows the locale
+            parts.append(numbers(cells, source.name, line, names[row], needed - found))
             found += len(parts[-1])
     if found != needed or not names:
         raise InputError(f"{source.name}: {size:,} names need {needed:,} distances, but there are {found:,}.")

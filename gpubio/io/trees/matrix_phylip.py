@@ -1,8 +1,7 @@
 """PHYLIP's distance matrices, which many programs write: a count, then a name and some numbers for each row."""
 
 import re
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from itertools import islice, product, tee
 
 import numpy as np
@@ -10,12 +9,11 @@ import numpy as np
 from gpubio import limits
 from gpubio.errors import InputError
 from gpubio.io.files.source import Source, decode
-from gpubio.io.sequences.phylip import NAME_WIDTH, Line, split_name
+from gpubio.io.sequences.phylip import NAME_WIDTH, RELAXED, STRICT, Line, Splitter, split_as_paml
 from gpubio.io.trees.matrix_values import SQUARE, TRIANGLES, Cells, Shape, Values, allocate, numbers, to_itself
 
 _TRIAL_ROWS = 12
 _CONTINUATION = re.compile(rb"\s*+([-+.\d]++([eE][-+]?\d++)?|-?nan|inf|NA)(\s|$)")
-Splitter = Callable[[bytes], tuple[str, bytes]]
 
 
 def _split_at_tab(text: bytes) -> tuple[str, bytes]:
@@ -24,13 +22,10 @@ def _split_at_tab(text: bytes) -> tuple[str, bytes]:
     return decode(name).strip(), rest
 
 
-_RELAXED, _STRICT = partial(split_name, strict=False), partial(split_name, strict=True)
-
-
 def read_phylip(source: Source) -> Iterator[Cells]:
     """Each matrix in a file. PHYLIP's -1 becomes NaN."""
     lines = ((number, text) for number, text in enumerate(source.lines(), 1) if text.strip())
-    splitters: list[Splitter] = [_RELAXED, _STRICT]
+    splitters: list[Splitter] = [RELAXED, STRICT, split_as_paml]
     if b"\t" in source.start().lstrip():
         splitters.insert(1, _split_at_tab)
     for line, header in lines:
@@ -84,9 +79,9 @@ def _rows(
             is_strict = not (
                 text[NAME_WIDTH : NAME_WIDTH + 1].strip() or text[NAME_WIDTH - 1 : NAME_WIDTH + 1].isdigit()
             )
-            if splitter is not _RELAXED or not (is_strict or b"\t" in text.strip()):
+            if splitter is not RELAXED or not (is_strict or b"\t" in text.strip()):
                 raise
-            name, rest = _split_at_tab(text) if b"\t" in text.strip() else _STRICT(text)
+            name, rest = _split_at_tab(text) if b"\t" in text.strip() else STRICT(text)
             parts = [numbers(rest, source, line, name, needed)]
         found, first_line = len(parts[0]), line
         while found < needed:

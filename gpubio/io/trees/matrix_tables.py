@@ -1,6 +1,7 @@
 """Distances in delimited text: a whole table, a triangle, or a row for each pair."""
 
 import contextlib
+import logging
 import re
 from array import array
 from collections.abc import Iterable, Iterator
@@ -26,10 +27,13 @@ from gpubio.io.tables.dialect import (
 )
 from gpubio.io.tables.formats import table_blocks
 from gpubio.io.tables.numbers import Notation
-from gpubio.io.trees.matrix_values import Cells, Shape, allocate, has_diagonal, numbers, with_same_names
+from gpubio.io.trees.matrix_values import SIMILAR, Cells, Shape, allocate, has_diagonal, numbers, with_same_names
 
+log = logging.getLogger(__name__)
 _NO_VALUE = ("", "-", "--", "---", "*", "x", "X")  # as tables of a triangle have on the diagonal
-_VALUE_HEADING = re.compile(r"dist|(?<![a-z])a[na]i(?![a-z])|ident|simil|^value$|^snps?$", re.IGNORECASE)
+_WORDS = {"?": np.nan, "n/c": np.nan, "ID": 1.0}  # MEGA's two for no distance, and BioEdit's diagonal
+_VALUE_HEADING = re.compile(rf"dist|^value$|^snps?$|{SIMILAR.pattern}", re.IGNORECASE)
+_UNNAMED_SERIES = (["", "", "0"], ["level_0", "level_1", "0"])  # how pandas heads a stacked matrix
 _MOST_TITLES = 12  # lines in which a triangle must show
 Row = tuple[int, list[str]]  # a line's number, and its cells
 
@@ -39,6 +43,10 @@ def read_table(file: Source) -> Cells:
     source, blocks = file.name, table_blocks(file)
     start, lines = first_lines(blocks, source, may_be_wide=True)
     blocks, separator = chain([start], blocks), find_separator(lines)
+    if [line.strip(" -") for line in lines[:2]] == ["Distance Matrix", ""] and "--" in lines[1]:
+        return _read_triangle(_distmat_rows(blocks), 0, False, Notation.of([], "\t"), "\t", source)
+    if separator == " " and len(filled := [line for line in lines if line.strip()]) > 3:
+        separator = find_separator(filled[:-1])  # the last row of a triangle may be a lone name
     if separator == "\t" and all(re.fullmatch(r"\S+ \S+ *\t *\S+\s*", line) for line in lines if line.strip()):
         separator = " "  # RAxML's pairs
     trial = [cells for _, cells in _rows(lines, separator)]
@@ -48,7 +56,12 @@ def read_table(file: Source) -> Cells:
     all_rows = _rows(map(decode, lines_of(blocks)), separator)
     notation = Notation.of([cell for cells in trial[1:9] for cell in cells[1:200]], separator)
     if (first := _first_pair(trial)) is not None:
-        return _read_pairs(all_rows, first, notation, separator, source)
+        comments = [split(line.lstrip("# "), separator) for line in lines if line.startswith("#")]
+        headings = next((cells for cells in comments[-1:] if len(cells) == len(trial[first])), [])
+        return _read_pairs(all_rows, first, headings, notation, separator, source)
+    if columns := _scattered_pairs(trial):
+        chosen = ((line, [cells[at] for at in columns if at < len(cells)]) for line, cells in all_rows)
+        return _read_pairs(chosen, 1, [], notation, separator, source)
     if found := _first_of_triangle(trial):
         return _read_triangle(all_rows, *found, notation, separator, source)
     return _read_rectangle(blocks, source)
@@ -56,9 +69,19 @@ def read_table(file: Source) -> Cells:
 
 def _rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
     for line, text in enumerate(lines, 1):
+        if not text.strip(f"- {separator}"):  # a rule, or a triangle's empty row
+            continue
         cells = split(text, separator)
         if not is_blank(cells) or (len(cells) > 2 and separator != " " and cells[0][:1] == "#" and all(cells)):
             yield line, cells
+
+
+def _distmat_rows(blocks: Iterator[bytes]) -> Iterator[Row]:
+    """EMBOSS ends each row of an upper triangle with a name and its number."""
+    for line, text in enumerate(map(decode, lines_of(blocks)), 1):
+        cells, _, name = text.rstrip().rpartition("\t")
+        if cells.strip() and len(name.split()) == 2:
+            yield line, [name.split()[0], *cells.split()]
 
 
 def _counts_up(rows: list[list[str]]) -> bool:
@@ -81,7 +104,7 @@ def _without_first_field(
 
 
 def _value(cell: str, notation: Notation, source: str, line: int, name: str) -> float:
-    if (value := np.nan if cell.strip() in ("?", "n/c") else notation.value(cell)) is None:
+    if (value := _WORDS[word] if (word := cell.strip()) in _WORDS else notation.value(cell)) is None:
         cause = f'the row of "{name}" has {cell.strip()[:40]!r}, which is not a number. {notation.doubt(cell)}'
         raise InputError.at(source, line, cause.rstrip())
     return value
@@ -97,6 +120,7 @@ def _values(words: list[str], notation: Notation, source: str, line: int, name: 
 def _first_pair(trial: list[list[str]]) -> int | None:
     """Where rows start that are two names and a number, if they do. Names that are numbers must recur."""
     first = next((at for at, cells in enumerate(trial) if any(map(is_number, cells[2:20]))), len(trial))
+    first += first < len(trial) and trial[first] in _UNNAMED_SERIES
     body = trial[first:]
     if first and len(trial[first - 1]) == 2 and is_number(trial[first - 1][1]):  # the start of a triangle
         return None
@@ -112,12 +136,32 @@ def _first_pair(trial: list[list[str]]) -> int | None:
     return first if is_list and recur and len(a) < len(body) + (len(body) > 30 and len(b) == 1) else None
 
 
-def _read_pairs(rows: Iterator[Row], first: int, notation: Notation, separator: str, source: str) -> Cells:
-    """The value is in the third column, unless a heading says otherwise. A pair that is not listed has none."""
-    headings: list[str] = []
+def _scattered_pairs(trial: list[list[str]]) -> list[int] | None:
+    """The columns of the two names and the value, where counts or IDs stand among them, as from CompareM."""
+    if len(trial) < 2 or len(set(map(len, trial))) > 1:
+        return None
+    value = next((at for at, heading in enumerate(trial[0]) if _VALUE_HEADING.search(heading)), 0)
+    names = [at for at in range(value) if not any(is_number(cells[at]) for cells in trial)]
+    is_list = len(names) == 2 and all(cells[at].strip() not in _NO_VALUE for cells in trial for at in names)
+    return [*names, value] if is_list else None
+
+
+def _value_column(headings: list[str], source: str) -> int:
+    """The first whose heading says so, or else the third."""
+    named = [at for at, heading in enumerate(headings) if at > 1 and _VALUE_HEADING.search(heading)]
+    if len(fitting := named or range(2, len(headings))) > 1:
+        first, *others = (f'"{headings[at].strip()}"' for at in fitting[:6])
+        log.warning(f"{source}: each pair's {first} is read, and not {' or '.join(others)}. Cut it out to use another.")
+    return named[0] if named else 2
+
+
+def _read_pairs(
+    rows: Iterator[Row], first: int, headings: list[str], notation: Notation, separator: str, source: str
+) -> Cells:
+    """`headings` are from a comment, and yield to those above row `first`. A pair that is not listed has no value."""
     for line, headings in islice(rows, first):
         check_quotes(headings, source, line)
-    column = next((at for at, heading in enumerate(headings) if at > 1 and _VALUE_HEADING.search(heading)), 2)
+    column = _value_column(headings, source)
     places, pairs, lines, found = dict[str, int](), array("q"), array("q"), array("d")
     for line, cells in rows:
         if len(cells) <= column or not (cells[0].strip() and cells[1].strip()):
@@ -145,12 +189,12 @@ def _filled(cells: list[str]) -> list[str]:
 
 def _first_of_triangle(trial: list[list[str]]) -> tuple[int, bool] | None:
     """Where rows start that each have one number more than the last, or one fewer; and whether it is more."""
-    sizes = [bool(cells[0].strip()) + len(_filled(cells[1:])) for cells in trial[:_MOST_TITLES]]
+    sizes = [bool(cells[0].strip(" -")) + len(_filled(cells[1:])) for cells in trial[:_MOST_TITLES]]
     for first in range(len(sizes) - 2):
         step = sizes[first + 1] - sizes[first]
         if abs(step) == 1 and sizes[first + 2] - sizes[first + 1] == step and (step < 0 or sizes[first] <= 2):
             rows = [_filled(cells)[1:20] for cells in trial[first : first + 3]]
-            if all(is_number(cell) or cell in ("?", "n/c") for row in rows for cell in row):
+            if all(is_number(cell) or cell in _WORDS for row in rows for cell in row):
                 return first, step > 0
     return None
 
@@ -163,20 +207,20 @@ def _read_triangle(
     names, parts, lines = list[str](), list[Any](), list[int]()
     for line, cells in rows:
         check_quotes(cells, source, line)
-        name, *rest = [cell for cell in map(str.strip, cells) if cell]
+        name, *rest = [cell for cell in map(str.strip, cells) if cell.strip("-")] or [""]
         if len(parts) > 2 and len(" ".join(cells).split()) > 3 and not any(map(is_number, rest)):
             break  # MEGA's caption
         parts.append(_values(_filled(rest), notation, source, line, name))
         names.append(restored(name, separator))
         lines.append(line)
         limits.MATRIX_SIDE.check(len(names), source)
-    if header != names and all(map(is_number, names)) and not set(names) & set(header):  # only the header has names
+    if len(header) >= len(names) and all(map(is_number, names)) and not set(names) & set(header):  # rows have no names
         parts = [
             np.r_[_value(name, notation, source, line, ""), part]
             for name, part, line in zip(names, parts, lines, strict=True)
         ]
-        names = header[-len(names) :] if lower else header[: len(names)]
-        header = header[: len(names)] if lower else header[-len(names) :]
+        count = len(names)
+        names, header = (header[-count:], header[:count]) if lower else (header[:count], header[-count:])
     if len(header) >= len(names) and len(parts[0 if lower else -1]) == 1:
         # R prints a triangle without its empty row and its empty column.
         ends = header[-len(names) :]
@@ -184,6 +228,8 @@ def _read_triangle(
             names, parts, lines, header = [ends[0], *names], [np.empty(0), *parts], lines[:1] + lines, []
         elif not lower and ends[:-1] == names[1:] and ends[-1] != names[-1]:
             names, parts, lines, header = [*names, ends[-1]], [*parts, np.empty(0)], lines + lines[-1:], []
+    if names[0].isdigit() and any("." in name and is_number(name) for name in names):
+        raise InputError.at(source, lines[0], "these numbers may be names or distances. Put a name before each row.")
     shape, size = Shape(lower, len(parts[0 if lower else -1]) > 0, not lower), len(names)
     if lower and names[0] in header and len(header) - header.index(names[0]) > size:
         raise InputError.at(source, lines[-1], f"the header has more names than the {size:,} rows. Is the file cut?")

@@ -12,6 +12,7 @@ from gpubio.errors import InputError
 from gpubio_kernels.phylo.cpu.numbers import parse_numbers
 
 Values = NDArray[np.float64]
+SIMILAR = re.compile(r"(?<![a-z])((ortho)?a[na]i[bmu]?|%id|pid)(?![a-z])|ident|simil|correl", re.IGNORECASE)
 _BAND = 256
 _ROUNDING = 1e-6  # float32's, with room to spare
 _LEAST_IDENTITY = 70  # percent. FastANI and skani report none below.
@@ -145,7 +146,7 @@ def _sign_of_similarities(values: Values, heading: str) -> str | None:
     """Where a diagonal tells, `with_zero_diagonal` does."""
     if not np.isnan(values.diagonal()).all():
         return None
-    if re.search(r"(?i)(?<![a-z])a[na]i(?![a-z])|ident|simil", heading):
+    if SIMILAR.search(heading) and "dis" not in heading.lower():  # as in "dissimilarity" and "ANI distance"
         return f'the values are headed "{heading}"'
     has_fractions = False
     for row in values:
@@ -176,7 +177,9 @@ def with_zero_diagonal(names: list[str], values: Any, source: str) -> Any:
         return values
     rounding = _ROUNDING * max(1, 10 * np.fmax.reduce(values[0], initial=0, where=np.isfinite(values[0])))
     for row in np.flatnonzero(np.abs(diagonal) > rounding)[:1]:
-        is_similarity = has_diagonal(values)
+        # FastANI finds a genome a little less than identical to itself.
+        is_similarity = any(np.allclose(diagonal[diagonal != 0], whole, rtol=0.005) for whole in (1, 100))
+        is_similarity &= bool(1.005 * diagonal.max() >= np.fmax.reduce(values, axis=None))
         advice = f" These seem to be similarities, such as identities or ANI. {_ADVICE}" * is_similarity
         raise InputError(f'{source}: "{names[row]}" is at distance {diagonal[row]:g} from itself, not 0.{advice}')
     values = np.where((values < 0) & (values >= -rounding), 0, values)
