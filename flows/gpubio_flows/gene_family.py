@@ -44,8 +44,8 @@ def run(settings: Settings, run: flow.Run) -> None:
     families = load(chosen / "families.json")
     run.report.facts({"proteomes": len(pieces), "families": len(families), "members": families.members.sum()})
     run.report.table(families.drop(columns="file"))
-    if (families.members > 2).sum() > _FAMILIES_DRAWN:
-        run.report.text(f"The {_FAMILIES_DRAWN} largest are drawn.")
+    are_many = (families.members > 2).sum() > _FAMILIES_DRAWN
+    note = f" (only the {_FAMILIES_DRAWN} largest families are drawn)" if are_many else ""
     if few := families.family[families.members.between(1, 2)].tolist():
         flow.log.warning(f"no tree is built from fewer than three members: {some(few)}.")
 
@@ -59,12 +59,12 @@ def run(settings: Settings, run: flow.Run) -> None:
         run.publish(tree / "tree.nwk", f"{file}.nwk")
         if place < _FAMILIES_DRAWN:
             homes = load(chosen / f"{file}.json").set_index("name").proteome.to_dict()
-            _describe(run.report, family, aligned / "aligned.afa", tree / "tree.nwk", homes)
+            _describe(run.report, family, aligned / "aligned.afa", tree / "tree.nwk", homes, note)
 
 
-def _describe(report: flow.Report, family: str, aligned: Path, tree: Path, homes: dict[str, str]) -> None:
+def _describe(report: flow.Report, family: str, aligned: Path, tree: Path, homes: dict[str, str], note: str) -> None:
     report.heading(family)
-    report.figure("Tree, coloured by proteome", lambda: gpubio.plot.tree(tree, groups=homes))
+    report.figure(f"Tree, coloured by proteome{note}", lambda: gpubio.plot.tree(tree, groups=homes))
     report.figure("Alignment", lambda: gpubio.plot.alignment(aligned))
 
 

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import gpubio
 from gpubio.flow.history import LOG, RECORD, Record
-from gpubio.flow.report import Markup, Report, html_table, parts_of
+from gpubio.flow.report import Markup, Report, can_plot, html_of, html_table
 from gpubio.io.files.output import open_output
 
 if TYPE_CHECKING:
@@ -32,10 +32,9 @@ def step_counts(record: Record) -> str:
 
 def write_page(path: Path, summary: str, record: Record, report: Report, timeline: "Timeline") -> None:
     done = record["status"] == "done"
-    findings = parts_of(report).copy() if done else []
-    start = len(parts_of(report))
-    if done and len(timeline):
-        report.figure("Each heavy task, by worker and thread", lambda: gpubio.plot.timeline(timeline))
+    findings, tasks = html_of(report) if done else [], Report()
+    if done and len(timeline) and can_plot():
+        tasks.figure("Each heavy task, by worker and thread", lambda: gpubio.plot.timeline(timeline))
     title = f"{Path(record['file']).stem}, run {record['run']}"
     when = f"{record['started'][:16].replace('T', ' ')} on {record['host']}, in {duration(record['seconds'])}"
     parts = [
@@ -51,7 +50,7 @@ def write_page(path: Path, summary: str, record: Record, report: Report, timelin
         _files(record),
         "<h2>This run</h2>",
         _workers(record),
-        *parts_of(report)[start:],
+        *html_of(tasks),
         *_details(record),
         "</html>\n",
     ]

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from html import escape
 from importlib.util import find_spec
+from itertools import pairwise
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 _NO_PLOTS = "plots need matplotlib, which is not installed. In gpubio's folder, run: pip install '.[plot]'"
-_DOTS_PER_INCH, _CSS_INCH, _LONGEST_CELL = 144, 96, 300
+_DOTS_PER_INCH, _CSS_INCH, _LONGEST_CELL, _LONGEST_UNBROKEN = 144, 96, 300, 32
+_SMALL_SCREEN = "screen and (max-width: 780px)"
 
 
 class Report:
@@ -52,7 +54,7 @@ class Report:
 
     def figure(self, caption: str, draw: Callable[[], "Figure"]) -> None:
         """The matplotlib figure that ``draw()`` returns. One that cannot be drawn costs a warning, and not the run."""
-        if find_spec("matplotlib") is None:
+        if not can_plot():
             if not self._warned:
                 log.warning(f"the report has no plots: {_NO_PLOTS}")
             self._warned = True
@@ -60,22 +62,44 @@ class Report:
         try:
             # A plot may compute, as a heat map does to order its rows. That is no part of the run's work.
             with dask.config.set(scheduler=dask.threaded.get):
-                figure, picture = contextvars.Context().run(draw), io.BytesIO()
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Glyph .* missing")
-                figure.savefig(picture, format="png", dpi=_DOTS_PER_INCH)
+                picture = contextvars.Context().run(_picture, caption, draw)
         except Exception as error:
             log.warning(f'the plot "{caption}" cannot be drawn: {error}', exc_info=True)
             return
-        source = f"data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}"
-        width = int.from_bytes(picture.getvalue()[16:20]) * _CSS_INCH // _DOTS_PER_INCH  # from the PNG's header
-        image = f'<img src="{source}" width="{width}" style="--width:{width}px" alt="{escape(caption)}">'
-        self._parts.append(f"<figure><figcaption>{escape(caption)}</figcaption><div>{image}</div></figure>")
+        self._parts.append(f"<figure><figcaption>{escape(caption)}</figcaption><div>{picture}</div></figure>")
 
 
-def parts_of(report: Report) -> list[str]:
-    """Its HTML so far."""
-    return report._parts
+def can_plot() -> bool:
+    return find_spec("matplotlib") is not None
+
+
+def _picture(caption: str, draw: Callable[[], "Figure"]) -> str:
+    """One of gpubio's own plots is drawn a second time, for small screens: shrunk, its labels could not be read."""
+    from gpubio.plot import canvas
+
+    source, width = _png(figure := draw())
+    small, small_width = "", width
+    if isinstance(figure, canvas.Picture) and figure.get_figwidth() > canvas.NARROW_WIDTH:
+        canvas.narrow.set(True)
+        small_source, small_width = _png(draw())
+        small = f'<source media="{_SMALL_SCREEN}" srcset="{small_source}" width="{small_width}">'
+    style = f"--width:{width}px;--small:{small_width}px"
+    return f'<picture>{small}<img src="{source}" width="{width}" style="{style}" alt="{escape(caption)}"></picture>'
+
+
+def _png(figure: "Figure") -> tuple[str, int]:
+    """A data URL, and the width to show it at."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(buffer := io.BytesIO(), format="png", dpi=_DOTS_PER_INCH)
+    width = int.from_bytes(buffer.getvalue()[16:20]) * _CSS_INCH // _DOTS_PER_INCH  # from the PNG's header
+    return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}", width
+
+
+def html_of(report: Report) -> list[str]:
+    """Without the headings that have nothing under them, as when a plot is not drawn."""
+    parts = pairwise([*report._parts, "<h2>"])
+    return [part for part, following in parts if not (part.startswith("<h2>") and following.startswith("<h2>"))]
 
 
 class Markup(str):
@@ -101,16 +125,17 @@ def html_table(headings: Sequence[Any], rows: Sequence[Sequence[Any]], total: in
     """`total` is the number of rows in the table that these start."""
     if not rows:
         return '<p class="faint">None.</p>'
-    numeric = [all(map(_is_number, column)) for column in zip(*rows, strict=True)]
+    kinds = [_class_of(column) for column in zip(*rows, strict=True)]
 
     def row(tag: str, cells: Iterable[Any]) -> str:
-        sides = (' class="number"' if number else "" for number in numeric)
-        return "<tr>" + "".join(f"<{tag}{side}>{shown(x)}</{tag}>" for side, x in zip(sides, cells, strict=True))
+        return "<tr>" + "".join(f"<{tag}{kind}>{shown(x)}</{tag}>" for kind, x in zip(kinds, cells, strict=True))
 
     body = "\n".join([row("th", headings), *(row("td", cells) for cells in rows)])
     note = f'<p class="faint">The first {len(rows):,} of {total:,} rows.</p>' if total and total > len(rows) else ""
     return f'<div class="table"><table>{body}</table></div>{note}'
 
 
-def _is_number(value: Any) -> bool:
-    return value is None or (isinstance(value, Real) and not isinstance(value, bool))
+def _class_of(column: Sequence[Any]) -> str:
+    if all(x is None or (isinstance(x, Real) and not isinstance(x, bool)) for x in column):
+        return ' class="number"'
+    return ' class="long"' if any(len(str(x)) > _LONGEST_UNBROKEN for x in column) else ""

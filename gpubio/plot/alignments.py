@@ -25,6 +25,7 @@ from gpubio.phylo import alignments
 from gpubio.plot import canvas
 
 _BLOCK, _LINES = 80, 130  # letters are drawn in blocks of this many columns, if that takes no more lines than this
+_NARROW_BLOCK = 30
 _CELL = 0.105  # inches that a letter is wide
 _NAMED, _ROWS, _PIXELS, _CELLS = 70, 600, 480, 100_000_000  # an overview's most names, rows, columns and cells read
 _GAP, _OTHER, _AS_MOST = 0, 1, 2  # shades; each class of letters follows
@@ -80,8 +81,9 @@ def alignment(aligned: Any, *, start: int = 0, end: int | None = None, title: st
     palette = to_rgba_array([*_PLAIN, *colours.values()])
 
     rows, columns = letters.shape
-    if rows * -(-columns // _BLOCK) <= _LINES and columns <= 15 * _BLOCK:
-        figure = _lettered(window, palette[shade_of[letters]])
+    length = _NARROW_BLOCK if canvas.narrow.get() else _BLOCK
+    if rows * -(-columns // length) <= _LINES and columns <= 15 * length:
+        figure = _lettered(window, palette[shade_of[letters]], length)
     else:
         figure = _overview(window, shade_of, palette, only_changes=nucleotide)
         colours |= {"as most": _PLAIN[_AS_MOST], "unknown": _PLAIN[_OTHER]} if nucleotide else {}
@@ -124,15 +126,15 @@ def _read(source: Any, start: int, end: int | None) -> _Window:
     return _Window([names[number] for number in kept], letters, columns.start, (len(names), width))
 
 
-def _lettered(window: _Window, cells: NDArray[np.float64]) -> Figure:
+def _lettered(window: _Window, cells: NDArray[np.float64], length: int) -> Figure:
     rows, columns = window.letters.shape
-    firsts, across = range(0, columns, _BLOCK), min(max(columns, 40), _BLOCK)
+    firsts, across = range(0, columns, length), min(max(columns, 40), length)
     size = 0.3 + len(firsts) * (0.16 * rows + 0.32), max(0.2 + canvas.inches_of(window.names) + _CELL * across, 5)
     figure = canvas.picture(*size)
     font = FontProperties(family="DejaVu Sans Mono")
     for axes, first in zip(figure.subplots(len(firsts), squeeze=False)[:, 0], firsts, strict=True):
-        block, left = window.letters[:, first : first + _BLOCK], window.start + first + 1
-        _show(axes, cells[:, first : first + _BLOCK], left, left + block.shape[1])
+        block, left = window.letters[:, first : first + length], window.start + first + 1
+        _show(axes, cells[:, first : first + length], left, left + block.shape[1])
         for code in np.unique(block).tolist():  # a text for each letter would take a hundred times as long
             y, x = np.nonzero(block == code)
             shape = TextPath((-0.3, -0.36), chr(code).replace("$", r"\$"), size=1, prop=font, usetex=False)
@@ -173,7 +175,7 @@ def _overview(window: _Window, shade_of: NDArray[np.uint8], palette: NDArray[np.
     track.tick_params(labelsize=canvas.FONT, bottom=False)
     track.spines[["top", "right"]].set_visible(False)
     _show(axes, palette[shades], window.start + 1, window.start + 1 + columns)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(4 if canvas.narrow.get() else 10, integer=True))
     axes.set_xlabel("column")
     canvas.name_ticks(axes.yaxis, window.names if rows <= _NAMED else [])
     return figure

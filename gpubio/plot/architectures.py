@@ -71,7 +71,7 @@ def domains(results: Any, *, limit: int = 30, group: bool = True, title: str | N
     _draw(axes, shown, colours)
     if len(shown) <= _NAMED_ROWS:
         canvas.name_ticks(axes.yaxis, labels)
-        _name_domains(axes, shown, colours, canvas.WIDTH - 0.3 - canvas.inches_of(labels))
+        _name_domains(axes, shown, colours, canvas.full_width() - 0.3 - canvas.inches_of(labels))
     canvas.add_legend(figure, colours)
     return canvas.finished(figure, title, caption)
 

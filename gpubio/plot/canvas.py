@@ -3,6 +3,7 @@
 import io
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import matplotlib
@@ -15,11 +16,12 @@ from numpy.typing import NDArray
 
 from gpubio.errors import InputError, UsageError
 
-WIDTH = 10.0  # inches
+WIDTH, NARROW_WIDTH = 10.0, 5.0  # inches
+narrow = ContextVar("narrow", default=False)  # whether plots are laid out for a small screen
 ROW = 0.17  # inches for a row with a name
 FONT = 8  # points, for names
 GREY = "#b8b8b8"
-_LONGEST_NAME = 44
+_LONGEST_NAME, _LONGEST_NARROW_NAME = 44, 26
 _COLOURS = (
     *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442"),  # safe for colour-blind readers
     *("#6a3d9a", "#8c564b", "#b2df8a", "#fb9a99", "#1b5e5e", "#cab2d6", "#808000", "#e7298a", "#000075"),
@@ -34,15 +36,19 @@ class Picture(Figure):
         return buffer.getvalue()
 
 
-def picture(height: float, width: float = WIDTH) -> Figure:
-    return Picture((width, height), layout="constrained")
+def full_width() -> float:
+    return NARROW_WIDTH if narrow.get() else WIDTH
+
+
+def picture(height: float, width: float | None = None) -> Figure:
+    return Picture((width or full_width(), height), layout="constrained")
 
 
 def finished(figure: Figure, title: str | None, caption: str) -> Figure:
     """Head the figure, and keep Matplotlib from reading any of its text as mathematics or TeX."""
     if title:
         figure.suptitle(_printable(title), x=0.01, ha="left", fontweight="bold", wrap=True)
-    figure.axes[0].set_title(caption, loc="left", fontsize=FONT + 1)
+    figure.axes[0].set_title(caption, loc="left", fontsize=FONT + 1, wrap=narrow.get())
     for text in figure.findobj(Text):
         text.set(parse_math=False, usetex=False)
     return figure
@@ -60,7 +66,7 @@ def ink() -> Any:
 
 def shortened(name: object, longest: int = _LONGEST_NAME) -> str:
     """Long names often differ only at their ends, so the middle goes."""
-    text = _printable(str(name))
+    text, longest = _printable(str(name)), min(longest, _LONGEST_NARROW_NAME) if narrow.get() else longest
     return text if len(text) <= longest else f"{text[: longest // 2]}…{text[1 - (longest + 1) // 2 :]}"
 
 

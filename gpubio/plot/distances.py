@@ -17,7 +17,7 @@ from gpubio.plot.trees import Layout
 _NAMED = 70
 _NUMBERED = 14  # up to this many rows and columns, the colours span all values
 _SMALLEST_FONT = 4.5  # points, for the values in the cells
-_DENDROGRAM = 1.2  # inches
+_DENDROGRAM, _NUMBERED_CELL = 1.2, 0.2  # inches
 
 
 def heatmap(distances: Any, *, limit: int = 2000, title: str | None = None) -> Figure:
@@ -48,6 +48,10 @@ def heatmap(distances: Any, *, limit: int = 2000, title: str | None = None) -> F
 
     height, width = (min(max(0.45 * len(names), 0.8), 6.5 if len(names) <= 45 else 8.5) for names in (rows, columns))
     right, below = (canvas.inches_of(names) if len(names) <= _NAMED else 0 for names in (rows, columns))
+    if canvas.narrow.get():  # the names take the tree's place, and cells that are numbered stay wide enough for that
+        least = _NUMBERED_CELL * len(columns) if len(columns) <= _NAMED else 0
+        layout, width = None, min(width, max(canvas.NARROW_WIDTH - right - 0.3, least))
+        height = min(height, max(width, _NUMBERED_CELL * len(rows) if len(rows) <= _NAMED else 0))
     size = (height + below + 1.1 + 0.3 * bool(title), max(width + right + 0.3 + _DENDROGRAM * bool(layout), 5))
     figure = canvas.picture(*size)
     grid = figure.add_gridspec(
@@ -72,7 +76,7 @@ def heatmap(distances: Any, *, limit: int = 2000, title: str | None = None) -> F
     )
     bar.ax.locator_params(nbins=max(2, int(width)))
     bar.ax.tick_params(labelsize=canvas.FONT)
-    axes.yaxis.tick_right()
+    axes.yaxis.set_ticks_position("left" if canvas.narrow.get() else "right")
     canvas.name_ticks(axes.yaxis, rows.tolist() if len(rows) <= _NAMED else [])
     canvas.name_ticks(axes.xaxis, columns.tolist() if len(columns) <= _NAMED else [], rotation=90)
     cell = 72 * min(height / len(rows), width / len(columns))  # points
@@ -94,7 +98,7 @@ def _numbers(values: NDArray[np.float32], cell: float) -> dict[tuple[int, ...], 
     small = max(values.shape) <= _NUMBERED
     texts = {at: f"{x:.2g}" if abs(x) < 10 else f"{x:.0f}" for at, x in np.ndenumerate(values)}
     texts = texts if small else {at: text[1:] if text.startswith("0.") else text for at, text in texts.items()}
-    size = min(canvas.FONT - 1.5, cell / (0.62 * max(map(len, texts.values())) + 0.2))
+    size = min(canvas.FONT, cell / (0.62 * max(map(len, texts.values())) + 0.2))
     return (
         {at: (text, max(size, _SMALLEST_FONT)) for at, text in texts.items()} if small or size >= _SMALLEST_FONT else {}
     )

@@ -16,6 +16,7 @@ from gpubio.plot import canvas
 from gpubio_kernels.phylo.cpu.forests import link
 
 _NAMED = 80  # circles
+_AREA = 90  # square inches, at most
 Neighbours = list[list[tuple[int, float]]]  # for each circle, the others that it is linked to, and how far off to draw
 
 
@@ -46,7 +47,7 @@ def spanning_tree(links: Any, *, groups: Mapping[Any, object] | None = None, tit
     places = _layout(a, b, 1 + np.log2(distance / distance.min(initial=np.inf)) / 3, len(firsts))
 
     extent = np.ptp(places, axis=0) + 2
-    inches = min((canvas.WIDTH - 1) / extent.max(), 0.9)  # for the shortest link
+    inches = min((canvas.full_width() - 1) / extent[0], _AREA / canvas.full_width() / extent[1], 0.9)  # shortest link
     figure = canvas.picture(max(extent[1] * inches, 2) + 0.5 + 0.3 * bool(title), max(extent[0] * inches + 1, 5))
     axes = figure.add_subplot(aspect="equal")
     axes.set_axis_off()
@@ -64,11 +65,11 @@ def spanning_tree(links: Any, *, groups: Mapping[Any, object] | None = None, tit
         box = {"facecolor": figure.get_facecolor(), "edgecolor": "none", "pad": 0.6}
         for (x, y), value in zip(lines.mean(axis=1), distance.tolist(), strict=True):
             text = f"{value:,.0f}" if value >= 100 else f"{value:.2g}"
-            axes.text(x, y, text, ha="center", va="center", fontsize=canvas.FONT - 1, color="#d55e00", bbox=box)
+            axes.text(x, y, text, ha="center", va="center", fontsize=canvas.FONT, color="#d55e00", bbox=box)
         for place, first, size, area in zip(places, firsts, sizes.tolist(), areas, strict=True):
             name = canvas.shortened(names[first], 22) + f" +{size - 1:,}" * (size > 1)
-            style: dict[str, Any] = {"textcoords": "offset points", "ha": "center", "fontsize": canvas.FONT - 1.5}
-            axes.annotate(name, tuple(place), (0, 2 + math.sqrt(area) / 2), **style)
+            style: dict[str, Any] = {"textcoords": "offset points", "ha": "center", "fontsize": canvas.FONT - 1}
+            axes.annotate(name, tuple(place), (0, 3 + math.sqrt(area) / 2), bbox=box | {"alpha": 0.8}, **style)
     if colours:
         canvas.add_legend(figure, colours)
     trees = canvas.counted(len(firsts) - len(distance), "tree")
@@ -100,7 +101,7 @@ def _layout(
     places = np.zeros((count, 2))
     trees = [_spread(root, neighbours, places) for root in np.unique(link(a, b, count)[1]).tolist()]
     boxes = [np.ptp(places[tree], axis=0) + np.array([1.8, 1.2]) for tree in trees]
-    width = max(max(box[0] for box in boxes), 1.4 * math.sqrt(sum(box.prod() for box in boxes)))
+    width = max(max(box[0] for box in boxes), 0.14 * canvas.full_width() * math.sqrt(sum(box.prod() for box in boxes)))
     x = y = height = 0.0
     for tree, box in sorted(zip(trees, boxes, strict=True), key=lambda each: -each[1][1]):
         if x + box[0] > width:

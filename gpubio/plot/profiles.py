@@ -40,7 +40,8 @@ def species(
     shown = profiles.iloc[:limit]
     values, (rows, samples) = shown.to_numpy(float), shown.shape
 
-    below = canvas.inches_of(shown.columns) if samples <= _NAMED_SAMPLES else 0.3
+    named = samples <= _NAMED_SAMPLES * canvas.full_width() / canvas.WIDTH
+    below = canvas.inches_of(shown.columns) if named else 0.3
     height = max(canvas.ROW * min(rows, _NAMED_GROUPS), 0.5)
     figure = canvas.picture(height + below + 1.3 + 0.3 * bool(title))
     grid = figure.add_gridspec(2, 2, width_ratios=[7, 1], height_ratios=[height, 0.12])
@@ -56,7 +57,7 @@ def species(
     bar = figure.colorbar(image, figure.add_subplot(grid[1, 0]), orientation="horizontal", label="abundance")
     bar.ax.xaxis.set(major_formatter=FuncFormatter(lambda value, _: f"{value:g}"), minor_formatter=NullFormatter())
     canvas.name_ticks(axes.yaxis, list(shown.index) if rows <= _NAMED_GROUPS else [])
-    if samples <= _NAMED_SAMPLES:
+    if named:
         canvas.name_ticks(axes.xaxis, list(shown.columns), range(1, samples + 1), rotation=90)
     else:
         axes.set_xlabel("sample")

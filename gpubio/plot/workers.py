@@ -40,7 +40,7 @@ def timeline(timeline: Any, *, title: str | None = None) -> Figure:
 
     figure = canvas.picture(1.1 + min(_LANE * top, _TALLEST) + 0.3 * bool(title))
     axes = figure.add_subplot()
-    kinds = tasks.kind.astype(str).tolist()
+    kinds = [str(kind).partition("#")[0] for kind in tasks.kind]
     colours = canvas.colours_of(kinds)
     boxes = np.array([[start, upper], [end, upper], [end, lower], [start, lower]]).transpose(2, 0, 1)
     fills = [colours[kind] for kind in kinds]
