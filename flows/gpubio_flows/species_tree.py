@@ -8,7 +8,8 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 from Bio.SeqIO.FastaIO import SimpleFastaParser
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat, ValidationError, model_validator
+from pydantic_core import InitErrorDetails
 
 import gpubio
 from gpubio import flow
@@ -49,7 +50,9 @@ class Settings(TreeSettings, SearchSettings):
     def _has_its_outgroup(self) -> Self:
         names = list(tip_names(self.genomes()).values())
         if absent := [name for name in self.outgroups() if name not in names]:
-            raise ValueError(f'the outgroup "{absent[0]}" is not among the genomes, which are {some(names)}')
+            cause = ValueError(f'the outgroup "{absent[0]}" is not among the genomes, which are {some(names)}')
+            mistake = InitErrorDetails(type="value_error", loc=("outgroup",), input=self.outgroup, ctx={"error": cause})
+            raise ValidationError.from_exception_data("Settings", [mistake])  # so that its line is given
         return self
 
     def outgroups(self) -> list[str]:

@@ -87,4 +87,5 @@ def test_a_genome_without_markers_and_an_absent_outgroup_are_named(cli, genomes)
     assert "virus.faa: it has none of the 4 markers, in 1 proteins" in cli("run", "f.yaml").err
     Path("f.yaml").write_text(yaml.safe_dump(genomes | {"outgroup": ["yeast"]}))
     status, _, said = cli("run", "--check", "f.yaml")
-    assert status and 'the outgroup "yeast" is not among the genomes, which are simulated_a11' in said
+    assert status and "f.yaml, line " in said
+    assert 'the outgroup "yeast" is not among the genomes, which are simulated_a11' in said

@@ -11,6 +11,8 @@ import pytest
 import gpubio
 from benchmarks.cluster_rig import Rig
 from gpubio.flow import digests, report
+from gpubio.flow.advice import in_settings
+from gpubio_flows import species
 from tests.flows.kills import moments_survived
 from tests.flows.samples import WORDS, history, ran, record, results, start, wait_for, words_flow, write_flow
 
@@ -166,6 +168,38 @@ def test_a_plot_that_cannot_be_drawn_does_not_cost_the_results(cli, monkeypatch)
     monkeypatch.setattr(report, "find_spec", lambda _: None)
     ran(cli)
     assert "pip install '.[plot]'" in record()["warnings"][0]
+
+
+def test_a_heading_goes_with_its_plot(monkeypatch):
+    monkeypatch.setattr(report, "find_spec", lambda _: None)
+    page = report.Report()
+    for heading in ("Tree", "Genomes", "Alignment"):
+        page.heading(heading)
+        page.text("Nine.") if heading == "Genomes" else page.figure(heading, print)
+    assert report.html_of(page) == ["<h2>Genomes</h2>", "<p>Nine.</p>"]
+
+
+@pytest.mark.parametrize("plot", ["tree", "heatmap", "alignment"])
+def test_a_plot_is_drawn_again_to_fit_a_small_screen(plot):
+    aligned = gpubio.alignment({f"{'long name ' * 6}{n}": "ACGT" * 20 + "ACGT"[n % 4] * 4 for n in range(12)})
+    data = {"tree": gpubio.tree, "heatmap": gpubio.distance, "alignment": gpubio.alignment}[plot](aligned)
+    (page := report.Report()).figure("A plot", lambda: getattr(gpubio.plot, plot)(data))
+    small, wide = map(int, re.findall(r' width="(\d+)"', *report.html_of(page)))
+    assert small <= 500 < 700 < wide
+
+
+@pytest.mark.parametrize(
+    ("advice", "expected"),
+    [
+        ("Use --header or --no-header.", "Use `header: true` or `header: false`."),
+        ("Use --samples-in-rows, or --genes-in-rows.", "Use `samples_in_rows: true`, or `samples_in_rows: false`."),
+        ("--measure 'Read Count' or --measure TPM.", "`measure: 'Read Count'` or `measure: TPM`."),
+        ("--skip-columns a,2-4 if so, or --keep '*'.", "`skip_columns: a,2-4` if so, or `keep_columns: '*'`."),
+        ("as with --level species, or --level all.", "as with `level: species`, or `level: all`."),
+    ],
+)
+def test_advice_gives_keys_with_their_whole_values(advice, expected):
+    assert in_settings(advice, species.Settings) == expected
 
 
 def test_a_second_run_waits_and_resumes_what_the_first_left(cli):
