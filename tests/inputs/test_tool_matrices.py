@@ -186,6 +186,7 @@ def test_a_pair_that_is_not_listed_has_no_distance(file):
         (header() + rows(LOWER).replace("0.171875", "0.1x"), "line 5: the row of \"elm\" has '0.1x'"),
         (header() + rows(LOWER).rsplit("fir", 1)[0], "Is the file cut"),
         (header(corner=None) + rows(SHAPES["upper with diagonal"], other="-", names=NONE), "line 2"),
+        (DISTANCES["EMBOSS distmat"][:70], "has no distances"),
         (header(NAMES[::-1]) + rows(LOWER), "not in the order"),
         (rows(LOWER).split("\n", 1)[1], "lacks a row"),
         (pairs("{} {} {}", UP) + "elm fir 9\n", 'line 10: the pair of "elm" and "fir" is listed again'),
@@ -194,7 +195,7 @@ def test_a_pair_that_is_not_listed_has_no_distance(file):
         ('"a\n' + pairs("{},{},{}"), "line 1: a quote is not closed"),
         (nexus("triangle=lower", rows(LOWER, " ", None)), "need 20 words, but there are 15"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_damage_is_named(file, text, message):
     with pytest.raises(InputError, match=message):

@@ -214,6 +214,8 @@ def _read_triangle(
         names.append(restored(name, separator))
         lines.append(line)
         limits.MATRIX_SIDE.check(len(names), source)
+    if not names:
+        raise InputError(f"{source}: the table has no distances.")
     if len(header) >= len(names) and all(map(is_number, names)) and not set(names) & set(header):  # rows have no names
         parts = [
             np.r_[_value(name, notation, source, line, ""), part]
