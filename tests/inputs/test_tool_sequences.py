@@ -41,6 +41,7 @@ MORPHOLOGY = "begin characters; dimensions ntax=1 nchar=2; format datatype=stand
 ALIGNMENTS = {
     "MEGA, interleaved": (MEGA + "!Domain=Data;\n" + formats.blocks(DOTTED, "#{}  ".format), DNA),
     "MEGA, with groups and numbers": (MEGA + lines(DOTTED, "#{}_{{trees}}\n{} [24]\n") + "!Label a_b;\n", DNA),
+    "MEGA, with no-break spaces": (MEGA + lines(DNA, "#{}\xa0{}\n"), DNA),
     "MEGA 1": ('#mega\nTITLE: three trees\n"a comment"\n' + lines(dotted(PROTEINS), "#{} {}\n"), PROTEINS),
     "MEGA, with blanks in names": ("#mega\n" + lines(PROTEINS, "#{} tree\n{}\n"), spaced(PROTEINS, "tree")),
     "PAML's names": ("3 24\n" + lines(DNA, "{} of the wood  {}\n"), spaced(DNA, "of the wood")),

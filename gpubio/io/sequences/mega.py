@@ -27,7 +27,7 @@ def read_parts(source: Source) -> tuple[dict[bytes, bytes], list[tuple[int, byte
             settings.update((key.lower(), value) for key, value in _SETTING.findall(found[0]))
         return b" " + b"\n" * found[0].count(b"\n")
 
-    lines = map(bytes.strip, _NOT_DATA.sub(blanked, source.text()).split(b"\n"))
+    lines = map(bytes.strip, _NOT_DATA.sub(blanked, source.text().replace("\xa0".encode(), b" ")).split(b"\n"))
     return settings, [(line, text) for line, text in enumerate(lines, 1) if text]
 
 
