@@ -82,7 +82,7 @@ def _pointers(narrow: Any) -> Any:
 @routine
 def fill_strips(flat: Any, columns: Any, theirs: Any, chosen: v.Pointer) -> v.Pointer:
     """Returns the columns' 16-bit rows. If they are flat in their own plan, `theirs`, it has rounded them already."""
-    segments, first = flat.strips.shape[1], np.int64(theirs.places[chosen[0]])
+    segments, first = flat.strips.shape[1], int(np.int64(theirs.places[chosen[0]]))
     first -= theirs.places[theirs.flat[0]] if len(theirs.flat) else len(theirs.lanes)
     is_rounded = first >= 0
     cells, words, reserves, units = _pointers(theirs.narrow) if is_rounded else _pointers(flat.columns)

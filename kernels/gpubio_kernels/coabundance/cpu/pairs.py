@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,8 +23,8 @@ from gpubio_kernels.coabundance.cpu.screen import (
     STRIPS,
     Shortlists,
     fill_panel,
-    fill_peaks,
     look_at_peaks,
+    peaks_of,
     rows_left,
     scan,
 )
@@ -53,6 +54,10 @@ class Block:
 
     def __sizeof__(self) -> int:
         return sum(getattr(part, "nbytes", 0) for part in (*self.rows, *self.heads, *self.plan, *self.plan.narrow))
+
+    @cached_property
+    def peaks(self) -> NDArray[np.int16]:
+        return peaks_of(self.rows, self.plan.lanes)
 
     def screening_cost(self) -> float:
         """About how many cycles it takes to screen a pair of such rows."""
@@ -124,7 +129,11 @@ def _batches(
     full &= (np.diff(a.rows.starts)[flat] == length).all()
     reach = np.column_stack([reach, full])
     lists, panel = Shortlists(np.zeros(STRIPS, np.int64), np.empty((STRIPS, len(a) + 1), np.uint32)), 0
-    sides = a.rows, a.heads, plan, columns, b.plan
+    # Only scanned rows look at peaks.
+    peaks = (
+        scratch.panel[None] if not reach[:, 0].any() else b.peaks if lanes is b.plan.lanes else peaks_of(columns, lanes)
+    )
+    sides = a.rows, a.heads, plan, columns, b.plan, peaks
     while panel < len(reach):
         out = np.empty(min(_BATCH, len(a) * len(lanes)) + len(a) * PANEL, np.int64)
         panel, count = _compare(*sides, lanes, reach, panel, way, absolute, scratch, lists, out)
@@ -138,6 +147,7 @@ def _compare(
     plan: Any,
     columns: Any,
     their_plan: Any,
+    peaks: Any,
     lanes: Any,
     reach: Any,
     first: int,
@@ -157,15 +167,14 @@ def _compare(
             return panel, found
         scanned, flat, full = reach[panel, 0], reach[panel, 1], reach[panel, 2]
         chosen = v.pointer(lanes) + panel * PANEL
-        if (panel - first) % SPAN == 0:
-            panels, most = min(SPAN, len(reach) - panel), 0
-            for later in range(panel, panel + panels):
+        if panel == first or panel % SPAN == 0:
+            most = 0
+            for later in range(panel, min(panel - panel % SPAN + SPAN, len(reach))):
                 most = max(most, reach[later, 0])
             if most:
-                fill_peaks(columns, chosen, panels, scratch.panel, v.pointer(scratch.rounded))
-                look_at_peaks(plan, most, scratch.panel, scratch.masks)
+                look_at_peaks(plan, most, peaks[panel // SPAN], scratch.masks)
         before = (panel + 1) * PANEL if way == TRIANGLE else 1 << 30
-        left = rows_left(plan, scratch.masks, scanned, (panel - first) % SPAN, before, scratch.alive)
+        left = rows_left(plan, scratch.masks, scanned, panel % SPAN, before, scratch.alive)
         if left:
             fill_panel(columns, chosen, scratch.panel, v.pointer(scratch.rounded))
             scan(heads, plan, left, scratch.panel, absolute, scratch.alive, lists)

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpubio_kernels import vector as v
-from gpubio_kernels.coabundance.arrays import LANES
+from gpubio_kernels.coabundance.arrays import LANES, Rows, padded
 from gpubio_kernels.coabundance.cpu.rows import CELL_SCALE, HEAD, SAMPLE, SLACK, STEP, WEIGHT
-from gpubio_kernels.jit import inline, routine
+from gpubio_kernels.jit import inline, kernel, routine
 from gpubio_kernels.vector.products import multiply_high, prefetch
 
 PANEL = 128  # columns
@@ -92,9 +92,22 @@ def _product(cells: v.Pointer, head: v.Pointer, lanes: Any) -> v.Vec:
     return multiply_high(v.load(cells + np.int64(np.uint16(head[SAMPLE])) * PANEL, lanes), head[WEIGHT])
 
 
+def peaks_of(columns: Rows, lanes: NDArray[np.int32]) -> NDArray[np.int16]:
+    """``peaks[span, sample, strip * SPAN + panel]`` is the size of that strip's largest cell, as in `fill_panel`."""
+    peaks = v.aligned_empty((-(-len(lanes) // (SPAN * PANEL)), padded(columns.width), PANEL), np.int16)
+    _fill_spans(columns, lanes, peaks, np.empty(peaks.shape[1], np.int16))
+    return peaks
+
+
+@kernel
+def _fill_spans(columns: Any, lanes: Any, peaks: Any, rounded: Any) -> None:
+    for span in range(len(peaks)):
+        panels = min(SPAN, len(lanes) // PANEL - span * SPAN)
+        _fill_peaks(columns, v.pointer(lanes) + span * SPAN * PANEL, panels, peaks[span], v.pointer(rounded))
+
+
 @routine
-def fill_peaks(columns: Any, chosen: v.Pointer, panels: int, peaks: Any, rounded: v.Pointer) -> None:
-    """Set ``peaks[sample, strip * SPAN + panel]`` to the size of that strip's largest cell, as in `fill_panel`."""
+def _fill_peaks(columns: Any, chosen: v.Pointer, panels: int, peaks: Any, rounded: v.Pointer) -> None:
     cells, root = v.pointer(peaks), 1 / np.sqrt(columns.width)
     for lane in range(PANEL):
         cells[lane] = 0
