@@ -11,6 +11,7 @@ import distributed
 import numpy as np
 import pytest
 
+import gpubio
 from gpubio.cluster import identity
 from gpubio.cluster.balancer import Balancer
 from gpubio.errors import GpubioError, UsageError
@@ -53,6 +54,15 @@ def balancer(client):
 
 def status(client):
     return client.sync(client.scheduler.gpubio_status)
+
+
+def test_a_cluster_within_this_process_needs_no_sockets(monkeypatch, tmp_path):
+    monkeypatch.setattr("distributed.utils._get_ip", lambda *_, **__: "127.0.0.1")  # it would probe an outside address
+    table = np.random.default_rng(0).poisson(3, (900, 30))
+    expected = gpubio.correlate(table, threshold=0.6).compute()
+    with distributed.Client(processes=False, n_workers=1, threads_per_worker=2, dashboard_address="127.0.0.1:0"):
+        assert gpubio.correlate(table, threshold=0.6).compute().equals(expected)
+        assert gpubio.write_correlations(table, tmp_path / "pairs.tsv", threshold=0.6) == len(expected) > 0
 
 
 def test_work_is_shared_by_speed_without_any_preparation(stock_cluster):
@@ -125,7 +135,7 @@ def on_device(device):
 
 def test_the_device_narrows_the_workers(stock_cluster, monkeypatch):
     monkeypatch.setattr("gpubio.graph.tasks.run_on_device", lambda work, function, *args: function(None, *args))
-    client = stock_cluster(box=describing(machine="box"), card=describing(machine="box", gpu=True))
+    client = stock_cluster(box=describing(machine="box"), card=describing(machine="box", gpu=True, choices=["gpu"]))
     assert set(on_device("gpu").compute()) == {"card"}
     assert set(on_device("cpu").compute()) == {"box"}
 

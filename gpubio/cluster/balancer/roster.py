@@ -10,6 +10,7 @@ from typing import Any
 
 from distributed import Scheduler
 from distributed.metrics import monotonic, time
+from distributed.protocol import Serialize, Serialized, deserialize
 from distributed.scheduler import TaskState, WorkerState, heartbeat_interval
 
 from gpubio.cluster import identity
@@ -56,10 +57,10 @@ class Roster:
         try:
             reply = await self._scheduler.rpc(state.address).run(function=pickle.dumps(identity.describe))
             description = reply["result"]
-            if hasattr(description, "frames"):
-                from distributed.protocol import deserialize
-
+            if isinstance(description, Serialized):
                 description = deserialize(description.header, description.frames)
+            elif isinstance(description, Serialize):  # from a worker in this process
+                description = description.data
         except Exception as error:
             description, failure = None, error
         if self._scheduler.workers.get(state.address) is state:
