@@ -66,7 +66,8 @@ class PairOutput:
 def write_pairs(tiling: PairTiling, placement: Placement, output: PairOutput) -> int:
     tiling.warn_of_chance()
     tables = [table.lasting_identity() for table in tiling.tables]
-    with resuming(output.path, "pairs", tiling.identity, tables) as saved:
+    repeatable = not any(table.is_foreign for table in tiling.tables)
+    with resuming(output.path, "pairs", tiling.identity, tables, repeatable=repeatable) as saved:
         tiling.grid = replace(tiling.grid, edge=saved.setting("edge", tiling.grid.edge))
         if tiling.is_surveyed:
             _check_room(saved.data, tiling, 0 if is_stream(output.path) else output.bytes_per_pair(tiling))

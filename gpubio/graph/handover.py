@@ -1,6 +1,7 @@
 """Hands a plan to Dask. This is the only module of the folder that imports it at once."""
 
 import itertools
+import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -15,23 +16,39 @@ from gpubio.graph.work import Work, joined
 from gpubio.runtime import devices, progress
 
 
-def to_dask(graph: Mapping[Key, Any]) -> Graph:
+def to_dask(graph: Mapping[Key, Any], rename: Mapping[Key, Key] | None = None) -> Graph:
     """`graph` in Dask's own nodes, as its collections need it."""
     _watcher.register()
     progress.show_in_notebook()
     _HLGExprSequence._tune_down = _group_unless_that_reorders  # type: ignore[method-assign]
-    return {key: _converted(key, node, key, itertools.count()) for key, node in graph.items()}
+    rename = rename or {}
+    converted = {(new := rename.get(key, key)): _converted(new, node, rename) for key, node in graph.items()}
+    if len(rename) < len(graph):  # Dask's own nodes know ours by their old keys
+        converted |= {old: task_spec.Alias(old, new) for old, new in rename.items()}
+    return converted
 
 
-def _converted(key: Any, node: Any, owner: Key, numbers: Iterator[int]) -> Any:
-    if isinstance(node, Task):
-        named = {name: _converted(None, value, owner, numbers) for name, value in node.kwargs.items()}
-        return task_spec.Task(key, node.func, *(_converted(None, each, owner, numbers) for each in node.args), **named)
-    if isinstance(node, TaskRef):
-        return task_spec.TaskRef(node.key) if key is None else task_spec.Alias(key, node.key)
-    if isinstance(node, DataNode):
-        return task_spec.Task(key, ClientValue.get, ClientValue(node.value, (owner, next(numbers))))
-    return node
+def new_keys(graph: Mapping[Key, Any]) -> dict[Key, Key]:
+    """For each of our own nodes, a key of the same name that no graph has had before."""
+    run, own = os.urandom(16).hex(), [key for key, node in graph.items() if isinstance(node, Task | TaskRef | DataNode)]
+    return {key: (f"{key[0]}-{run}", *key[1:]) if isinstance(key, tuple) else f"{key}-{run}" for key in own}
+
+
+def _converted(owner: Key, whole: Any, rename: Mapping[Key, Key]) -> Any:
+    numbers = itertools.count()
+
+    def convert(node: Any, key: Any = None) -> Any:
+        if isinstance(node, Task):
+            named = {name: convert(value) for name, value in node.kwargs.items()}
+            return task_spec.Task(key, node.func, *map(convert, node.args), **named)
+        if isinstance(node, TaskRef):
+            target = rename.get(node.key, node.key)
+            return task_spec.TaskRef(target) if key is None else task_spec.Alias(key, target)
+        if isinstance(node, DataNode):
+            return task_spec.Task(key, ClientValue.get, ClientValue(node.value, (owner, next(numbers))))
+        return node
+
+    return convert(whole, owner)
 
 
 _group = _HLGExprSequence._tune_down

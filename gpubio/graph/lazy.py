@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Callable, Generator, Mapping
+from contextvars import ContextVar
 from typing import Any, Generic, Self, TypeVar
 
 from gpubio.display import card
@@ -13,6 +14,9 @@ from gpubio.runtime import threads
 
 T = TypeVar("T")
 U = TypeVar("U")
+# Whether a key may have other inputs here than in an earlier run. A worker that still remembers that run would wait
+# for the old inputs for ever, so such graphs get keys of their own.
+rewritten = ContextVar("rewritten", default=False)
 
 
 class Lazy(Generic[T]):
@@ -41,8 +45,13 @@ class Lazy(Generic[T]):
             return _compute_in_turn(self._graph, self._key)
         import dask
 
+        job: Lazy[T] = self
+        if rewritten.get():
+            from gpubio.graph.handover import new_keys, to_dask
+
+            job = self._with_graph(to_dask(self._graph, keys := new_keys(self._graph)), rename=keys)
         with threads.configured():
-            return dask.compute(self, traverse=False, **options)[0]
+            return dask.compute(job, traverse=False, **options)[0]
 
     def persist(self, **options: Any) -> Self:
         """The same, computed and kept in memory: on a cluster, in that of its workers."""

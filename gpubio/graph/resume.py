@@ -17,6 +17,7 @@ import numpy as np
 
 import gpubio
 from gpubio.errors import GpubioError, InputError
+from gpubio.graph.lazy import rewritten
 from gpubio.graph.nodes import DataNode, Graph, Key, Task, TaskRef, after
 from gpubio.graph.tasks import file_task
 from gpubio.graph.tokens import digest
@@ -202,12 +203,22 @@ def _unpacked(content: Any) -> Any:
 
 
 @contextmanager
-def resuming(output: PathLike | None, *job: Any) -> Iterator[Checkpoint]:
+def resuming(output: PathLike | None, *job: Any, repeatable: bool = True) -> Iterator[Checkpoint]:
     """What an earlier run of the same `job` saved for `output`. It is removed when the block ends well.
 
     `job` is all that the results depend on, as `digest` takes it. Standard output, pipes and None get a temporary
-    folder, and do not resume.
+    folder, and do not resume. Nor does a job whose input is not `repeatable`, such as another library's collection.
     """
+    before = rewritten.set(True)
+    try:
+        with _checkpoint(output, job, repeatable) as saved:
+            yield saved
+    finally:
+        rewritten.reset(before)
+
+
+@contextmanager
+def _checkpoint(output: PathLike | None, job: tuple[Any, ...], repeatable: bool) -> Iterator[Checkpoint]:
     if output is None or is_stream(output):
         with reporting_write_errors("the temporary folder"), temporary_folder() as folder:
             yield Checkpoint(folder, f"the temporary folder {folder.parents[1]}")
@@ -225,7 +236,7 @@ def resuming(output: PathLike | None, *job: Any) -> Iterator[Checkpoint]:
                 yield Checkpoint(folder, os.fspath(output))
             except BaseException as error:
                 # Bad input would only fail again.
-                if not isinstance(error, ValueError) and any(folder.glob("done/[!.]*")):
+                if repeatable and not isinstance(error, ValueError) and any(folder.glob("done/[!.]*")):
                     log.warning(f"finished chunks are kept in {hidden}. Run the same command again to resume.")
                 else:
                     _discard(folder)

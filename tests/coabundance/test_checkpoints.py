@@ -37,6 +37,7 @@ def test_a_dask_array_whose_file_has_changed_does_not_resume(tmp_path, monkeypat
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(writing, "_run", interrupted(writing._run))
         patch.setattr(search, "_reported", interrupted(search._reported))
+        patch.setattr("gpubio.graph.resume._discard", lambda _: None)  # as after SIGKILL
         job(table, tmp_path / "found.tsv")
     assert list(tmp_path.glob(".found.tsv.resume/*/done/*"))
     np.save(path, NEW)

@@ -1,6 +1,7 @@
 import dask
 import numpy as np
 import pytest
+from dask.callbacks import Callback
 
 from gpubio.errors import GpubioError
 from gpubio.graph.lazy import Lazy
@@ -41,6 +42,25 @@ def test_a_stopped_job_goes_on_from_its_intact_chunks_with_its_first_settings(tm
     kept[0].write_bytes(kept[0].read_bytes()[:-1])
     sums, computed = run(tmp_path / "out", how, edge=99)
     assert sums == WHOLE and len(computed) == 3
+    assert not any(tmp_path.iterdir())
+
+
+def test_no_two_runs_share_a_key(tmp_path):
+    """A worker that remembers a killed run's task would wait for its inputs, which a resumed one does not compute."""
+    runs = []
+    with Callback(start=lambda graph: runs.append(set(graph))):
+        with pytest.raises(KeyboardInterrupt):
+            run(tmp_path / "out", "keep", stop_after=4)
+        run(tmp_path / "out", "keep")
+    assert len(runs[0]) > 6 and not runs[0] & runs[1]
+
+
+def test_a_job_that_cannot_be_repeated_keeps_nothing(tmp_path):
+    with pytest.raises(KeyboardInterrupt), resuming(tmp_path / "out", "job", repeatable=False) as saved:
+        graph = {"chunk": Task("chunk", int)}
+        Lazy(graph, saved.keep(graph, ["chunk"]).key).compute()
+        assert any(tmp_path.glob(".out.resume/*/done/*"))
+        raise KeyboardInterrupt
     assert not any(tmp_path.iterdir())
 
 

@@ -159,7 +159,8 @@ class GroupSearch(Lazy[Groups]):
             {"profiles": profiles, "summary": summary, "classes": classes, "abundance": abundance},
         )
         GroupFiles.of({"genes": path, **others}, canopy, [*recipe.table.inputs, *recipe.inputs])
-        with resuming(path, "species", recipe.table.lasting_identity(), recipe.options) as saved:
+        job = "species", recipe.table.lasting_identity(), recipe.options
+        with resuming(path, *job, repeatable=not recipe.table.is_foreign) as saved:
             if "_groups" not in self.__dict__:
                 self._groups = _reported(recipe.plan(saved).compute(), recipe.options)
             self._groups.write(path, canopy=canopy, **others)
