@@ -63,3 +63,8 @@ class LazyTable(Lazy["pd.DataFrame"]):
 
     def _derived(self, name: str, columns: tuple[Any, ...], function: Callable[..., Any], *args: Any) -> "LazyTable":
         return LazyTable(*then_later(self, name, function, *args), columns, self._inputs)
+
+
+def with_rows(table: LazyTable, name: str, function: Callable[..., Any], *args: Any) -> LazyTable:
+    """The table ``function(frame, *args)``, which has the same columns."""
+    return table._derived(name, table.columns, function, *args)

@@ -205,7 +205,9 @@ def _given(source: Any, alphabet: str | None) -> Stream:
     refuse_delayed(source)
     if hasattr(source, "data_vars") or getattr(getattr(source, "dtype", None), "kind", "") == "f":
         raise UsageError("an alignment is needed here, but this is a matrix of numbers.")
-    if not (hasattr(source, "items") or isinstance(source, Iterable) or hasattr(source, "numblocks")):
+    if not (
+        isinstance(source, Iterable) or any(hasattr(source, name) for name in ("items", "numblocks", "coordinates"))
+    ):
         advice = " If it gives one, call its compute() first." * isinstance(source, Lazy)
         raise UsageError(f"an alignment is needed here, but this is {source!r:.70}.{advice}")
     if hasattr(source, "to_dask_array"):

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpubio import limits
-from gpubio.errors import UsageError
+from gpubio.errors import InputError, UsageError
 from gpubio.graph.lazy import Lazy
 from gpubio.graph.nodes import DataNode, Graph, Key, List, Task, graph_of
 from gpubio.graph.resume import Checkpoint
@@ -68,7 +68,10 @@ def plan_tree(
         if options.bootstrap:
             raise UsageError("bootstrap needs an alignment, but this is a matrix.")
     if options.outgroup is not None:
-        outgroup_in(names, options.outgroup)
+        try:
+            outgroup_in(names, options.outgroup)
+        except InputError as error:
+            raise InputError(f"{data.name}: {error}") from None
     memory = triangle_bytes(taxa, data.dtype)
     if not cluster_threads():  # before any distance is computed
         limits.check_memory(memory, subject)

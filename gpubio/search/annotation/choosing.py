@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from gpubio.errors import UsageError
-from gpubio.graph.tables import LazyTable
+from gpubio.graph.tables import LazyTable, with_rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,7 +20,7 @@ def best_hits(hits: Rows) -> Rows:
     A lazy table gives a lazy one. Namesakes from different files, by the column ``source``, are different sequences.
     """
     if isinstance(hits, LazyTable):
-        return hits._derived("best-hits", hits.columns, best_hits)
+        return with_rows(hits, "best-hits", best_hits)
     return _best_first(hits).drop_duplicates(_identifying(hits), ignore_index=True)
 
 
@@ -46,7 +46,7 @@ def resolve_overlaps(domains: Rows, max_overlap: float = MAX_OVERLAP) -> Rows:
     """
     check_overlap(max_overlap)
     if isinstance(domains, LazyTable):
-        return domains._derived("resolved-domains", domains.columns, resolve_overlaps, max_overlap)
+        return with_rows(domains, "resolved-domains", resolve_overlaps, max_overlap)
     names: list[str] = _identifying(domains)
     ranked = _best_first(domains)
     sequences = ranked[names].itertuples(index=False, name=None)
