@@ -115,7 +115,7 @@ def hmmfetch(profiles: str, key: str | None, listed: bool, output: str | None, a
     from gpubio.io.files.output import check_outputs, is_stream
     from gpubio.io.files.source import Source, decode
     from gpubio.search.programs.building import profile_text
-    from gpubio.search.programs.fetching import in_file_order, write_index
+    from gpubio.search.programs.fetching import in_file_order, indexed_keys, write_index
     from gpubio.search.programs.outputs import write_all
 
     if index:
@@ -123,7 +123,8 @@ def hmmfetch(profiles: str, key: str | None, listed: bool, output: str | None, a
             raise Refusal("Can't use - with --index: the index goes beside a file.")
         if key or listed or output or as_key:
             raise click.UsageError("--index takes the name of one file, and no other option.")
-        click.echo(f"Indexed {write_index(profiles)} HMMs.\nSSI index written to file {profiles}.ssi")
+        write_index(profiles)
+        click.echo(f"Working...    done.\nIndexed {indexed_keys(profiles)}.\nSSI index written to file {profiles}.ssi")
         return
     if key is None or (as_key and (listed or output)):
         raise click.UsageError("-O cannot be given with -f or -o." if key else "Missing argument 'KEY'.")

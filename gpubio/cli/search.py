@@ -174,10 +174,12 @@ def hmmpress(profiles: str, force: bool) -> None:
     It writes HMMER's four files beside PROFILES. Both hmmsearch and hmmscan use them, for as long as PROFILES holds the
     same profiles.
     """
+    from gpubio.search.programs.fetching import indexed_keys
+
     if profiles == "-":
         raise Refusal("\nError: Can't use - for <hmmfile>: the pressed files go beside a file.")
     paths = gpubio.hmmpress(profiles, force=force)
-    click.echo(f"Working...    done.\nPressed and indexed {len(gpubio.read_profiles(paths[0]))} HMMs.")
+    click.echo(f"Working...    done.\nPressed and indexed {indexed_keys(paths[0])}.")
     titles = "Models pressed into binary file", "SSI index for binary model file"
     for title, path in zip(
         (*titles, "Profiles (MSV part) pressed into", "Profiles (remainder) pressed into"), paths, strict=True

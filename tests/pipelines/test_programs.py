@@ -105,6 +105,15 @@ def test_the_functions_take_each_others_results():
     assert again[0].M == built[0].M and len(gpubio.hmmsearch(again, "s.faa").compute().hits) > 10
 
 
+def test_distances_take_a_lazy_alignment_to_a_profile(monkeypatch):
+    lazy = gpubio.hmmalign(gpubio.hmmbuild("family.afa").compute(), "s.faa", trim=True)
+    expected = gpubio.distance(dict(lazy.compute()), model="p").compute()
+    with monkeypatch.context() as patched:
+        patched.setattr(type(lazy), "compute", None)
+        planned = gpubio.distance(lazy, model="p")
+    assert planned.compute().equals(expected)
+
+
 def test_lazy_inputs_give_what_computed_ones_do(monkeypatch):
     monkeypatch.setattr("gpubio.search.programs.aligning._CELLS_A_TASK", 200_000)
     queries, targets = (dask.delayed(gpubio.read_sequences)(name) for name in ("q.faa", "s.faa"))

@@ -87,7 +87,9 @@ def test_hmmer_reads_our_pressed_files_and_we_read_its(cli, peer, library, tmp_p
 
 
 def test_pressing_replaces_nothing_unasked_and_leaves_nothing_when_it_fails(cli, library, tmp_path):
-    assert f"Pressed and indexed {len(samples.REAL)} HMMs" in cli("hmmpress", library).out
+    assert (
+        f"Pressed and indexed {len(samples.REAL)} HMMs ({len(samples.REAL)} names and" in cli("hmmpress", library).out
+    )
     assert "is pressed already" in cli("hmmpress", library).err
     assert cli("hmmpress", "-f", library).status == 0
     files = {path: path.read_bytes() for path in tmp_path.glob("*.h3?")}

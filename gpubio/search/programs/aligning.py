@@ -9,7 +9,7 @@ import numpy as np
 
 from gpubio.errors import InputError
 from gpubio.graph.lazy import Lazy, plan_of
-from gpubio.graph.nodes import DataNode, Graph, List, Task, graph_of
+from gpubio.graph.nodes import DataNode, Graph, Key, List, Task, graph_of
 from gpubio.graph.tasks import work_task
 from gpubio.graph.tokens import digest
 from gpubio.graph.work import Placement, Work
@@ -18,7 +18,15 @@ from gpubio.io.profiles.library import ProfileInput, ProfileLibrary, profile_rec
 from gpubio.io.sequences.sets import ChunkedSequences, SequenceInput, chunked
 from gpubio.runtime.threads import parallelism
 from gpubio.search.job import as_lazy
-from gpubio.search.programs.alignments import DELETED, ProfileAlignment, Row, letters_of, posterior_digits, rows_of
+from gpubio.search.programs.alignments import (
+    DELETED,
+    ProfileAlignment,
+    Row,
+    distinct_names,
+    letters_of,
+    posterior_digits,
+    rows_of,
+)
 from gpubio.search.programs.inputs import AlignmentText, PlainSequence, plain_sequences, read_alignment_texts
 
 if TYPE_CHECKING:
@@ -60,7 +68,7 @@ def hmmalign(
     if any(hasattr(each, "__dask_graph__") for each in (profile, sequences, mapali)):
         return _after(profile, sequences, mapali, trim, placement)
     targets = chunked(sequences)  # type: ignore[arg-type]
-    record, nodes, mask, mapped, batches = _checked(profile, targets, _first_alignment(mapali), trim)
+    record, nodes, alphabet, mask, mapped, batches = _checked(profile, targets, _first_alignment(mapali), trim)
     token = digest(record, trim, placement)
     given, tasks = DataNode(f"profile-{token}", record), list[Task]()
     for batch in batches:
@@ -70,12 +78,22 @@ def hmmalign(
         tasks.append(work_task(own, work, _aligned, given.ref(), DataNode(None, batch), trim))
     key = f"alignment-{digest([task.key for task in tasks], [(row.name, row.letters.tobytes()) for row in mapped])}"
     stacked = Task(key, _stacked, List(DataNode(None, mapped), *(task.ref() for task in tasks)), mask)
-    return Lazy(graph_of([given, *tasks, stacked]), key)
+    names = distinct_names([each.name for each in chain(mapped, *batches)])
+    return _PlannedAlignment(graph_of([given, *tasks, stacked]), key, names, alphabet)
+
+
+class _PlannedAlignment(Lazy[ProfileAlignment]):
+    """Its `names` and `alphabet` are known before it is computed, so that distances can be planned."""
+
+    def __init__(self, graph: Graph, key: Key, names: list[str], alphabet: str) -> None:
+        super().__init__(graph, key)
+        self.names, self.alphabet = names, alphabet
 
 
 class _CheckedInputs(NamedTuple):
     record: bytes  # the profile
     nodes: int
+    alphabet: str
     mask: str | None
     mapped: list[Row]
     batches: list[list[PlainSequence]]
@@ -124,7 +142,8 @@ def _checked(
     if not hmm.alphabet.is_amino() and (found := targets.summary["first_non_nucleotide"]):
         raise InputError(f"{targets.name}: {found}, which is not a nucleotide, but {library.name} is for DNA or RNA.")
     batches = list(_batches(plain_sequences(targets), hmm.M))
-    return _CheckedInputs(hmmfile.binary(hmm), hmm.M, hmm.model_mask, mapped, batches)  # type: ignore[attr-defined]
+    alphabet = library.headers[0].alphabet
+    return _CheckedInputs(hmmfile.binary(hmm), hmm.M, alphabet, hmm.model_mask, mapped, batches)  # type: ignore[attr-defined]
 
 
 def _batches(sequences: Iterator[PlainSequence], nodes: int) -> Iterator[list[PlainSequence]]:

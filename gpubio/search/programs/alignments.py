@@ -60,6 +60,12 @@ def rows_of(msa: "TextMSA", at_nodes: NDArray[np.bool_]) -> Iterator[Row]:
         yield Row(sequence.name, letters, ~at_nodes, tags).take(at_nodes | ~gaps)
 
 
+def distinct_names(names: list[str]) -> list[str]:
+    if len(set(names)) == len(names):
+        return names
+    return [f"{number:0{len(str(len(names)))}}|{name}" for number, name in enumerate(names)]
+
+
 class ProfileAlignment(Mapping[str, str]):
     """Sequences aligned to a profile: a mapping from each name to its row.
 
@@ -75,10 +81,7 @@ class ProfileAlignment(Mapping[str, str]):
         plain: bool = False,
     ) -> None:
         self._rows, self._tags, self._mask, self._plain = rows, tags or {}, mask, plain
-        names = [row.name for row in rows]
-        if len(set(names)) < len(names):
-            names = [f"{number:0{len(str(len(names)))}}|{name}" for number, name in enumerate(names)]
-        self._by_name = dict(zip(names, rows, strict=True))
+        self._by_name = dict(zip(distinct_names([row.name for row in rows]), rows, strict=True))
 
     def __len__(self) -> int:
         return len(self._rows)

@@ -73,8 +73,15 @@ def _mapped(path: PathLike) -> mmap.mmap:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
-def write_index(path: PathLike) -> int:
-    """Write Easel's index beside a text file of profiles, and return how many there are."""
+def indexed_keys(path: PathLike) -> str:
+    """How HMMER counts what it has indexed."""
+    headers = profile_records(path).headers
+    accessions = sum(bool(header.accession) for header in headers)
+    return f"{len(headers)} HMMs ({len(headers)} names{f' and {accessions} accessions' * bool(accessions)})"
+
+
+def write_index(path: PathLike) -> None:
+    """Write Easel's index beside a text file of profiles."""
     from pyhmmer.easel import SSIWriter
 
     index, headers = f"{os.fspath(path)}.ssi", profile_records(path).headers
@@ -98,4 +105,3 @@ def write_index(path: PathLike) -> int:
                 writer.add_key(header.name, number, start)
                 if header.accession not in ("", header.name):
                     writer.add_alias(header.accession, header.name)
-    return len(headers)
