@@ -154,10 +154,11 @@ class _SavedMatrix:
             if output.format != "zarr" and not cluster_threads()
             else grid.blocks[0]
         )
+        for_a_tree = 4 * grid.shape[0] * grid.shape[1] < limits.memory() // 8  # then its store stays in the page cache
         for i, j in grid:
             band = max(i, j) if output.format == "lower" else i
             tile = tiling.task("tile", i, j, after, self._band(band - lead) if band >= lead else None)
-            place = self._token, i, j, self.chunk, grid.triangle, output.format == "zarr"
+            place = self._token, i, j, self.chunk, grid.triangle, output.format == "zarr", for_a_tree
             self.graph |= graph_of([tile, saved.file_task(self._key(i, j), _save_tile, *place, tile.ref())])
         self._kept = saved.keep(self.graph, [self._key(i, j) for i, j in grid], self._is_intact)
 
@@ -220,14 +221,22 @@ class _SavedMatrix:
 
 
 def _save_tile(
-    data: Path, name: str, i: int, j: int, shape: tuple[int, int], symmetric: bool, lasting: bool, tile: NDArray[Any]
+    data: Path,
+    name: str,
+    i: int,
+    j: int,
+    shape: tuple[int, int],
+    symmetric: bool,
+    lasting: bool,
+    keep: bool,
+    tile: NDArray[Any],
 ) -> tuple[int, int]:
     tile = np.ascontiguousarray(tile, np.float32)
     distance_store.write_chunk(data / name, i, j, shape, (tile[top : top + 64] for top in range(0, len(tile), 64)))
     if symmetric and i != j:
         distance_store.write_chunk(data / name, j, i, shape, transposed_bands(tile))
     for place in {(i, j), (j, i) if symmetric else (i, j)} if lasting else ():
-        start_flushing(distance_store.chunk_path(data / name, *place))
+        start_flushing(distance_store.chunk_path(data / name, *place), keep=keep)
     return count_undefined(tile, symmetric and i == j)
 
 

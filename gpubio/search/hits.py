@@ -95,7 +95,11 @@ class HitChunk:
 
     def _find(self, rank: Rank) -> int:
         first, end = np.searchsorted(self.query, [rank[0], rank[0] + 1]).tolist()
-        return first if len(rank) == 1 else bisect.bisect_left(range(end), rank, first, key=self.rank_of)
+        if len(rank) == 1:
+            return int(first)
+        keys = self.key[first:end]
+        ties = first + keys.searchsorted(rank[1], "left"), first + keys.searchsorted(rank[1], "right")
+        return bisect.bisect_left(range(end), rank, *ties, key=self.rank_of)
 
 
 def merge(parts: Sequence[HitChunk]) -> HitChunk:

@@ -139,13 +139,14 @@ def flush(path: Path, *, tree: bool = False) -> None:
             os.close(descriptor)
 
 
-def start_flushing(path: Path, start: int = 0, size: int = 0) -> None:
+def start_flushing(path: Path, start: int = 0, size: int = 0, *, keep: bool = False) -> None:
     """Start a file, or a part of one, on its way to the disk, so that little is left for `flush` to wait for.
 
     The same advice frees the pages of earlier parts, which have got there by now. New pages can cost a writer more
-    than all its other work.
+    than all its other work, so only `keep` those that are likely to be read next.
     """
-    _flushing.append(latest := (path, start, size))
+    latest = path, start, size
+    _flushing.extend([] if keep else [latest])
     earlier = [_flushing.popleft()] if len(_flushing) > _CACHED_PARTS else []
     for each, offset, length in (latest, *earlier):
         with suppress(OSError), each.open("rb") as file:
