@@ -18,6 +18,7 @@ from distributed.versions import get_versions
 
 from benchmarks.cluster_rig import uneven_costs
 from gpubio.cluster import identity
+from gpubio.cluster.balancer import install
 from gpubio.cluster.deploy.scheduler import Scheduler
 from gpubio.graph.handover import to_dask
 from gpubio.graph.nodes import Task, TaskRef
@@ -120,6 +121,8 @@ async def processor_seconds(tasks: int, workers: int, balanced: bool) -> tuple[f
     for number, speed in enumerate(speeds):
         await StandIn(scheduler, number, speed, costs).join(description, versions)
 
+    if balanced:  # as a client would
+        install(scheduler, "client", "")
     start = time.process_time()
     await scheduler.update_graph("client", expression, {last}, {"collections": []}, None, None)
     began = time.perf_counter()
