@@ -78,7 +78,7 @@ def hmmalign(
         tasks.append(work_task(own, work, _aligned, given.ref(), DataNode(None, batch), trim))
     key = f"alignment-{digest([task.key for task in tasks], [(row.name, row.letters.tobytes()) for row in mapped])}"
     stacked = Task(key, _stacked, List(DataNode(None, mapped), *(task.ref() for task in tasks)), mask)
-    names = distinct_names([each.name for each in chain(mapped, *batches)])
+    names = distinct_names([row.name for row in mapped] + [each.name for batch in batches for each in batch])
     return _PlannedAlignment(graph_of([given, *tasks, stacked]), key, names, alphabet)
 
 
