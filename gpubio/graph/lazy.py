@@ -42,7 +42,7 @@ class Lazy(Generic[T]):
     def compute(self, **options: Any) -> T:
         """The value. The `options` are those of ``dask.compute``."""
         if not options and "dask" not in sys.modules and _is_serial(self._graph):
-            return _compute_in_turn(self._graph, self._key)
+            return compute_in_turn(self._graph, self._key)
         import dask
 
         job: Lazy[T] = self
@@ -129,7 +129,8 @@ def _is_serial(graph: Mapping[Key, Any]) -> bool:
     return len(graph) <= 64 and len(kinds) == len(set(kinds))
 
 
-def _compute_in_turn(graph: Mapping[Key, Any], key: Key) -> Any:
+def compute_in_turn(graph: Mapping[Key, Any], key: Key) -> Any:
+    """The value of `key`, computed in this thread, without a scheduler."""
     steps = needed_for(graph, key)
     users, results = Counter(each for inputs in steps.values() for each in inputs), Graph()
     for step, inputs in steps.items():

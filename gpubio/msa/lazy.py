@@ -5,8 +5,8 @@ from collections.abc import Callable, ItemsView, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-from gpubio.graph.lazy import Lazy, plan_of, then
-from gpubio.graph.nodes import DataNode, Graph, Key, Task, evaluate, needed_for, parts_of
+from gpubio.graph.lazy import Lazy, compute_in_turn, plan_of, then
+from gpubio.graph.nodes import DataNode, Graph, Key, Task, needed_for, parts_of
 from gpubio.graph.tokens import digest
 from gpubio.graph.work import Work
 from gpubio.io.files.output import check_outputs
@@ -51,14 +51,12 @@ class LazyAlignment(Lazy[MultipleAlignment]):
     @cached_property
     def _outline(self) -> Outline:
         """Reading it is a part of planning what follows, so it stays off the scheduler unless it takes real work."""
-        (graph, outline), results = plan_of(self._planned_outline), Graph()
+        graph, outline = plan_of(self._planned_outline)
         steps = needed_for(graph, outline.key)
         are_own = all(isinstance(graph[key], Task | DataNode) for key in steps)
         if not are_own or any(isinstance(part, Work) for key in steps for part in parts_of(graph[key])):
             return self._planned_outline.compute()
-        for key in steps:
-            results[key] = evaluate(graph[key], results)
-        return results[outline.key]
+        return compute_in_turn(graph, outline.key)
 
     @property
     def names(self) -> tuple[str, ...]:
