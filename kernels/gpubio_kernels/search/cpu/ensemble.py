@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpubio_kernels import vector as v
-from gpubio_kernels.jit import kernel, routine
+from gpubio_kernels.jit import inline, kernel, routine
 from gpubio_kernels.search.arrays import ProfileSet, Sequences
 from gpubio_kernels.search.cpu import batches, traces
-from gpubio_kernels.search.cpu.batches import RECORD, C, J, Lanes, Tables, next_batch
+from gpubio_kernels.search.cpu.batches import RECORD, C, J, Tables, next_batch
 from gpubio_kernels.search.cpu.clusters import CLUSTER, FROM, NODE_FROM, NODE_TO, SAMPLE, SAMPLES, SEGMENT, TO, cluster
 from gpubio_kernels.search.cpu.forward import forward
 from gpubio_kernels.search.cpu.scoring import fill_ambiguous
 from gpubio_kernels.search.cpu.traces import Matrix, find_end, goes_on, start_memo, trace_domain
-from gpubio_kernels.search.matrices import LENGTH, PROFILE, Jobs
+from gpubio_kernels.search.matrices import LENGTH, PROFILE, ROW, START, Jobs
 from gpubio_kernels.search.scores import Floats
 from gpubio_kernels.vector import quads
 
@@ -30,6 +30,8 @@ class _Workspace(NamedTuple):
     work: NDArray[np.int32]
     tally: NDArray[np.int32]
     memo: NDArray[np.uint32]
+    exit_sums: NDArray[np.float64]
+    exit_places: NDArray[np.int64]
 
 
 def split_regions(
@@ -39,31 +41,30 @@ def split_regions(
 
     Each residue's null2 score, averaged over the samples, is written to its job's row of `null2`, which must be 0.
     """
-    layout, nodes, found = batches.tables(profiles), profiles.lengths.max() + 8, [np.empty((0, 3), np.int64)]
-    for chosen, lanes, rows, vectors in batches.by_size(layout, jobs):
-        # Room for the worst case, a domain at every residue. Only the pages that are written take memory.
-        most = SAMPLES * rows
-        space = _Workspace(
-            v.aligned(np.zeros((nodes, _LETTERS), np.float32)),
-            v.aligned_empty(4 * _LETTERS, np.float32),
-            np.ones(nodes, np.float32),
-            np.empty((most + 4 * rows) * SEGMENT, np.int32),
-            np.empty(4 * most, np.int32),
-            np.zeros(max(nodes, rows), np.int32),
-            np.empty(traces.memo_size(rows), np.uint32),
-        )
-        matrix = v.aligned_empty(3 * vectors * len(lanes), np.float32)
-        records = v.aligned_empty(rows * RECORD * len(lanes) // 4, np.float32)
-        out = np.empty((4 * jobs[chosen, LENGTH].sum(), 3), np.int64)
-        inputs = (lanes, layout, profiles.meanings, sequences.residues, jobs[chosen], traces.first_state(seed))
-        out = out[: _split(*inputs, matrix, records, space, null2, out)].copy()
-        out[:, 0] = chosen[out[:, 0]]
-        found.append(out)
-        del matrix
-    return np.concatenate(found)
+    if not len(jobs):
+        return np.empty((0, 3), np.int64)
+    layout, nodes, rows = batches.tables(profiles), profiles.lengths.max() + 8, int(jobs[:, LENGTH].max()) + 2
+    vectors = int(batches.matrix_vectors(layout, jobs).max())
+    # Room for the worst case, a domain at every residue. Only the pages that are written take memory.
+    most = SAMPLES * rows
+    space = _Workspace(
+        v.aligned(np.zeros((nodes, _LETTERS), np.float32)),
+        v.aligned_empty(4 * _LETTERS, np.float32),
+        np.ones(nodes, np.float32),
+        np.empty((most + 4 * rows) * SEGMENT, np.int32),
+        np.empty(4 * most, np.int32),
+        np.zeros(max(nodes, rows), np.int32),
+        np.empty(traces.memo_size(rows), np.uint32),
+        np.empty(rows + vectors // traces.EXIT_RUN),
+        np.empty(rows, np.int64),
+    )
+    records, out = v.aligned_empty(rows * RECORD, np.float32), np.empty((4 * jobs[:, LENGTH].sum(), 3), np.int64)
+    inputs = layout, profiles.meanings, sequences.residues, jobs, traces.first_state(seed)
+    with batches.room_for(vectors):
+        return out[: _split(*inputs, v.aligned_empty(12 * vectors, np.float32), records, space, null2, out)].copy()
 
 
-@routine
+@inline
 def _null2_of_domain(space: _Workspace, vectors: int, first_node: int, last_node: int, residues: int) -> None:
     """The canonical letters' odds under the nodes that a domain uses. As in HMMER, an insert counts as its node."""
     odds, uses, sums = v.pointer(space.odds), v.pointer(space.uses), v.pointer(space.lane_sums)
@@ -133,7 +134,6 @@ def _sample(
 
 @kernel
 def _split(
-    lanes: Lanes,
     layout: Tables,
     meanings: NDArray[np.bool_],
     residues: NDArray[np.uint8],
@@ -145,41 +145,27 @@ def _split(
     null2: Floats,
     out: NDArray[np.int64],
 ) -> int:
-    mode, zero, at, found = v.flush_denormals(), quads.from_tuple(lanes), np.int64(0), 0
-    width, cells, segments = len(zero), v.pointer(matrix), v.pointer(space.segments)
-    while at < len(jobs):
-        model, batch = next_batch(layout, residues, jobs, at, zero, 0.5)
-        vectors, rows = model.vectors, quads.numbers(zero, np.int64) * (batch.longest + 2)
-        if at == 0 or jobs[at, PROFILE] != jobs[at - 1, PROFILE]:
+    """One job at a time: in a matrix of several, each step of a traceback would miss the cache several times over."""
+    mode, zero, found = v.flush_denormals(), v.splat(np.float32(0), 4), 0
+    cells, segments, own = v.pointer(matrix), v.pointer(space.segments), v.pointer(records)
+    for job in range(len(jobs)):
+        model, batch = next_batch(layout, residues, jobs, job, zero, 0.5)
+        vectors, length = model.vectors, batch.longest
+        if job == 0 or jobs[job, PROFILE] != jobs[job - 1, PROFILE]:
             for slot in range(4 * vectors):
                 for letter in range(meanings.shape[1]):
                     space.odds[slot % 4 * vectors + slot // 4, letter] = model.odds[letter * model.stride + slot]
-        deletes = cells + 2 * (batch.longest + 1) * vectors * width
-        forward(model, batch, cells, 2 * vectors * width, deletes, vectors * width, v.pointer(records), rows)
-        for quad in range(batch.size):
-            own, first = v.pointer(records) + v.lane(rows, quad) * RECORD, 4 * quad
-            view = Matrix(
-                vectors,
-                width,
-                model.steps,
-                cells + first,
-                deletes + first,
-                own,
-                v.lane(batch.move, first),
-                v.lane(batch.loop, first),
-                v.pointer(space.memo),
-                v.lane(batch.length, quad),
-            )
-            letters, scores = (
-                batch.residues + (v.lane(batch.start, quad) - 1),
-                v.pointer(null2) + v.lane(batch.row, quad),
-            )
-            count = _sample(view, meanings, letters, v.lane(batch.length, quad), state, space, scores)
-            for index in range(cluster(segments, count, v.pointer(space.work), v.pointer(space.tally))):
-                envelope = segments + (count + index) * SEGMENT
-                if not envelope[CLUSTER]:
-                    out[found, 0], out[found, 1], out[found, 2] = at + quad, envelope[FROM], envelope[TO]
-                    found += 1
-        at += batch.size
+        deletes = cells + 8 * (length + 1) * vectors
+        forward(model, batch, cells, 8 * vectors, deletes, 4 * vectors, own, quads.numbers(zero, np.int64))
+        move, loop = v.lane(batch.move, 0), v.lane(batch.loop, 0)
+        memo, sums, places = v.pointer(space.memo), v.pointer(space.exit_sums), v.pointer(space.exit_places)
+        view = Matrix(vectors, model.steps, cells, deletes, own, move, loop, memo, sums, places, length)
+        letters, scores = batch.residues + (jobs[job, START] - 1), v.pointer(null2) + jobs[job, ROW]
+        count = _sample(view, meanings, letters, length, state, space, scores)
+        for index in range(cluster(segments, count, v.pointer(space.work), v.pointer(space.tally))):
+            envelope = segments + (count + index) * SEGMENT
+            if not envelope[CLUSTER]:
+                out[found, 0], out[found, 1], out[found, 2] = job, envelope[FROM], envelope[TO]
+                found += 1
     v.restore_float_mode(mode)
     return found

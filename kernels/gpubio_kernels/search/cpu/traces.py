@@ -13,6 +13,7 @@ _NOTHING, _HALF = np.float32(0), np.float32(0.5)
 # Rounding cannot move a boundary between two choices by this share of their sum.
 _DOUBT = np.float32(2e-6)
 _WORD = 0xFFFFFFFF
+EXIT_RUN = 4  # vectors
 # The samples pass through much the same cells, mostly from match to match or along a flank. A memo keeps the range of
 # draws that surely take that step, so that a vector of steps is tried at once. It has a line for each flank, and lines
 # that diagonals share by their remainder. A line has three arrays, in which the rows run backwards.
@@ -25,10 +26,9 @@ _TERMS = np.array([(69069**draws - 1) // 69068 & _WORD for draws in range(_RUN +
 
 
 class Matrix(NamedTuple):
-    """One job's view of a batch's Forward matrix."""
+    """One job's Forward matrix, and what its samples remember of it."""
 
     vectors: int
-    width: int
     steps: v.Pointer
     cells: v.Pointer
     deletes: v.Pointer
@@ -36,6 +36,8 @@ class Matrix(NamedTuple):
     move: np.float32
     loop: np.float32
     memo: v.Pointer
+    exit_sums: v.Pointer
+    exit_places: v.Pointer  # of each row's sums, or -1; for row 0, of the next to be taken
     length: int
 
 
@@ -116,6 +118,8 @@ def _sure_steps(matrix: Matrix, entry: v.Pointer, diagonal: int, state: int) -> 
 def start_memo(matrix: Matrix) -> None:
     for at in range(_LINES * _FIELDS * (matrix.length + _RUN)):
         matrix.memo[at] = 0
+    for row in range(matrix.length + 1):
+        matrix.exit_places[row] = -1 if row else 0
     for flank in range(J, C + 1):
         for row in range(2, matrix.length + 1):
             record = matrix.records + row * RECORD
@@ -146,23 +150,35 @@ def goes_on(matrix: Matrix, state: int, row: int) -> Any:
     return state, not _is_first(state, record[N] * matrix.move, record[J] * matrix.move)
 
 
-@routine
+@inline
+def _exit_sums(matrix: Matrix, row: int, share: np.float32) -> v.Pointer:
+    """The probability of ending in `row` before each run of vectors. Samples end in much the same rows."""
+    places, runs = matrix.exit_places, (matrix.vectors - 1) // EXIT_RUN
+    if places[row] < 0:
+        places[row], places[0] = places[0], places[0] + runs + 1
+        sums, at = matrix.exit_sums + places[row], 4 * row * matrix.vectors
+        sums[0] = 0
+        for run in range(runs):
+            weights = v.splat(0.0, 4)
+            for _ in range(EXIT_RUN):
+                matches = v.convert(v.load(matrix.cells + 2 * at, 4) * share, np.float64)
+                weights += matches + v.convert(v.load(matrix.deletes + at, 4) * share, np.float64)
+                at += 4
+            sums[run + 1] = sums[run] + v.total(weights)
+    return matrix.exit_sums + places[row]
+
+
+@inline
 def _choose_exit(matrix: Matrix, state: int, row: int) -> Any:
     """The state, the q and the lane from which a domain ends in `row`."""
     share, left = np.float32(1) / matrix.records[row * RECORD + E], state / 2**32
-    first = 0
-    while first + 4 < matrix.vectors:
-        weights = v.splat(0.0, 4)
-        for q in range(first, first + 4):
-            at = (row * matrix.vectors + q) * matrix.width
-            weights += v.convert(v.load(matrix.cells + 2 * at, 4) * share, np.float64)
-            weights += v.convert(v.load(matrix.deletes + at, 4) * share, np.float64)
-        if not left >= v.total(weights):
-            break
-        left, first = left - v.total(weights), first + 4
+    sums, run, span = _exit_sums(matrix, row, share), 0, (matrix.vectors - 1) // EXIT_RUN + 1
+    while span > 1:
+        run, span = run + span // 2 * (left >= sums[run + span // 2]), span - span // 2
+    left, first = left - sums[run], run * EXIT_RUN
     for turn in range(first, 2 * matrix.vectors):  # rounding may leave a little over, for a second lap
         q = turn if turn < matrix.vectors else turn - matrix.vectors
-        at = (row * matrix.vectors + q) * matrix.width
+        at = 4 * (row * matrix.vectors + q)
         matches = v.convert(v.load(matrix.cells + 2 * at, 4) * share, np.float64)
         deletes = v.convert(v.load(matrix.deletes + at, 4) * share, np.float64)
         weight = v.total(matches + deletes)
@@ -184,7 +200,7 @@ def trace_domain(matrix: Matrix, state: int, row: int, uses: v.Pointer) -> Any:
 
     Returns the generator's state, the domain's first row, and its first and last node, counted from 0.
     """
-    state, vectors, width = _advance(state), matrix.vectors, matrix.width
+    state, vectors = _advance(state), matrix.vectors
     kind, q, lane = _choose_exit(matrix, state, row)
     last_node = -1
     while True:
@@ -206,8 +222,8 @@ def trace_domain(matrix: Matrix, state: int, row: int, uses: v.Pointer) -> Any:
             q, lane = (q - 1, lane) if q else (vectors - 1, lane - 1)
         if row == 0 or lane < 0:
             return state, row + 1, node, max(last_node, node)
-        at = (row * vectors + q) * width
-        match, insert = matrix.cells[2 * at + lane], matrix.cells[2 * at + width + lane]
+        at = 4 * (row * vectors + q)
+        match, insert = matrix.cells[2 * at + lane], matrix.cells[2 * at + 4 + lane]
         if kind == _MATCH:
             begin, match, insert = matrix.records[row * RECORD + B] * step[BM], match * step[MM], insert * step[IM]
             delete = matrix.deletes[at + lane] * step[DM]
