@@ -31,6 +31,7 @@ typedef long i64;
 #define __double_as_longlong as_long
 #define __longlong_as_double(x) as_double((long)(x))
 #define make_int2(x, y) ((int2)(x, y))
+#define make_int4(x, y, z, w) ((int4)(x, y, z, w))
 #define make_uint2(x, y) ((uint2)(x, y))
 #define make_uint4(x, y, z, w) ((uint4)(x, y, z, w))
 #define fabsf fabs

@@ -1,4 +1,4 @@
-// forward_rows, decode, sample, align: the matrix work of the domain stage, as search/matrices.py defines it.
+// forward_rows, decode, forward_matrix, sample, align: the matrix work that search/matrices.py defines.
 //
 // In      jobs (count) of `Job`. shapes to all_vectors: see `pass_of`. residues, unpacked.
 // Scratch cells: each job's current row. ahead and behind: a `Record` for each of the jobs' rows.
@@ -8,9 +8,9 @@
 #include "search/gpu/sweeps.cuh"
 #include "search/gpu/traces.cuh"
 
-#define START_JOB(chain)                                                   \
-    if (thread_number() / QUAD_THREADS >= count) return;                   \
-    const Job job = ((GLOBAL const Job *)jobs)[thread_number() / QUAD_THREADS]; \
+#define START_JOB(threads, chain)                                        \
+    if (thread_number() / threads >= count) return;                      \
+    const Job job = ((GLOBAL const Job *)jobs)[thread_number() / threads]; \
     const Pass pass = pass_of(job, shapes, steps, odds, crossings, all_vectors, residues, cells, chain)
 
 // Out     ahead; scores (jobs), in nats.
@@ -19,7 +19,7 @@ extern "C" __global__ void __launch_bounds__(WARP, 16)
                  const float *__restrict__ steps, const float *__restrict__ odds, const float *__restrict__ crossings,
                  u32 all_vectors, const u8 *__restrict__ residues, float *__restrict__ cells, float *ahead,
                  float *scores) {
-    START_JOB(0.5f);
+    START_JOB(QUAD_THREADS, 0.5f);
     const float score = forward_sweep(pass, (GLOBAL Record *)ahead + job.row, ahead, 0);
     if (quad_thread() == 0) scores[job.index] = score;
 }
@@ -30,7 +30,7 @@ extern "C" __global__ void __launch_bounds__(WARP, 16)
            const float *__restrict__ odds, const float *__restrict__ crossings, u32 all_vectors,
            const u8 *__restrict__ residues, float *__restrict__ cells, const float *__restrict__ ahead,
            float *__restrict__ behind, float *__restrict__ decodings) {
-    START_JOB(0.5f);
+    START_JOB(QUAD_THREADS, 0.5f);
     GLOBAL const Record *forward = (GLOBAL const Record *)ahead + job.row;
     GLOBAL Record *backward = (GLOBAL Record *)behind + job.row;
     backward_sweep(pass, forward, backward, behind, false);
@@ -50,23 +50,32 @@ extern "C" __global__ void __launch_bounds__(WARP, 16)
     }
 }
 
-// In      meanings (letters, canonical); state: the generator's first.
-// Scratch matrices: from each job's `matrix`, 12 floats for each vector of rows 0 to length, then `canonical` more.
+// Out     ahead; matrices: from each job's `matrix`, 12 floats for each vector of rows 0 to length.
+extern "C" __global__ void __launch_bounds__(WARP, 16)
+    forward_matrix(const i64 *__restrict__ jobs, int count, const i32 *__restrict__ shapes,
+                   const float *__restrict__ steps, const float *__restrict__ odds, const float *__restrict__ crossings,
+                   u32 all_vectors, const u8 *__restrict__ residues, float *__restrict__ cells, float *ahead,
+                   float *matrices) {
+    START_JOB(QUAD_THREADS, 0.5f);
+    forward_sweep(pass, (GLOBAL Record *)ahead + job.row, matrices + job.matrix, 3);
+}
+
+// In      What `forward_matrix` wrote. meanings (letters, canonical); state: the generator's first.
+// Scratch After each job's matrix, 4 floats for each vector and `canonical` more.
 // Out     null2 (rows), zero on entry: each residue's odds, summed over the samples. work: each job's segments, from
 //         its `out` on. counts (jobs): how many, or -1 if they exceed its `room`.
+// Launch  A team for each job.
 extern "C" __global__ void __launch_bounds__(WARP, 16)
     sample(const i64 *__restrict__ jobs, int count, const i32 *__restrict__ shapes, const float *__restrict__ steps,
            const float *__restrict__ odds, const float *__restrict__ crossings, u32 all_vectors,
-           const u8 *__restrict__ residues, float *__restrict__ cells, float *ahead, float *matrices,
-           const u8 *__restrict__ meanings, int canonical, u32 state, float *null2, i32 *work, i32 *counts) {
-    START_JOB(0.5f);
-    GLOBAL Record *records = (GLOBAL Record *)ahead + job.row;
-    GLOBAL float *matrix = matrices + job.matrix, *letters = matrix + (job.length + 1) * pass.vectors * 12;
-    forward_sweep(pass, records, matrix, 3);
-    const int found =
-        sample_all(pass, matrix, records, state, meanings, canonical, letters, null2 + job.row, work + job.out,
-                   job.room);
-    if (quad_thread() == 0) counts[job.index] = found;
+           const u8 *__restrict__ residues, float *__restrict__ cells, const float *__restrict__ ahead, float *matrices,
+           const u8 *__restrict__ meanings, int canonical, u32 state, float *__restrict__ null2, i32 *work,
+           i32 *counts) {
+    START_JOB(TEAM, 0.5f);
+    GLOBAL float *matrix = matrices + job.matrix, *uses = matrix + (job.length + 1) * pass.vectors * 12;
+    const int found = sample_all(pass, matrix, (GLOBAL const Record *)ahead + job.row, state, meanings, canonical, uses,
+                                 null2 + job.row, work + job.out, job.room);
+    if (member() == 0) counts[job.index] = found;
 }
 
 // Scratch matrices: from each job's `matrix`, 8 floats for each vector of rows 0 to length, then one more for each.
@@ -76,7 +85,7 @@ extern "C" __global__ void __launch_bounds__(WARP, 16)
           const float *__restrict__ odds, const float *__restrict__ crossings, u32 all_vectors,
           const u8 *__restrict__ residues, float *__restrict__ cells, float *ahead, float *behind, float *matrices,
           i64 *summaries, int letters, float *null2, u16 *columns) {
-    START_JOB(0);
+    START_JOB(QUAD_THREADS, 0);
     GLOBAL Record *forward = (GLOBAL Record *)ahead + job.row, *backward = (GLOBAL Record *)behind + job.row;
     GLOBAL float *products = matrices + job.matrix;
     GLOBAL u8 *ways = (GLOBAL u8 *)(products + (job.length + 1) * pass.vectors * 8);

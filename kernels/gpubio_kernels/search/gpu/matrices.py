@@ -17,14 +17,16 @@ from gpubio_kernels.search.gpu.layout import WARP, logf, owners_and_nodes, scatt
 from gpubio_kernels.search.matrices import ALIGNMENT, LENGTH, PROFILE, ROW, Alignments, Jobs, make_jobs, row_count
 from gpubio_kernels.search.scores import Floats
 
-_FORWARD, _DECODE, _SAMPLE, _ALIGN = (
-    Kernel("search/gpu/domains.cu", name, FLUSH_DENORMALS=1) for name in ("forward_rows", "decode", "sample", "align")
+_FORWARD, _DECODE, _MATRIX, _SAMPLE, _ALIGN = (
+    Kernel("search/gpu/domains.cu", name, FLUSH_DENORMALS=1)
+    for name in ("forward_rows", "decode", "forward_matrix", "sample", "align")
 )
 _CLUSTER = Kernel("search/gpu/clusters.cu", "cluster")
 
-# As in quads.cuh and segments.cuh.
+# As in quads.cuh, teams.cuh and segments.cuh.
+_TEAM = {"cuda": WARP, "opencl": 1}
 _THREADS_PER_JOB, _JOBS_PER_ROW, _CELL, _RECORD = {"cuda": 4, "opencl": 1}, 8, 128, 8
-SAMPLES, _SEGMENT, _LEAST_SUPPORT = 200, 6, 50
+SAMPLES, _SEGMENT, _LEAST_SUPPORT = 200, 5, 50
 _NEGLIGIBLE_CROSSING = 1e-6  # see search/cpu/forward.py
 
 GIANT_VECTORS = 1 << 20  # in a matrix. The card would idle while one job of more ended, so the CPU takes it.
@@ -83,8 +85,8 @@ class GpuMatrixWork:
         if len(own):
             lengths, vectors = some[:, LENGTH], self._vectors[some[:, PROFILE]]
             room = SAMPLES * (2 + lengths // _RESIDUES_PER_DOMAIN)
-            sizes = (_SEGMENT + 2) * room + _SEGMENT * room // _LEAST_SUPPORT + np.maximum(lengths + 1, 4 * vectors)
-            matrix_starts, work_starts = _starts((lengths + 1) * vectors * 12 + meanings.shape[1]), _starts(sizes)
+            sizes = (_SEGMENT + 2) * room + _SEGMENT * room // _LEAST_SUPPORT + 4 * (lengths + vectors) + SAMPLES
+            matrix_starts, work_starts = _starts((lengths * 12 + 16) * vectors + meanings.shape[1]), _starts(sizes)
             records, sums = self._records(some), device.zeros(row_count(some), np.float32)
             counts = device.empty(len(some), np.int32)
             shared = device.upload(meanings.view(np.uint8)), meanings.shape[1], first_state(seed), sums
@@ -95,10 +97,10 @@ class GpuMatrixWork:
                 envelopes = counted(device, 4 * int(room[part].sum()) // _LEAST_SUPPORT, np.int32)
                 places = matrix_starts[part] - matrix_starts[start], work_starts[part] - work_starts[start], room[part]
                 device.clear(sums[some[start, ROW] : row_count(some[part])])  # in case this is a second attempt
-                table = self._launch(_SAMPLE, some[part], records, matrices, *shared, work, counts[part], places=places)
-                device.launch_threads(
-                    _CLUSTER, len(table), table, len(table), counts[part], work, envelopes, block=WARP
-                )
+                inputs = self._launch(_MATRIX, some[part], records, matrices, places=places)
+                threads, outputs = (stop - start) * _TEAM[device.specification.api], (work, counts[part])
+                device.launch_threads(_SAMPLE, threads, *inputs, records, matrices, *shared, *outputs, block=WARP)
+                device.launch_threads(_CLUSTER, threads, *inputs[:2], counts[part], work, envelopes, block=WARP)
                 rows = read_counted(device, envelopes).reshape(-1, 4).astype(np.int64)
                 found.append(np.column_stack([own[start + rows[:, 0]], rows[:, 2:]])[np.lexsort(rows.T[1::-1])])
 
@@ -144,8 +146,8 @@ class GpuMatrixWork:
     def _records(self, jobs: Jobs) -> DeviceArray:
         return self._device.empty((row_count(jobs), _RECORD), np.float32)
 
-    def _launch(self, kernel: Kernel, jobs: Jobs, *arguments: Any, places: tuple[Any, ...] = (0, 0, 0)) -> DeviceArray:
-        """Returns the table of jobs, in which `places` are each one's ``matrix``, ``out`` and ``room``.
+    def _launch(self, kernel: Kernel, jobs: Jobs, *arguments: Any, places: tuple[Any, ...] = (0, 0, 0)) -> Any:
+        """Returns the arguments that all these kernels start with. `places` are ``matrix``, ``out`` and ``room``.
 
         The longest profiles go first, and neighbours have one profile and like lengths where they can.
         """
@@ -157,7 +159,7 @@ class GpuMatrixWork:
         threads = len(jobs) * _THREADS_PER_JOB[self._device.specification.api]
         inputs = table, len(jobs), *self._inputs, self._device.empty(rows[-1], np.float32)
         self._device.launch_threads(kernel, threads, *inputs, *arguments, block=WARP)
-        return table
+        return inputs
 
 
 def residue_rows(jobs: Jobs, first: int = 1) -> NDArray[np.int64]:

@@ -1,12 +1,27 @@
 // Random tracebacks through one region's Forward matrix, drawing the very numbers that HMMER draws, as
-// search/cpu/traces.py and ensemble.py do. Every thread of a job walks the same path.
+// search/cpu/traces.py and ensemble.py do.
+//
+// A path mostly stays in its kind of state. So member m of a team tries the step that comes after m such steps, with
+// the draw that it would get, and the team goes on from the first member that leaves.
 #include "search/gpu/quads.cuh"
 #include "search/gpu/segments.cuh"
+#include "search/gpu/teams.cuh"
 
 enum { IN_BEGIN, IN_MATCH, IN_INSERT, IN_DELETE };
-enum { USES = SPARE };  // the residues that each node has emitted in the domain at hand
 
-FUNCTION u32 draw(u32 *state) { return *state = *state * 69069 + 1; }
+// After member() + 1 more draws, the state is its value times `factor`, plus `term`.
+typedef struct {
+    u32 state, factor, term;
+} Generator;
+
+FUNCTION Generator generator_of(u32 state) {
+    Generator random = {state, 1, 0};
+    for (int i = 0; i <= member(); i++) random.factor *= 69069, random.term = random.term * 69069 + 1;
+    return random;
+}
+
+FUNCTION u32 draw(Generator *random) { return random->state = random->state * 69069 + 1; }
+FUNCTION u32 own_draw(const Generator *random) { return random->state * random->factor + random->term; }
 
 // One of the first `count` weights, with Easel's roundings.
 FUNCTION int choose_exactly(u32 drawn, const int count, const float *weights) {
@@ -39,60 +54,105 @@ FUNCTION int choose(u32 drawn, const int count, float a, float b, float c, float
 
 FUNCTION bool is_first(u32 drawn, float a, float b) { return choose(drawn, 2, a, b, 0, 0) == 0; }
 
-// Where a domain ends in a row, as 8 * q + 4 * deleted + lane.
+FUNCTION int lane_of(Pass p, int node) { return (node >= p.vectors) + (node >= 2 * p.vectors) + (node >= 3 * p.vectors); }
+
+// A node's place in a table that has `stride` floats for each vector.
+FUNCTION int place_of(Pass p, int node, int stride) {
+    return (node - lane_of(p, node) * p.vectors) * stride + lane_of(p, node);
+}
+
+// Walks back along a flank until a domain ends. Returns that row, or 0.
+FUNCTION int find_end(Pass p, GLOBAL const Record *records, Generator *random, int row, bool after) {
+    while (row > 0) {
+        const int own = max(row - member(), 1);
+        const float flank = after ? records[own - 1].after : records[own - 1].between;
+        const u32 drawn = own_draw(random);
+        const bool ends = !is_first(drawn, flank * p.loop, records[own].end * 0.5f * records[own].scale);
+        const int last = first_with(ends || own == 1);
+        random->state = from_member(drawn, last), row -= last;
+        if (from_member((int)ends, last)) break;
+        row--;
+    }
+    return row;
+}
+
+// The probability of ending from place 8 * q + 4 * deleted + lane of a row.
+FUNCTION float exit_weight(GLOBAL const float *row, int q, int place, float share) {
+    return row[q * 12 + (place & 4) * 2 + place % 4] * share;
+}
+
+// Where a domain ends in a row, as such a place. Each member sums a run of vectors, and all search the right one.
 FUNCTION int choose_exit(Pass p, GLOBAL const float *row, float end, u32 drawn) {
     const float share = 1 / end;
-    double left = drawn / 4294967296.0;
-    for (int lap = 0; lap < 2; lap++)  // rounding may leave a little over
-        for (int place = 0; place < 8 * p.vectors; place++)
-            if ((left -= row[place / 8 * 12 + (place & 4) * 2 + place % 4] * share) < 0) return place;
+    const int run = (p.vectors + TEAM - 1) / TEAM, first = member() * run;
+    double own = 0, left = drawn / 4294967296.0;
+    for (int q = first; first + run < p.vectors && q < first + run; q++)
+        UNROLLED for (int place = 0; place < 8; place++) own += exit_weight(row, q, place, share);
+    const double before = sum_before(own);
+    const int chosen = first_with(first + run >= p.vectors || !(left >= before + own));
+    left -= from_member(before, chosen);
+    for (int turn = chosen * run; turn < 2 * p.vectors; turn++) {  // rounding may leave a little over, for a second lap
+        const int q = turn < p.vectors ? turn : turn - p.vectors;
+        int passed = 0;
+        UNROLLED for (int place = 0; place < 8; place++) passed += !((left -= exit_weight(row, q, place, share)) < 0);
+        if (passed < 8) return 8 * q + passed;
+    }
     return 0;
 }
 
-// Walks back through the domain that ends in row `segment[TO]`, fills in its other ends, and counts USES.
-FUNCTION void trace_domain(Pass p, GLOBAL const float *matrix, GLOBAL const Record *records, u32 *state, int *segment) {
-    int row = segment[TO];
-    const int place = choose_exit(p, matrix + (i64)row * p.vectors * 12, records[row].end, draw(state));
-    int kind = place & 4 ? IN_DELETE : IN_MATCH, q = place / 8, lane = place % 4, node, last_node = -1;
+// The kind of state from which a path came to this one. That state is in `row`, and of node `source`.
+FUNCTION int step_back(Pass p, GLOBAL const float *matrix, GLOBAL const Record *records, u32 drawn, int kind, int row,
+                       int node, int source) {
+    if (row <= 0 || source < 0) return IN_BEGIN;
+    GLOBAL const float *cell = matrix + (i64)row * p.vectors * 12 + place_of(p, source, 12);
+    GLOBAL const float *step = p.steps + place_of(p, kind == IN_DELETE ? source : node, STEPS);
+    if (kind == IN_MATCH)
+        return choose(drawn, 4, records[row].begin * step[BM], cell[0] * step[MM], cell[4] * step[IM],
+                      cell[8] * step[DM]);
+    const bool inserts = kind == IN_INSERT;
+    const float opened = cell[0] * step[inserts ? MI : MD], extended = cell[inserts ? 4 : 8] * step[inserts ? II : DD];
+    return is_first(drawn, opened, extended) ? IN_MATCH : kind;
+}
+
+// Walks back through the domain that ends in row `segment[TO]`, and fills in its other ends. It adds to `uses` the
+// residues that each node emits.
+FUNCTION void trace_domain(Pass p, GLOBAL const float *matrix, GLOBAL const Record *records, Generator *random,
+                           GLOBAL float *uses, int *segment) {
+    int row = segment[TO], last_node = -1;
+    const int place = choose_exit(p, matrix + (i64)row * p.vectors * 12, records[row].end, draw(random));
+    int kind = place & 4 ? IN_DELETE : IN_MATCH, node = place % 4 * p.vectors + place / 8;
     do {
-        const u32 drawn = draw(state);
-        GLOBAL const float *step = p.steps + q * STEPS + lane;
-        node = lane * p.vectors + q;
-        if (kind != IN_DELETE) {
-            if (lane % QUAD_THREADS == quad_thread()) p.cells[q * CELL + USES + lane] += 1;
-            row--, last_node = max(last_node, node);
+        const int rises = kind != IN_DELETE, moves = kind != IN_INSERT, own = node - moves * member();
+        const u32 drawn = own_draw(random);
+        const int next = step_back(p, matrix, records, drawn, kind, row - rises * (member() + 1), own, own - moves);
+        const int last = first_with(next != kind);
+        if (rises) {
+            EACH_OWN(used, node - moves * last, node) uses[used] += moves ? 1 : last + 1;
+            last_node = max(last_node, node);
         }
-        if (kind != IN_INSERT && --q < 0) q = p.vectors - 1, lane--;
-        if (row == 0 || lane < 0) break;
-        GLOBAL const float *cell = matrix + ((i64)row * p.vectors + q) * 12 + lane, *from = p.steps + q * STEPS + lane;
-        if (kind == IN_MATCH)
-            kind = choose(drawn, 4, records[row].begin * step[BM], cell[0] * step[MM], cell[4] * step[IM],
-                          cell[8] * step[DM]);
-        else if (kind == IN_INSERT ? is_first(drawn, cell[0] * step[MI], cell[4] * step[II])
-                                   : is_first(drawn, cell[0] * from[MD], cell[8] * from[DD]))
-            kind = IN_MATCH;
+        random->state = from_member(drawn, last), kind = from_member(next, last);
+        row -= rises * (last + 1), node -= moves * (last + (kind != IN_BEGIN));
     } while (kind != IN_BEGIN);
     segment[FROM] = min(row + 1, segment[TO]), segment[NODE_FROM] = node, segment[NODE_TO] = max(last_node, node);
 }
 
-// The canonical letters' odds under the nodes that a domain uses. As in HMMER, an insert counts as its node.
-FUNCTION void null2_of_domain(Pass p, int residues, int canonical, GLOBAL float *out) {
-    const float share = 1 / (float)residues;
-    quad_sync();
-    for (int first = 0; first < canonical; first += 4) {  // alphabets have 4 or 20 letters
-        Quad sums[4];
-        UNROLLED for (int k = 0; k < 4; k++) sums[k] = 0;
-        for (int q = 0; q < p.vectors; q++) {
-            const Quad use = load(p.cells + q * CELL + USES) * share;
-            UNROLLED for (int k = 0; k < 4; k++) sums[k] += load(odds_of(p, first + k) + 4 * q) * use;
+// The canonical letters' odds under the nodes that a domain uses, which it clears. As in HMMER, an insert counts as
+// its node.
+FUNCTION void null2_of_domain(Pass p, const int *segment, GLOBAL float *uses, int canonical, GLOBAL float *out) {
+    const float share = 1 / (float)(segment[TO] - segment[FROM] + 1);
+    team_sync();
+    EACH_OWN(letter, 0, canonical - 1) {
+        float sums[4];
+        UNROLLED for (int lane = 0; lane < 4; lane++) {
+            const int first = lane * p.vectors, end = min(segment[NODE_TO] + 1 - first, p.vectors);
+            sums[lane] = 0;
+            ALONG_ROW for (int q = max(segment[NODE_FROM] - first, 0); q < end; q++)
+                sums[lane] += odds_of(p, letter)[4 * q + lane] * (uses[first + q] * share);
         }
-        UNROLLED for (int k = 0; k < 4; k++) {
-            const float sum = total(sums[k]);
-            if (quad_thread() == 0) out[first + k] = sum;
-        }
+        out[letter] = (sums[0] + sums[1]) + (sums[2] + sums[3]);
     }
-    for (int q = 0; q < p.vectors; q++) store(p.cells + q * CELL + USES, 0);
-    quad_sync();
+    team_sync();
+    EACH_OWN(node, segment[NODE_FROM], segment[NODE_TO]) uses[node] = 0;
 }
 
 // Any other letter has the mean of those that it stands for, or 1.
@@ -104,37 +164,31 @@ FUNCTION float letter_odds(int letter, GLOBAL const float *odds, GLOBAL const u8
     return count > 0 ? sum / count : 1;
 }
 
-// This thread's share of the rows from `first` to `last`.
-#define EACH_OWN_ROW(row, first, last) \
-    for (int row = (first) + ((quad_thread() - (first)) & (QUAD_THREADS - 1)); row <= (last); row += QUAD_THREADS)
-
 // Writes all samples' segments, each sample's last first, and adds each residue's odds to `null2`, from 1.
-// Returns their number, or -1 if there are more than `room`.
+// Returns their number, or -1 if there are more than `room`. `uses` is scratch for each node, and then each letter.
 FUNCTION int sample_all(Pass p, GLOBAL const float *matrix, GLOBAL const Record *records, u32 state,
-                        GLOBAL const u8 *meanings, int canonical, GLOBAL float *odds, GLOBAL float *null2,
+                        GLOBAL const u8 *meanings, int canonical, GLOBAL float *uses, GLOBAL float *null2,
                         GLOBAL i32 *segments, int room) {
+    GLOBAL float *odds = uses + 4 * p.vectors;
+    Generator random = generator_of(state);
     int count = 0;
-    for (int q = 0; q < p.vectors; q++) store(p.cells + q * CELL + USES, 0);
+    EACH_OWN(node, 0, 4 * p.vectors - 1) uses[node] = 0;
     for (int sample = 0; sample < SAMPLES; sample++) {
         int row = p.length, unscored = p.length;
         for (bool after = true, more = true; more; after = false) {
-            for (; row > 0; row--) {
-                const float flank = after ? records[row - 1].after : records[row - 1].between;
-                if (!is_first(draw(&state), flank * p.loop, records[row].end * 0.5f * records[row].scale)) break;
-            }
-            if (row == 0) break;
+            if (!(row = find_end(p, records, &random, row, after))) break;
             if (count == room) return -1;
-            int segment[SEGMENT] = {0, row, 0, 0, sample, 0};
-            trace_domain(p, matrix, records, &state, segment);
-            null2_of_domain(p, row - segment[FROM] + 1, canonical, odds);
-            EACH_OWN_ROW(i, segment[FROM] + 1, unscored)  // HMMER leaves out a domain's first residue
+            int segment[SEGMENT] = {0, row, 0, 0, sample};
+            trace_domain(p, matrix, records, &random, uses, segment);
+            null2_of_domain(p, segment, uses, canonical, odds);
+            EACH_OWN(i, segment[FROM] + 1, unscored)  // HMMER leaves out a domain's first residue
                 null2[i] += i > row ? 1 : letter_odds(p.residues[i - 1], odds, meanings, canonical);
-            if (quad_thread() == 0)
+            if (member() == 0)
                 UNROLLED for (int k = 0; k < SEGMENT; k++) segments[count * SEGMENT + k] = segment[k];
             count++, unscored = segment[FROM], row = unscored - 1;
-            more = !is_first(draw(&state), records[row].before * p.move, records[row].between * p.move);
+            more = !is_first(draw(&random), records[row].before * p.move, records[row].between * p.move);
         }
-        EACH_OWN_ROW(i, 1, unscored) null2[i] += 1;
+        EACH_OWN(i, 1, unscored) null2[i] += 1;
     }
     return count;
 }
