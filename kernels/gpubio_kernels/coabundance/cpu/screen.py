@@ -71,6 +71,7 @@ def fill_panel(columns: Any, chosen: v.Pointer, panel: Any, rounded: v.Pointer) 
     """Set ``panel[sample, lane]`` to the centred unit rows of the chosen columns. A choice of -1 gives zeros."""
     cells, root = v.pointer(panel), 1 / np.sqrt(columns.width)
     for lane in range(PANEL):
+        prefetch(v.pointer(columns.starts) + chosen[lane])
         cells[lane] = rounded_cell(0.0, columns.offsets[chosen[lane]] * root) if chosen[lane] >= 0 else 0
     empty = v.load(cells, PANEL)
     for sample in range(len(panel)):
@@ -153,17 +154,21 @@ def rows_left(plan: Any, masks: Any, count: int, panel: int, before: int, alive:
             index = first + v.lowest_bit(bits)
             bits &= bits - np.uint64(1)
             alive[found] = index
-            found += v.pointer(plan.scanned_places)[index] < before
+            found += before >= len(plan.lanes) or v.pointer(plan.scanned_places)[index] < before
     return found
 
 
 @inline
-def _first_look(plan: Any, count: int, cells: v.Pointer, absolute: bool, alive: v.Pointer) -> int:
+def _first_look(heads: Any, plan: Any, count: int, cells: v.Pointer, absolute: bool, alive: v.Pointer) -> int:
     """Multiplies each listed row's leading cells with the whole panel. Lists in their place the rows that are left."""
     starts, rows, found = v.pointer(plan.script_starts), v.pointer(plan.scanned), 0
     for listed in range(count):
         index = alive[listed]
-        prefetch(v.pointer(plan.script) + starts[alive[min(listed + _AHEAD, count - 1)]])
+        soon, later = alive[min(listed + _AHEAD, count - 1)], alive[min(listed + 3 * _AHEAD, count - 1)]
+        prefetch(starts + later)
+        prefetch(v.pointer(plan.script) + starts[soon])
+        prefetch(v.pointer(plan.script) + (starts[soon + 1] - 1))
+        prefetch(rows + soon)
         script = v.pointer(plan.script) + starts[index]
         length, limit, lead = np.int64(script[0]), script[1], script + 2
         sums = _product(cells, lead, PANEL)
@@ -180,6 +185,8 @@ def _first_look(plan: Any, count: int, cells: v.Pointer, absolute: bool, alive: 
                 | np.int64(v.any_lane(v.part(sums, 96, 32) >= limit)) << 3
             )
             alive[found] = np.int64(rows[index]) << 4 | quarters
+            prefetch(v.pointer(heads.starts) + rows[index])
+            prefetch(v.pointer(plan.coarse_floors) + rows[index])
             found += 1
     return found
 
@@ -205,7 +212,7 @@ def _second_look(head: v.Pointer, count: int, cells: v.Pointer, floor: int, abso
 def scan(heads: Any, plan: Any, count: int, panel: Any, absolute: bool, alive: Any, lists: Any) -> None:
     """Screen the `count` rows that `rows_left` has listed in `alive`."""
     cells, fields, queue = v.pointer(panel), v.pointer(heads.fields), v.pointer(alive)
-    found = _first_look(plan, count, cells, absolute, queue)
+    found = _first_look(heads, plan, count, cells, absolute, queue)
     for index in range(found):
         upcoming = fields + heads.starts[queue[min(index + _AHEAD, found - 1)] >> 4] * HEAD
         prefetch(upcoming)

@@ -8,8 +8,10 @@ from gpubio_kernels import vector as v
 from gpubio_kernels.coabundance.arrays import LANES
 from gpubio_kernels.coabundance.cpu.screen import PANEL, STRIPS, prefetch_row
 from gpubio_kernels.jit import inline, routine
+from gpubio_kernels.vector.products import prefetch
 
 FORWARD, BACKWARD, TRIANGLE = range(3)  # how a pair is written: as found, swapped, or with the lesser number first
+_AHEAD, _FETCHED = 16, 3  # rows whose places, and whose cells, are being fetched
 
 
 @inline
@@ -23,11 +25,9 @@ def _spread(columns: Any, chosen: v.Pointer, lanes: Any, strip: v.Pointer, clear
 
 
 @inline
-def _sparse_sums(samples: v.Pointer, values: v.Pointer, count: int, strip: v.Pointer) -> v.Vec:
-    sums = v.splat(0.0, LANES)
-    for at in range(count):
-        sums = v.multiply_add(v.load(strip + np.int64(samples[at]) * LANES, LANES), values[at], sums)
-    return sums
+def _add_cell(rows: Any, at: int, strip: v.Pointer, sums: v.Vec) -> v.Vec:
+    cells = v.load(strip + np.int64(v.pointer(rows.samples)[at]) * LANES, LANES)
+    return v.multiply_add(cells, v.pointer(rows.values)[at], sums)
 
 
 @inline
@@ -83,15 +83,19 @@ def settle(
             present |= 1 << lane
             full |= (columns.starts[chosen[lane] + 1] - columns.starts[chosen[lane]] == length) << lane
             offsets[lane] = columns.offsets[chosen[lane]]
-    spread = np.int64(0)
+    spread, left = np.int64(0), 0
     for index in range(count):
-        prefetch_row(rows, entries[min(index + 2, count - 1)] >> 16)
+        prefetch(v.pointer(rows.starts) + (entries[min(index + _AHEAD, count - 1)] >> 16))
         row, wanted = np.int64(entries[index]) >> 16, np.int64(entries[index]) & present
         if way == TRIANGLE:
             wanted &= -1 << min(max(plan.places[row] + 1 - place, 0), LANES)
         start, size = rows.starts[row], rows.starts[row + 1] - rows.starts[row]
         values, both_full = v.pointer(rows.values) + start, wanted & full if size == length else 0
         wanted ^= both_full
+        prefetch(v.pointer(rows.offsets) + row)
+        prefetch(v.pointer(plan.floors) + row)
+        if both_full:
+            prefetch_row(rows, entries[min(index + 2, count - 1)] >> 16)
         while both_full:
             lane = v.lowest_bit(both_full)
             both_full &= both_full - 1
@@ -99,14 +103,37 @@ def settle(
             one -= offsets[lane] * rows.offsets[row]
             out[found] = _packed(row, chosen[lane], np.float32(one).view(np.uint32), way)
             found += (abs(one) if absolute else one) >= plan.floors[row]
-        if not wanted:
+        entries[left], left, spread = row << 16 | wanted, left + (wanted != 0), spread | wanted
+    for index in range(min(left, _FETCHED)):
+        prefetch_row(rows, entries[index] >> 16)
+    _spread(columns, chosen, spread, strip, False)
+
+    # Each sum waits for its own last term, so two rows go side by side. The first is the one that will end sooner.
+    zero, taken = v.splat(0.0, LANES), 0
+    entry = other_entry = at = other_at = cells = other_cells = np.int64(0)
+    total = other_total = zero
+    while taken < left or other_entry:
+        entry, cells, total = np.int64(0), np.int64(0), zero
+        if taken < left:
+            prefetch_row(rows, entries[min(taken + _FETCHED, left - 1)] >> 16)
+            entry, taken = np.int64(entries[taken]), taken + 1
+            at, cells = rows.starts[entry >> 16], rows.starts[(entry >> 16) + 1] - rows.starts[entry >> 16]
+        if not entry or (other_cells < cells if other_entry else taken < left):
+            entry, at, cells, other_entry, other_at, other_cells = other_entry, other_at, other_cells, entry, at, cells
+            total, other_total = other_total, total
+        if not entry:
             continue
-        if wanted & ~spread:
-            _spread(columns, chosen, wanted & ~spread, strip, False)
-            spread |= wanted
-        r = _sparse_sums(v.pointer(rows.samples) + start, values, size, strip)
-        r -= v.load(offsets, LANES) * rows.offsets[row]
-        wanted &= np.int64(v.lane_bits((v.maximum(r, 0.0 - r) if absolute else r) >= plan.floors[row]))
+        if other_entry:
+            for cell in range(cells):
+                total = _add_cell(rows, at + cell, strip, total)
+                other_total = _add_cell(rows, other_at + cell, strip, other_total)
+            other_at, other_cells = other_at + cells, other_cells - cells
+        else:
+            for cell in range(cells):
+                total = _add_cell(rows, at + cell, strip, total)
+        row = entry >> 16
+        r = total - v.load(offsets, LANES) * rows.offsets[row]
+        wanted = entry & np.int64(v.lane_bits((v.maximum(r, 0.0 - r) if absolute else r) >= plan.floors[row]))
         v.store(v.recast(sums, np.float32), v.convert(r, np.float32))
         while wanted:
             lane = v.lowest_bit(wanted)
