@@ -123,8 +123,8 @@ def hmmfetch(profiles: str, key: str | None, listed: bool, output: str | None, a
             raise Refusal("Can't use - with --index: the index goes beside a file.")
         if key or listed or output or as_key:
             raise click.UsageError("--index takes the name of one file, and no other option.")
-        write_index(profiles)
-        click.echo(f"Working...    done.\nIndexed {indexed_keys(profiles)}.\nSSI index written to file {profiles}.ssi")
+        counts = indexed_keys(write_index(profiles))
+        click.echo(f"Working...    done.\nIndexed {counts}.\nSSI index written to file {profiles}.ssi")
         return
     if key is None or (as_key and (listed or output)):
         raise click.UsageError("-O cannot be given with -f or -o." if key else "Missing argument 'KEY'.")

@@ -174,12 +174,13 @@ def hmmpress(profiles: str, force: bool) -> None:
     It writes HMMER's four files beside PROFILES. Both hmmsearch and hmmscan use them, for as long as PROFILES holds the
     same profiles.
     """
+    from gpubio.io.profiles.library import profile_records
     from gpubio.search.programs.fetching import indexed_keys
 
     if profiles == "-":
         raise Refusal("\nError: Can't use - for <hmmfile>: the pressed files go beside a file.")
     paths = gpubio.hmmpress(profiles, force=force)
-    click.echo(f"Working...    done.\nPressed and indexed {indexed_keys(paths[0])}.")
+    click.echo(f"Working...    done.\nPressed and indexed {indexed_keys(profile_records(paths[0]).headers)}.")
     titles = "Models pressed into binary file", "SSI index for binary model file"
     for title, path in zip(
         (*titles, "Profiles (MSV part) pressed into", "Profiles (remainder) pressed into"), paths, strict=True

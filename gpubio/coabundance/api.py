@@ -22,12 +22,13 @@ from gpubio.coabundance.options import (
     check_choice,
 )
 from gpubio.coabundance.plan import PairPlan, headings_of
-from gpubio.coabundance.results import Correlations, correlations_of, planned_later, report_unused
+from gpubio.coabundance.results import Correlations, correlations_of, report_unused
 from gpubio.coabundance.species.results import Groups
 from gpubio.coabundance.species.search import GroupSearch, Recipe, UnreadTable, profiles_of, waits_for_table
 from gpubio.coabundance.tables import abundances_of, reordered, transformed
 from gpubio.coabundance.tiles import PairTiling
 from gpubio.errors import InputError
+from gpubio.graph.postponed import planned_later
 from gpubio.graph.work import DeviceChoice, Placement
 from gpubio.io.files.paths import PathLike
 from gpubio.io.tables.formats import numbered

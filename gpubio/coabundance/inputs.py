@@ -19,9 +19,10 @@ from gpubio.coabundance.cells import Chunk, InFile, NpyCells
 from gpubio.coabundance.joining import joined
 from gpubio.coabundance.tables import Table, abundances_of
 from gpubio.errors import InputError, UsageError
+from gpubio.graph.nodes import after
 from gpubio.graph.tokens import digest
 from gpubio.io.files.output import check_outputs, reporting_write_errors
-from gpubio.io.files.paths import PathLike, expanded, is_url, reporting_read_errors, shown
+from gpubio.io.files.paths import PathLike, expanded, is_url, paths_in, reporting_read_errors, shown
 from gpubio.io.files.source import Source
 from gpubio.io.stores.arrays import read_rows
 from gpubio.io.stores.store import is_store, store_folder, temporary_store
@@ -91,12 +92,6 @@ def read_table(
     else:
         table = _from_path(paths[0], layout, store) if paths else _from_object(source, layout, store)
     return Table(replace(table, inputs=[*(os.fspath(path) for path in paths), *filter(None, [table.path])]))
-
-
-def paths_in(source: Any) -> list[PathLike]:
-    """The paths that `source` is, if any."""
-    items = list(source) if isinstance(source, list | tuple) else [source]
-    return items if all(isinstance(item, str | os.PathLike) for item in items) else []
 
 
 def _refuse_changes(layout: Layout, store: PathLike | None) -> None:
@@ -215,12 +210,8 @@ def _keep(
     origin, names = finish(len(written.genes)), {"gene": written.genes, "sample": samples}
     identity = digest(origin.get("sha256") or names, written.content)  # the same when a killed run is repeated
     shape, cells = (len(written.genes), len(samples)), InFile(folder, written.cells)
-    table = Abundances(shape, origin, identity, cells, names.__getitem__, functools.partial(_itself, written.lengths))
+    table = Abundances(shape, origin, identity, cells, names.__getitem__, functools.partial(after, written.lengths))
     return _with_numbers(table, numbers)
-
-
-def _itself(value: Any) -> Any:
-    return value
 
 
 class _Held:

@@ -1,19 +1,15 @@
 """Correlated pairs as a lazy table."""
 
 import logging
-import operator
-import os
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpubio.coabundance.abundances import Names
 from gpubio.coabundance.plan import PairPlan
-from gpubio.graph.lazy import Lazy, plan_of
-from gpubio.graph.nodes import Graph, Key, List, Task
-from gpubio.graph.postponed import Postponed, then_later
+from gpubio.graph.nodes import List
+from gpubio.graph.postponed import then_later
 from gpubio.graph.tables import LazyTable
 from gpubio.io.tables.pair_files import COLUMNS, Columns
 
@@ -43,17 +39,6 @@ def correlations_of(plan: PairPlan) -> Correlations:
     frame = plan.add("table", _tabulate, List(*bands), plan.headings, List(*plan.names), plan.varying, cause)
     inputs = [path for table in plan.tiling.tables for path in table.inputs]
     return Correlations(plan.graph, frame.key, tuple(plan.headings), inputs)
-
-
-def planned_later(name: str, plan: Callable[[], Lazy[Any]]) -> tuple[Postponed, Key]:
-    """The graph and key of what `plan` gives, for a table whose genes are not known until it is computed."""
-    key = f"{name}-{os.urandom(16).hex()}"
-    return Postponed(partial(_under_key, key, plan)), key
-
-
-def _under_key(key: Key, plan: Callable[[], Lazy[Any]]) -> Graph:
-    graph, value = plan_of(plan())
-    return graph | {key: Task(key, operator.getitem, List(value), 0)}
 
 
 def report_unused(genes: int, used: int, cause: str) -> None:

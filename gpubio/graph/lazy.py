@@ -1,5 +1,6 @@
 """A Dask collection for results whose shape is not known before they are computed."""
 
+import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Generator, Mapping
@@ -7,7 +8,8 @@ from contextvars import ContextVar
 from typing import Any, Generic, Self, TypeVar
 
 from gpubio.display import card
-from gpubio.graph.nodes import Graph, Key, Task, TaskRef, evaluate, needed_for, parts_of
+from gpubio.graph.nodes import Graph, Key, Task, TaskRef, after, evaluate, needed_for, parts_of
+from gpubio.graph.tasks import work_task
 from gpubio.graph.tokens import digest
 from gpubio.graph.work import Work
 from gpubio.runtime import threads
@@ -106,6 +108,18 @@ class Lazy(Generic[T]):
         return twin
 
 
+def as_lazy(source: Any) -> Lazy[Any] | None:
+    """None unless `source` is a Dask collection. Another library's key need not tell one content from another."""
+    if isinstance(source, Lazy):
+        return source
+    if not hasattr(source, "__dask_graph__"):
+        return None
+    from dask.delayed import Delayed, delayed
+
+    whole, key = source if isinstance(source, Delayed) else delayed(source), f"given-{os.urandom(16).hex()}"
+    return Lazy({**whole.__dask_graph__(), key: Task(key, after, TaskRef(whole.key))}, key)
+
+
 def plan_of(lazy: Lazy[Any]) -> tuple[Graph, TaskRef]:
     """A copy of the graph, for another plan to build on, and the value within it."""
     return dict(lazy._graph), TaskRef(lazy._key)
@@ -117,6 +131,13 @@ def then(lazy: Lazy[Any], name: str, function: Callable[..., Any], *args: Any) -
     key = f"{name}-{digest(value.key, function, *args)}"
     graph[key] = Task(key, function, value, *args)
     return graph, key
+
+
+def then_work(lazy: Lazy[Any], name: str, work: Work, function: Callable[..., Any], *args: Any) -> Lazy[Any]:
+    """As `then`, for a heavy task, which calls ``function(device, value, *args)``."""
+    graph, value = plan_of(lazy)
+    key = f"{name}-{digest(value.key, work.placement, function, *args)}"
+    return Lazy(graph | {key: work_task(key, work, function, value, *args)}, key)
 
 
 def _only(results: list[T]) -> T:

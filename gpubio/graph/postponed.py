@@ -1,11 +1,12 @@
 """Graphs that are planned only when they are needed, because planning them means reading a large input."""
 
+import os
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
 from typing import Any
 
 from gpubio.graph.lazy import Lazy, plan_of
-from gpubio.graph.nodes import Graph, Key, Task
+from gpubio.graph.nodes import Graph, Key, Task, after
 from gpubio.graph.tokens import digest
 
 
@@ -33,6 +34,16 @@ def then_later(lazy: Lazy[Any], name: str, function: Callable[..., Any], *args: 
     """As `then`, without looking into the graph yet."""
     key = f"{name}-{digest(*lazy.__dask_keys__(), function, *args)}"
     return Postponed(partial(_extended, lazy, key, function, args)), key
+
+
+def planned_later(name: str, plan: Callable[[], Lazy[Any]]) -> tuple[Postponed, Key]:
+    """The graph and key of what `plan` gives, which is not called yet."""
+    key = f"{name}-{os.urandom(16).hex()}"
+    return Postponed(partial(_planned, plan, key)), key
+
+
+def _planned(plan: Callable[[], Lazy[Any]], key: Key) -> Graph:
+    return _extended(plan(), key, after, ())
 
 
 def _extended(lazy: Lazy[Any], key: Key, function: Callable[..., Any], args: tuple[Any, ...]) -> Graph:

@@ -14,6 +14,7 @@ from functools import partial
 from typing import Any
 
 from gpubio.errors import GpubioError
+from gpubio.graph.nodes import after
 from gpubio.runtime import clients
 
 TOPIC = "gpubio-files"
@@ -119,7 +120,7 @@ class ClientValue:
         self._held, self._name, self._may_travel, self._sent = (value,), name, may_travel, 0.0
 
     def get(self) -> Any:
-        return self.call(_itself)
+        return self.call(after)
 
     def call(self, function: Callable[..., Any], *args: Any) -> Any:
         """``function(value, *args)``, in the process that has the value."""
@@ -143,10 +144,6 @@ class ClientValue:
         buffers: list[pickle.PickleBuffer] = []
         size = len(sys.modules["cloudpickle"].dumps(self._held, protocol=5, buffer_callback=buffers.append))
         return size + sum(buffer.raw().nbytes for buffer in buffers) <= _TRAVELS_WITH_GRAPH
-
-
-def _itself(value: Any) -> Any:
-    return value
 
 
 def _call_offered(name: Any, function: Callable[..., Any], *args: Any) -> Any:

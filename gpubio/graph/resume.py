@@ -63,7 +63,7 @@ class Checkpoint:
         keys, saving, found = list(keys), [], 0
         for key in keys:
             if self._is_saved(digest(key)) and intact(key):
-                graph[key], found = self._task(key, _load_result, digest(key), _itself), found + 1
+                graph[key], found = self._task(key, _load_result, digest(key), after), found + 1
             else:
                 task = self._task(self._key("save", key), _save_result, digest(key), TaskRef(key), None)
                 graph[task.key] = task
@@ -95,11 +95,11 @@ class Checkpoint:
         The call is made where the file is, so a `function` that picks a part spares a distant worker the rest.
         """
         saving = TaskRef(self._key("save", spilled))
-        return self._task(None, _load_after, saving, digest(spilled), function or _itself, *args)
+        return self._task(None, _load_after, saving, digest(spilled), function or after, *args)
 
     def loader(self, spilled: Key) -> Task:
         """As `load`, but it gives a function to call for the result, so that a task can take many one at a time."""
-        reading = self._task(None, _load_result, digest(spilled), _itself)
+        reading = self._task(None, _load_result, digest(spilled), after)
         return Task(None, after, partial(reading.func, *reading.args), TaskRef(self._key("save", spilled)))
 
     def drop(self, key: Key, spilled: Iterable[Key], last_user: TaskRef) -> Task:
@@ -132,10 +132,6 @@ class Checkpoint:
         if found and not self._announced:
             log.info(f"resuming: {found:,} of {wanted:,} chunks were already done")
             self._announced = True
-
-
-def _itself(value: T) -> T:
-    return value
 
 
 def _nothing(*_: object) -> None:

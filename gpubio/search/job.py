@@ -1,6 +1,5 @@
 """A search as it was asked for. Its inputs are read at once, later, or by another graph."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,11 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gpubio.errors import GpubioError
-from gpubio.graph.lazy import Lazy, plan_of
-from gpubio.graph.nodes import Graph, Task, TaskRef, after
+from gpubio.graph.lazy import as_lazy, plan_of
+from gpubio.graph.nodes import Graph, TaskRef
 from gpubio.graph.tokens import digest
 from gpubio.graph.work import Placement
-from gpubio.io.files.paths import expanded, is_url, shown
+from gpubio.io.files.paths import expanded, is_url, paths_in, shown
 from gpubio.io.profiles.library import ProfileRecords, profile_records
 from gpubio.io.sequences.letters import GIVEN
 from gpubio.io.sequences.sets import ChunkedSequences
@@ -33,18 +32,6 @@ class LazyInput(NamedTuple):
     @property
     def identity(self) -> str:
         return repr(self.value.key)
-
-
-def as_lazy(source: Any) -> Lazy[Any] | None:
-    """None unless `source` is a Dask collection. Another library's key need not tell one content from another."""
-    if isinstance(source, Lazy):
-        return source
-    if not hasattr(source, "__dask_graph__"):
-        return None
-    from dask.delayed import Delayed, delayed
-
-    whole, key = source if isinstance(source, Delayed) else delayed(source), f"given-{os.urandom(16).hex()}"
-    return Lazy({**whole.__dask_graph__(), key: Task(key, after, TaskRef(whole.key))}, key)
 
 
 class LargeFiles(NamedTuple):
@@ -77,18 +64,13 @@ def _take(source: Any, reader: Callable[[Any], Any]) -> Any:
     if (lazy := as_lazy(source)) is not None:
         return LazyInput(*plan_of(lazy), getattr(lazy, "lengths", None), getattr(lazy, "paths", ()))
     if _size(source) > READ_AT_ONCE:
-        return LargeFiles(paths := _paths(source), list(map(_mark, paths)), reader)
+        return LargeFiles(paths := paths_in(source), list(map(_mark, paths)), reader)
     return reader(source)
-
-
-def _paths(source: Any) -> tuple[str, ...]:
-    listed = source if isinstance(source, list | tuple) else [source]
-    return tuple(map(os.fspath, listed)) if all(isinstance(each, str | os.PathLike) for each in listed) else ()
 
 
 def _size(source: Any) -> int:
     """0 unless it names only files."""
-    marks = list(map(_mark, _paths(source)))
+    marks = list(map(_mark, paths_in(source)))
     return sum(mark[0] for mark in marks if mark) if all(marks) else 0
 
 

@@ -192,6 +192,7 @@ def test_the_command_writes_clusters_and_the_tree_with_its_picture(cli):
         ["--picture", "x.png"],
         ["--clusters", 1, "-m"],
         ["--clusters=-1"],
+        ["--clusters", 1, "-o", "both.svg", "--picture", "both.svg"],
     ):
         assert cli(*command, *flags).status == 2
     pytest.importorskip("matplotlib")

@@ -148,6 +148,19 @@ def test_the_function_phmmer_writes_phmmers_report_and_spares_its_queries(cli):
         search.write(report="q.faa")
 
 
+def test_results_are_not_written_over_their_inputs():
+    Path("c.fna").write_text(">c\n" + "ATGAAACGT" * 50)
+    results = {
+        "family.sto": gpubio.hmmbuild(["two.sto", "family.sto"]),
+        "s.faa": gpubio.hmmalign("p.hmm", "s.faa"),
+        "q.faa": gpubio.hmmalign(gpubio.hmmbuild("family.sto"), "q.faa"),
+        "c.fna": gpubio.call_genes("c.fna"),
+    }
+    for path, result in results.items():
+        with pytest.raises(gpubio.UsageError, match="would overwrite an input"):
+            result.compute().write(path)
+
+
 def test_jackhmmer_resumes_after_its_finished_rounds(cli, monkeypatch):
     command, searched, filter_chunk = ("jackhmmer", "-N3", "-o", "out", "q.faa", "s.faa"), set(), tasks.filter_chunk
 

@@ -11,13 +11,13 @@ from gpubio import display
 from gpubio.coabundance.abundances import Abundances
 from gpubio.coabundance.cells import InResult
 from gpubio.coabundance.options import PairOptions, SpeciesOptions
-from gpubio.coabundance.results import planned_later
 from gpubio.coabundance.significance import warn_of_chance
 from gpubio.coabundance.species.plan import plan_species
 from gpubio.coabundance.species.results import Groups, grouping_of
 from gpubio.coabundance.species.writing import GroupFiles
 from gpubio.graph.lazy import Lazy, plan_of, then
 from gpubio.graph.nodes import DataNode, Graph, Key, Task, TaskRef
+from gpubio.graph.postponed import planned_later
 from gpubio.graph.resume import Checkpoint, resuming
 from gpubio.graph.tasks import file_task
 from gpubio.graph.work import Placement

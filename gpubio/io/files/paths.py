@@ -60,3 +60,9 @@ def open_bytes(path: PathLike) -> IO[bytes]:
         options = {"block_size": 0, "client_kwargs": {"timeout": timeout, "trust_env": True}}
     system, name = fsspec.url_to_fs(path, **options)
     return system.open(name, "rb")
+
+
+def paths_in(source: Any) -> tuple[str, ...]:
+    """The paths that `source` is, if it is one or a list of them."""
+    listed = source if isinstance(source, list | tuple) else [source]
+    return tuple(map(os.fspath, listed)) if all(isinstance(each, str | os.PathLike) for each in listed) else ()

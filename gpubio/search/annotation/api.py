@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from gpubio.graph.lazy import Lazy, plan_of
+from gpubio.graph.lazy import Lazy, as_lazy, plan_of, then_work
 from gpubio.graph.nodes import DataNode, Task
-from gpubio.graph.tasks import work_task
 from gpubio.graph.tokens import digest
 from gpubio.graph.work import DeviceChoice, Placement, Work
 from gpubio.io.profiles.library import ProfileInput
@@ -14,7 +13,6 @@ from gpubio.search.annotation.choosing import MAX_OVERLAP, check_overlap
 from gpubio.search.annotation.genes import all_genes, call_genes
 from gpubio.search.annotation.results import Annotation
 from gpubio.search.api import hmmsearch
-from gpubio.search.job import as_lazy
 from gpubio.search.results import SearchResults
 
 _EVALUE = 0.01
@@ -46,9 +44,7 @@ def annotate(
     check_overlap(max_overlap)
     proteins: Any = as_lazy(sequences)
     if proteins is not None:
-        graph, value = plan_of(proteins)
-        key, work = f"proteins-{digest(value.key, workers)}", Work("genes#lazy", 1, Placement("cpu", workers))
-        proteins = Lazy(graph | {key: work_task(key, work, _as_proteins, value)}, key)
+        proteins = then_work(proteins, "proteins", Work("genes#lazy", 1, Placement("cpu", workers)), _as_proteins)
     elif chunked(proteins := read_sequences(sequences)).summary["alphabet"] == "nucleotide":  # type: ignore[arg-type]
         proteins = call_genes(proteins, workers=workers)
     if cutoffs is None:

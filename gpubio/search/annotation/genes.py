@@ -9,7 +9,7 @@ import numpy as np
 
 from gpubio.display import card
 from gpubio.errors import InputError, UsageError, import_extra
-from gpubio.graph.lazy import Lazy, plan_of
+from gpubio.graph.lazy import Lazy, as_lazy, then_work
 from gpubio.graph.nodes import DataNode, List, Task, graph_of
 from gpubio.graph.tasks import work_task
 from gpubio.graph.tokens import digest
@@ -17,7 +17,6 @@ from gpubio.graph.work import Placement, Work
 from gpubio.io.files.output import check_outputs, choose_format, open_output
 from gpubio.io.files.paths import PathLike
 from gpubio.io.sequences.sets import ChunkedSequences, SequenceInput, chunked
-from gpubio.search.job import as_lazy
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -69,8 +68,8 @@ class Protein(NamedTuple):
 class Genes:
     """What `call_genes` gives. Iterating gives the proteins as Biopython records, so any search takes it."""
 
-    def __init__(self, parts: list[list[Protein]]) -> None:
-        self._proteins = list(chain.from_iterable(parts))
+    def __init__(self, parts: list[list[Protein]], inputs: Sequence[str] = ()) -> None:
+        self._proteins, self._inputs = list(chain.from_iterable(parts)), inputs
 
     def __len__(self) -> int:
         return len(self._proteins)
@@ -97,7 +96,7 @@ class Genes:
 
     def write(self, path: PathLike) -> None:
         """Write the proteins as FASTA."""
-        check_outputs([path], [])
+        check_outputs([path], self._inputs)
         choose_format(path, FASTA_SUFFIXES, "FASTA")
         with open_output(path) as stream:
             stream.writelines(protein.fasta().encode() for protein in self._proteins)
@@ -130,11 +129,9 @@ def call_genes(
         tables = ", ".join(map(str, sorted(pyrodigal.TRANSLATION_TABLES)))
         raise UsageError(f"translation_table must be one of {tables}, not {translation_table}.")
     if (lazy := as_lazy(contigs)) is not None:
-        graph, value = plan_of(lazy)
-        key = f"proteins-{digest(value.key, metagenome, translation_table, placement)}"
-        graph[key] = work_task(key, Work("genes#lazy", 1, placement), all_genes, value, metagenome, translation_table)
-        return Lazy(graph, key)
-    bases, trains = _checked(chunked(contigs), metagenome, translation_table)  # type: ignore[arg-type]
+        return then_work(lazy, "proteins", Work("genes#lazy", 1, placement), all_genes, metagenome, translation_table)
+    given = chunked(contigs)  # type: ignore[arg-type]
+    bases, trains = _checked(given, metagenome, translation_table)
     arrays = (np.frombuffer(residues, np.uint8) for residues in bases.values())
     token = digest(list(bases), *arrays, trains, translation_table, placement)
     batches = [DataNode((f"contigs-{token}", number), batch) for number, batch in enumerate(_batches(bases))]
@@ -151,7 +148,7 @@ def call_genes(
         size = _size(batch.value)
         work = Work("genes" if trains else "genes#metagenome", size, placement, _BYTES_A_BASE * size)
         calls.append(work_task((f"genes-{token}", number), work, _called, batch.ref(), model))
-    gathered = Task(f"proteins-{token}", Genes, List(*(call.ref() for call in calls)))
+    gathered = Task(f"proteins-{digest(token, given.paths)}", Genes, List(*(call.ref() for call in calls)), given.paths)
     return Lazy(graph_of([*nodes, *calls, gathered]), gathered.key)
 
 
@@ -160,10 +157,10 @@ _Contig = tuple[int, str, bytes]  # its number from 1, its name and its bases
 
 def all_genes(device: None, contigs: SequenceInput, metagenome: bool = False, table: int = 11) -> Genes:
     """As one task."""
-    bases, trains = _checked(chunked(contigs, in_memory=True), metagenome, table)
+    bases, trains = _checked(given := chunked(contigs, in_memory=True), metagenome, table)
     batches = list(_batches(bases))
     model = _trained(device, batches[: _count_to_train(batches)], table) if trains else None
-    return Genes([_called(device, batch, model) for batch in batches])
+    return Genes([_called(device, batch, model) for batch in batches], given.paths)
 
 
 def _checked(given: ChunkedSequences, metagenome: bool, table: int) -> tuple[dict[str, bytes], bool]:

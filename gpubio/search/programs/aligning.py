@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gpubio.errors import InputError
-from gpubio.graph.lazy import Lazy, plan_of
+from gpubio.graph.lazy import Lazy, as_lazy, plan_of
 from gpubio.graph.nodes import DataNode, Graph, Key, List, Task, graph_of
 from gpubio.graph.tasks import work_task
 from gpubio.graph.tokens import digest
 from gpubio.graph.work import Placement, Work
+from gpubio.io.files.paths import paths_in
 from gpubio.io.profiles import hmmfile
 from gpubio.io.profiles.library import ProfileInput, ProfileLibrary, profile_records, read_profiles
 from gpubio.io.sequences.sets import ChunkedSequences, SequenceInput, chunked
 from gpubio.runtime.threads import parallelism
-from gpubio.search.job import as_lazy
 from gpubio.search.programs.alignments import (
     DELETED,
     ProfileAlignment,
@@ -64,9 +64,9 @@ def hmmalign(
     >>> dict(gpubio.hmmalign(gpubio.hmmbuild(family).compute(), {"d": "SSMKVLWGHEFP"}).compute())
     {'d': 'ssMKVLW--GHEFP'}
     """
-    placement = Placement("cpu", workers)
+    placement, paths = Placement("cpu", workers), [*paths_in(profile), *paths_in(sequences), *paths_in(mapali)]
     if any(hasattr(each, "__dask_graph__") for each in (profile, sequences, mapali)):
-        return _after(profile, sequences, mapali, trim, placement)
+        return _after(profile, sequences, mapali, trim, placement, paths)
     targets = chunked(sequences)  # type: ignore[arg-type]
     record, nodes, alphabet, mask, mapped, batches = _checked(profile, targets, _first_alignment(mapali), trim)
     token = digest(record, trim, placement)
@@ -76,8 +76,9 @@ def hmmalign(
         work = Work("hmmalign", nodes * sum(lengths), placement, _BYTES_A_CELL * nodes * max(lengths), unit="cells")
         own = (f"hmmalign-{digest(token, batch)}", len(tasks))
         tasks.append(work_task(own, work, _aligned, given.ref(), DataNode(None, batch), trim))
-    key = f"alignment-{digest([task.key for task in tasks], [(row.name, row.letters.tobytes()) for row in mapped])}"
-    stacked = Task(key, _stacked, List(DataNode(None, mapped), *(task.ref() for task in tasks)), mask)
+    given_rows = [(row.name, row.letters.tobytes()) for row in mapped]
+    key = f"alignment-{digest([task.key for task in tasks], given_rows, paths)}"
+    stacked = Task(key, _stacked, List(DataNode(None, mapped), *(task.ref() for task in tasks)), mask, paths)
     names = distinct_names([row.name for row in mapped] + [each.name for batch in batches for each in batch])
     return _PlannedAlignment(graph_of([given, *tasks, stacked]), key, names, alphabet)
 
@@ -99,7 +100,9 @@ class _CheckedInputs(NamedTuple):
     batches: list[list[PlainSequence]]
 
 
-def _after(profile: Any, sequences: Any, mapali: Any, trim: bool, placement: Placement) -> Lazy[ProfileAlignment]:
+def _after(
+    profile: Any, sequences: Any, mapali: Any, trim: bool, placement: Placement, paths: list[str]
+) -> Lazy[ProfileAlignment]:
     """The batches are not known yet, so each thread gets a share of them."""
     graph, inputs, token, count = Graph(), list[Any](), os.urandom(16).hex(), parallelism()
     for source, read in ((profile, read_profiles), (sequences, _in_memory), (mapali, _first_alignment)):
@@ -115,7 +118,7 @@ def _after(profile: Any, sequences: Any, mapali: Any, trim: bool, placement: Pla
         for at in range(count)
     ]
     mapped, mask = (Task(None, getattr, checked.ref(), name) for name in ("mapped", "mask"))
-    stacked = Task(f"alignment-{token}", _stacked, List(mapped, *(task.ref() for task in tasks)), mask)
+    stacked = Task(f"alignment-{token}", _stacked, List(mapped, *(task.ref() for task in tasks)), mask, paths)
     return Lazy(graph | graph_of([checked, *tasks, stacked]), stacked.key)
 
 
@@ -201,5 +204,5 @@ def _mapped_rows(hmm: "HMM", text: AlignmentText, trim: bool) -> list[Row]:
     return list(map(_trimmed, rows) if trim else rows)
 
 
-def _stacked(parts: list[list[Row]], mask: str | None) -> ProfileAlignment:
-    return ProfileAlignment(list(chain.from_iterable(parts)), mask=mask)
+def _stacked(parts: list[list[Row]], mask: str | None, paths: list[str]) -> ProfileAlignment:
+    return ProfileAlignment(list(chain.from_iterable(parts)), mask=mask, inputs=paths)

@@ -79,8 +79,9 @@ class ProfileAlignment(Mapping[str, str]):
         tags: Mapping[str, str | None] | None = None,
         mask: str | None = None,
         plain: bool = False,
+        inputs: Sequence[str] = (),
     ) -> None:
-        self._rows, self._tags, self._mask, self._plain = rows, tags or {}, mask, plain
+        self._rows, self._tags, self._mask, self._plain, self._inputs = rows, tags or {}, mask, plain, inputs
         self._by_name = dict(zip(distinct_names([row.name for row in rows]), rows, strict=True))
 
     def __len__(self) -> int:
@@ -118,7 +119,7 @@ class ProfileAlignment(Mapping[str, str]):
 
     def write(self, path: PathLike, format: str | None = None) -> None:
         """Write `to_text`. By default the suffix decides, or it is Stockholm."""
-        check_outputs([path], [])
+        check_outputs([path], self._inputs)
         text = self.to_text(choose_format(path, _SUFFIXES, "stockholm", format))
         with open_output(path) as stream:
             stream.write(text.encode())

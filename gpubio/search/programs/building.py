@@ -11,14 +11,13 @@ import numpy as np
 
 from gpubio.display import card
 from gpubio.errors import InputError, UsageError
-from gpubio.graph.lazy import Lazy, plan_of
+from gpubio.graph.lazy import Lazy, as_lazy, then_work
 from gpubio.graph.nodes import DataNode, List, Task, graph_of
 from gpubio.graph.tasks import work_task
 from gpubio.graph.tokens import digest
 from gpubio.graph.work import Placement, Work
 from gpubio.io.files.output import check_outputs, open_output
-from gpubio.io.files.paths import PathLike
-from gpubio.search.job import as_lazy
+from gpubio.io.files.paths import PathLike, paths_in
 from gpubio.search.programs.alignments import DELETED, ProfileAlignment, Row, letters_of, rows_of
 from gpubio.search.programs.inputs import AlignmentText, read_alignment_texts, stem_of
 
@@ -133,8 +132,8 @@ class BuiltProfiles(Sequence["HMM"]):
         With ``alignments=True``, each alignment as its profile saw it: hmmbuild's ``-O``.
     """
 
-    def __init__(self, built: list[_Built]) -> None:
-        self._built = built
+    def __init__(self, built: list[_Built], inputs: Sequence[str] = ()) -> None:
+        self._built, self._inputs = built, inputs
         self.alignments = [each.alignment for each in built if each.alignment is not None]
 
     def __len__(self) -> int:
@@ -161,7 +160,7 @@ class BuiltProfiles(Sequence["HMM"]):
 
     def write(self, path: PathLike) -> None:
         """Write them all in HMMER's text format."""
-        check_outputs([path], [])
+        check_outputs([path], self._inputs)
         with open_output(path) as stream:
             stream.write(profile_text(self))
 
@@ -222,10 +221,9 @@ def hmmbuild(
     if name is not None and len(name.split()) != 1:
         raise UsageError(f"a profile's name is one word, not {name!r}.")
     if (lazy := as_lazy(source)) is not None:
-        return _after(lazy, placement, name, alphabet, *how)
-    is_list = isinstance(source, list | tuple) and source and isinstance(source[0], str | os.PathLike)
+        return then_work(lazy, "hmmbuild", Work("hmmbuild#lazy", 1, placement), _built_of_rows, name, alphabet, *how)
     texts, stems = list[AlignmentText](), list[str | None]()
-    for each in source if is_list else [source]:
+    for each in paths_in(source) or [source]:
         texts += (own := read_alignment_texts(each, format))
         label = "_".join(stem_of(each).split()) if isinstance(each, str | os.PathLike) else "profile"
         stems += [label if len(own) == 1 and each != "-" else None] * len(own)
@@ -240,15 +238,9 @@ def hmmbuild(
         tasks.append(
             work_task((f"hmmbuild-{token}", number), work, _built, DataNode(None, text), name, stem, alphabet, *how)
         )
-    gathered = Task(f"profiles-{token}", BuiltProfiles, List(*(task.ref() for task in tasks)))
+    paths = paths_in(source)
+    gathered = Task(f"profiles-{digest(token, paths)}", BuiltProfiles, List(*(task.ref() for task in tasks)), paths)
     return Lazy(graph_of([*tasks, gathered]), gathered.key)
-
-
-def _after(alignment: Lazy[Any], placement: Placement, name: str | None, *settings: Any) -> Lazy[BuiltProfiles]:
-    graph, rows = plan_of(alignment)
-    key = f"hmmbuild-{digest(rows.key, name, settings)}"
-    graph[key] = work_task(key, Work("hmmbuild#lazy", 1, placement), _built_of_rows, rows, name, *settings)
-    return Lazy(graph, key)
 
 
 def _built_of_rows(device: None, rows: Any, name: str | None, *settings: Any) -> BuiltProfiles:

@@ -3,7 +3,7 @@
 import mmap
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +13,7 @@ from gpubio.io.files.output import check_outputs, staged
 from gpubio.io.files.paths import PathLike
 from gpubio.io.profiles import hmmfile
 from gpubio.io.profiles.library import ProfileInput, ProfileLibrary, ProfileRecords, profile_records
+from gpubio.io.profiles.profile import ProfileHeader
 
 if TYPE_CHECKING:
     from pyhmmer.plan7 import HMM
@@ -73,15 +74,14 @@ def _mapped(path: PathLike) -> mmap.mmap:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
-def indexed_keys(path: PathLike) -> str:
+def indexed_keys(headers: Sequence[ProfileHeader]) -> str:
     """How HMMER counts what it has indexed."""
-    headers = profile_records(path).headers
     accessions = sum(bool(header.accession) for header in headers)
     return f"{len(headers)} HMMs ({len(headers)} names{f' and {accessions} accessions' * bool(accessions)})"
 
 
-def write_index(path: PathLike) -> None:
-    """Write Easel's index beside a text file of profiles."""
+def write_index(path: PathLike) -> list[ProfileHeader]:
+    """Write Easel's index beside a text file of profiles, and return their headers."""
     from pyhmmer.easel import SSIWriter
 
     index, headers = f"{os.fspath(path)}.ssi", profile_records(path).headers
@@ -105,3 +105,4 @@ def write_index(path: PathLike) -> None:
                 writer.add_key(header.name, number, start)
                 if header.accession not in ("", header.name):
                     writer.add_alias(header.accession, header.name)
+    return headers

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from gpubio.errors import UsageError
-from gpubio.graph.lazy import Lazy, plan_of
+from gpubio.graph.lazy import Lazy, as_lazy, plan_of
 from gpubio.graph.nodes import DataNode, Graph, List, Task, TaskRef, after, graph_of
 from gpubio.graph.resume import Checkpoint
 from gpubio.graph.tasks import run_work, work_task
@@ -14,7 +14,6 @@ from gpubio.graph.tokens import digest
 from gpubio.graph.work import DeviceChoice, Placement, Work
 from gpubio.io.sequences.sets import SequenceInput, SequenceSet, chunked, read_sequences
 from gpubio.search.api import hmmsearch
-from gpubio.search.job import as_lazy
 from gpubio.search.programs.building import BuildOptions, build
 from gpubio.search.programs.inputs import PlainSequence, alphabet_named
 from gpubio.search.programs.phmmer import profile_of, read_queries

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpubio.errors import InputError
-from gpubio.graph.lazy import Lazy, plan_of
+from gpubio.graph.lazy import Lazy, as_lazy, then_work
 from gpubio.graph.nodes import DataNode, Graph, Key, List, Task, graph_of
 from gpubio.graph.tasks import work_task
 from gpubio.graph.tokens import digest
@@ -18,7 +18,6 @@ from gpubio.io.sequences.letters import GIVEN
 from gpubio.io.sequences.sets import ChunkedSequences, SequenceInput, chunked
 from gpubio.limits import PROFILE_NODES
 from gpubio.search.api import lazy_search
-from gpubio.search.job import as_lazy
 from gpubio.search.options import PhmmerOptions
 from gpubio.search.programs.building import BuildOptions, build
 from gpubio.search.programs.inputs import PlainSequence, alphabet_named, plain_sequences
@@ -74,7 +73,8 @@ def phmmer(
     building = replace(given.pop("options") or BuildOptions(), seed=seed)
     placement = Placement("cpu", workers)
     if (lazy := as_lazy(given.pop("queries"))) is not None:
-        return lazy_search("hmmsearch", _profiles_after(lazy, building, placement), **given, query_file=GIVEN)
+        profiles = then_work(lazy, "profiles", Work("build profiles#lazy", 1, placement), _built_of_any, building)
+        return lazy_search("hmmsearch", profiles, **given, query_file=GIVEN)
     source = chunked(queries)  # type: ignore[arg-type]
     return lazy_search("hmmsearch", _profiles_of(source, building, placement), **given, query_file=source.name)
 
@@ -115,19 +115,12 @@ def _profiles_of(source: ChunkedSequences, options: BuildOptions, placement: Pla
     return _Profiles(graph_of([*tasks, gathered]), gathered.key, lengths, source.paths)
 
 
-def _profiles_after(queries: Lazy[Any], options: BuildOptions, placement: Placement) -> Lazy[list["HMM"]]:
-    graph, value = plan_of(queries)
-    key, work = f"profiles-{digest(value.key, options, placement)}", Work("build profiles#lazy", 1, placement)
-    graph[key] = work_task(key, work, _built, Task(None, _computed_queries, value), options, GIVEN)
-    return Lazy(graph, key)
-
-
-def _computed_queries(queries: SequenceInput) -> list[PlainSequence]:
-    return read_queries(chunked(queries, in_memory=True))
-
-
 def _built(_device: None, queries: list[PlainSequence], options: BuildOptions, source: str) -> list["HMM"]:
     return [profile_of(query, options, source) for query in queries]
+
+
+def _built_of_any(device: None, queries: SequenceInput, options: BuildOptions) -> list["HMM"]:
+    return _built(device, read_queries(chunked(queries, in_memory=True)), options, GIVEN)
 
 
 def _joined(parts: list[list["HMM"]]) -> list["HMM"]:
