@@ -18,11 +18,13 @@ from gpubio_kernels.search.cpu.forward import forward, forward_score
 from gpubio_kernels.search.matrices import DELETE, FAVOURED, INSERT, MATCH, POSTERIOR_SHIFT, STATE_SHIFT, Jobs
 from gpubio_kernels.search.scores import Floats
 from gpubio_kernels.vector import quads
+from gpubio_kernels.vector.products import prefetch
 
 # The bits of a cell. A state "leads" if it is at least as good as the flank and all match states before it in its row.
 _MATCH_LEADS, _INSERT_LEADS, _MATCH_OVER_INSERT, BITS = range(4)
 # The vectors that `scratch` has for each q: the row's values, and the summed posteriors, of match and insert states.
 _MATCH, _INSERT, _MATCH_USE, _INSERT_USE, SLOTS = range(5)
+_AHEAD = 1024  # floats of the matrix that are being fetched
 
 
 @routine
@@ -66,6 +68,8 @@ def _accumulate(
         best, best_q, this_q = never, zero, zero
         product, bit, cell = products + 2 * row * vectors * width, bits + (row - 1) * vectors * BITS, scratch
         for q in range(vectors):
+            prefetch(product + _AHEAD)
+            prefetch(product + (_AHEAD + width))
             matched, inserted = v.load(product, zero) * factor, v.load(product + width, zero) * factor
             v.store(cell + _MATCH_USE * width, v.load(cell + _MATCH_USE * width, zero) + matched)
             v.store(cell + _INSERT_USE * width, v.load(cell + _INSERT_USE * width, zero) + inserted)

@@ -34,6 +34,7 @@ from gpubio_kernels.search.cpu.forward import RESCALE_ABOVE
 from gpubio_kernels.search.matrices import BEGUN, ENDED, INSIDE, Jobs
 from gpubio_kernels.search.scores import Floats
 from gpubio_kernels.vector import quads
+from gpubio_kernels.vector.products import prefetch
 
 # Backward borrows Forward's scales, which keeps their products near 1, until its values grow past this.
 _OWN_SCALES_ABOVE = 1e16
@@ -68,10 +69,13 @@ def backward(
         between, before = begin * move + between * loop, begin * move + before * loop
         end = after * (1 - batch.chain) + between * batch.chain
 
-        onward, extended = quads.down(v.load(scratch, zero), 0), zero
+        onward, extended, products = quads.down(v.load(scratch, zero), 0), zero, cells + row * cells_stride
         delete = quads.down(v.load(scratch + 3 * width, zero) * quads.load_same(model.steps + DM_OUT, zero) + end, 0)
         for q in range(vectors - 1, -1, -1):
             step, cell = model.steps + q * STEPS, scratch + 3 * q * width
+            if cells_stride:
+                prefetch(products + 2 * q * width)
+                prefetch(products + (2 * q + 1) * width)
             inserted, extended = v.load(cell + width, zero), delete * quads.load_same(step + DD, zero)
             delete = onward * quads.load_same(step + DM_OUT, zero) + (extended + end)
             insert = inserted * quads.load_same(step + II, zero) + onward * quads.load_same(step + IM_OUT, zero)
@@ -97,7 +101,7 @@ def backward(
         quads.store_each(records + 4, (rows + spot) * RECORD, quads.pack(end / scale, scale, zero, zero))
         before, between, after = quads.unpack(record, N), quads.unpack(record, J), quads.unpack(record, C)
 
-        odds, shrink, begin, products = odds_offsets(model, batch, row), one / scale, zero, cells + row * cells_stride
+        odds, shrink, begin = odds_offsets(model, batch, row), one / scale, zero
         for q in range(vectors - 1, -1, -1):
             step, cell = model.steps + q * STEPS, scratch + 3 * q * width
             match = (v.load(cell, zero) + delete * quads.load_same(step + MD, zero)) * shrink

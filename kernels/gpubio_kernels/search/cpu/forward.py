@@ -36,6 +36,7 @@ from gpubio_kernels.search.cpu.batches import (
 from gpubio_kernels.search.matrices import Jobs
 from gpubio_kernels.search.scores import Floats
 from gpubio_kernels.vector import quads
+from gpubio_kernels.vector.products import prefetch
 
 RESCALE_ABOVE = 1e4
 
@@ -100,6 +101,9 @@ def forward(
         far = quads.up(across_lane(model, near, 0, 1) if model.short else near * model.crossing, 0)
         farthest = quads.up(across_lane(model, far, 0, 1) if model.short else far * model.crossing, 0)
         for q in range(vectors):
+            if cells_stride:  # this loop waits for its sums, and so has time to fetch the next row
+                prefetch(cells + (cells_stride + 2 * q * width))
+                prefetch(cells + (cells_stride + (2 * q + 1) * width))
             delete = v.load(deletes + q * width, zero) + near + far + farthest
             v.store(deletes + q * width, delete)
             extend = quads.load_same(model.steps + q * STEPS + DD, zero)

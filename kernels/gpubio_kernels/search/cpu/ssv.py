@@ -50,7 +50,7 @@ def _ribbon(profiles: ProfileSet) -> _Ribbon:
     def tiles(depth: int) -> int:
         return int(-(-lanes_each(depth).sum() // LANES))
 
-    depth = min(DEPTHS, key=lambda depth: tiles(depth) * (depth + 1))
+    depth = min(DEPTHS, key=lambda depth: tiles(depth) * (depth + 1.5))
     counts = lanes_each(depth)
     owner = np.full(tiles(depth) * LANES, -1, np.int32)
     owner[: counts.sum()] = np.repeat(np.arange(len(profiles)), counts)
