@@ -23,9 +23,9 @@ from gpubio.search.job import Job, LazyInput
 from gpubio.search.options import Details
 from gpubio.search.targets import digitise
 
-# A task of the usual size takes a fast core about a third of a second. Small jobs are cut finer, to use every core,
+# A task of the usual size takes a fast core about half a second. Small jobs are cut finer, to use every core,
 # and large ones coarser, to keep the graph small.
-USUAL_CELLS, FEWEST_CELLS, MOST_TASKS, TASKS_PER_THREAD = 2e10, 5e8, 15_000, 8
+USUAL_CELLS, FEWEST_CELLS, MOST_TASKS, TASKS_PER_THREAD = 3.5e10, 5e8, 15_000, 8
 # The filters' table for a usual group fits the second-level cache.
 USUAL_NODES, FEWEST_NODES, MOST_NODES = 8192, 4096, 65_536
 USUAL_RESIDUES, MOST_RESIDUES, MOST_PAIRS = 4 << 20, 16 << 20, 16 << 20
