@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -56,7 +57,9 @@ def take_inputs(profiles: Any, sequences: Any) -> tuple[Any, Any]:
 
     with ThreadPoolExecutor(1) as thread:
         targets = thread.submit(_take, sequences, read_targets)
-        return _take(profiles, profile_records), targets.result()
+        library = _take(profiles, profile_records)
+        import_module("dask.threaded")  # such a job needs it, and this thread would only wait
+        return library, targets.result()
 
 
 def _take(source: Any, reader: Callable[[Any], Any]) -> Any:

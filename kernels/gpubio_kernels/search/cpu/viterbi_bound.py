@@ -30,7 +30,7 @@ _STEPS = _STRIP * _LETTERS
 _SCORES = _STEPS + 4 * _STRIP
 _LETTER, _BEFORE, _DELETE, _EDGE = (n * LANES for n in range(4))
 _NO_BOUND = 1 << 20
-_LEAST_FILL = 1 / 6  # of a batch's cells; with less, Viterbi itself is as fast
+_LEAST_FILL = 1 / 4  # of a batch's cells; with less, Viterbi itself is as fast
 _LONGEST = 1 << 14  # residues
 
 
@@ -67,10 +67,24 @@ def viterbi_bounds(profiles: ProfileSet, sequences: Sequences, pairs: Pairs) -> 
     if len(order) > _LEAST_FILL * LANES:
         jobs = pairs.profile[order], sequences.starts[pairs.sequence[order]], lengths[order], units[order]
         edges, rounded = v.aligned_empty((lengths[order].max(), _EDGE), np.int8), v.aligned_empty(_SCORES, np.int8)
-        found = gains[order]
-        _bounds(_strips(profiles), sequences.residues, *jobs, _LEAST_FILL, edges, rounded, found)
+        found, sizes = gains[order], np.empty(len(order), np.int64)
+        _choose_batches(jobs[0], jobs[2], _LEAST_FILL * LANES, np.zeros(len(order) + 1), sizes)
+        _bounds(_strips(profiles), sequences.residues, *jobs, sizes, edges, rounded, found)
         gains[order] = found
     return np.where(gains > chaining, VITERBI_OVERFLOW, VITERBI_BASE + begins + gains).astype(np.int32)
+
+
+@kernel
+def _choose_batches(profile: Any, lengths: Any, batch_cost: float, costs: Any, sizes: Any) -> None:
+    """For each pair, the size of a batch that would start with it; or 0 if it is cheaper to leave it to Viterbi.
+
+    A batch takes as long as `batch_cost` pairs of its longest. `costs` become the least for all pairs from each on.
+    """
+    size = 0
+    for pair in range(len(sizes) - 1, -1, -1):
+        size = min(size + 1, LANES) if pair + 1 < len(sizes) and profile[pair + 1] == profile[pair] else 1
+        batched, alone = batch_cost * lengths[pair] + costs[pair + size], lengths[pair] + costs[pair + 1]
+        costs[pair], sizes[pair] = min(batched, alone), size * (batched < alone)
 
 
 @inline
@@ -143,7 +157,7 @@ def _bounds(
     starts: NDArray[np.int64],
     lengths: NDArray[np.int64],
     units: NDArray[np.int32],
-    least_fill: float,
+    sizes: NDArray[np.int64],
     edges: NDArray[np.int8],
     rounded: NDArray[np.int8],
     gains: NDArray[np.int32],
@@ -151,10 +165,8 @@ def _bounds(
     """The pairs come by profile, longest first. Those that get no bound keep their `gains`."""
     first = 0
     while first < len(gains):
-        count, filled, unit = 0, 0, np.int64(units[first])
-        while count < LANES and first + count < len(gains) and profile[first + count] == profile[first]:
-            count, filled = count + 1, filled + lengths[first + count]
-        if filled <= least_fill * LANES * lengths[first]:
+        count, unit = sizes[first], np.int64(units[first])
+        if not count:
             first += 1
             continue
         _lay_out(v.pointer(residues), v.pointer(starts) + first, v.pointer(lengths) + first, count, v.pointer(edges))
