@@ -33,7 +33,7 @@ def _blas(a: np.ndarray, b: np.ndarray, threshold: float, out: np.ndarray) -> np
 def main() -> None:
     for genes, samples, threshold in TILES:
         sides = np.random.default_rng(0).standard_normal((2, genes, samples))
-        a, b = (Block.of(make_rows([side], genes, samples), threshold) for side in sides)
+        a, b = (Block(make_rows([side], genes, samples), threshold) for side in sides)
         first, second = (unit_rows(side).astype(np.float32) for side in sides)
         out = np.empty((genes, genes), np.float32)
         rivals = partial(find_pairs, a, b, False), partial(_blas, first, second, threshold, out)

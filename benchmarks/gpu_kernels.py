@@ -92,7 +92,7 @@ def report(device, hmms, proteins, repeats):
             int(some[:, LENGTH] @ profiles.lengths[some[:, PROFILE]]),
             np.zeros(row_count(some), np.float32),
         )
-        calls = (work.forward,), (work.decode, work.forward(some)[1]), (work.align, True), (work.split, 42, null2)
+        calls = (work.forward,), (work.regions, work.forward(some)[1]), (work.align, True), (work.split, 42, null2)
         rates.append([rate(covered, function, some, *rest) for function, *rest in calls])
     for name, *both in zip(("Forward", "decoding", "alignment", "sampling"), *rates, strict=True):
         row(f"domains: {name}, {len(jobs):,} jobs", *both)

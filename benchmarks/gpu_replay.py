@@ -109,7 +109,7 @@ def search():
     from gpubio_kernels.search.cpu import domains
     from gpubio_kernels.search.gpu import filters
     from gpubio_kernels.search.gpu.matrices import SAMPLES, GpuMatrixWork, residue_rows
-    from gpubio_kernels.search.matrices import LENGTH, PROFILE, ROW, make_jobs, row_count
+    from gpubio_kernels.search.matrices import LENGTH, PROFILE, REGION, ROW, make_jobs, row_count
 
     def record_filters(_, profiles, sequences, settings):
         found, cpu = (
@@ -133,10 +133,11 @@ def search():
                 expect(scores[self.divide(jobs)[0]])
             return super().forward(jobs)
 
-        def decode(self, jobs, forward_rows):
+        def regions(self, jobs, forward_rows):
             with recording():
-                expect(self.recorder.decode(jobs, self.rows))
-            return super().decode(jobs, forward_rows)
+                spans, expected = self.recorder.regions(jobs[self.divide(jobs)[0]], self.rows)
+                expect(*counted(np.delete(spans, REGION, axis=1).astype(np.int32)), expected)
+            return super().regions(jobs, forward_rows)
 
         def split(self, jobs, seed, null2):
             with recording():

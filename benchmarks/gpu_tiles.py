@@ -50,7 +50,7 @@ def report(device, data, small):
     edge = 20 if small else 16_384
     pieces = [make_rows([each], *each.shape) for each in np.split(jobs.counts(2 * edge).astype(float), 2)]
     for threshold in (0.9, 0.5):
-        blocks = [Block.of(each, threshold) for each in pieces]
+        blocks = [Block(each, threshold) for each in pieces]
         row(f"correlation, r of {threshold}", edge**2 / 1e9, "G pairs/s", correlation.find_pairs, *blocks, False)
     row("correlation, the best 10", edge**2 / 1e9, "G pairs/s", correlation.find_best, *blocks, False, 10)
 

@@ -34,7 +34,7 @@ class PairPlan:
         # Saved results go by their keys, which must be the same wherever the job resumes, and be no other job's.
         where = saved.data.parent.name if saved else (placement, *(table.path for table in tiling.tables))
         self.token = digest(tiling.identity, self._grid.edge, where, in_order)
-        self.headings = headings_of(options)
+        self.headings, self._for_cpu = headings_of(options), placement.uses_cpu
         self._outlines: dict[tuple[int, int], TaskRef] = {}
         self._add_tiles(placement, *(tiling.held_blocks() if in_order else (self._grid.blocks[0], 0)))
         self._bands = [self._band(i) for i in range(self._grid.blocks[0])]
@@ -92,7 +92,7 @@ class PairPlan:
         if (key := self.key("genes", top, 0 if self.tiling.alone else axis, index)) not in self.graph:
             content = digest(table.lasting_identity(), rows, self.tiling.options.method)
             options = Task(None, after, self.tiling.options, turn)
-            self.graph[key] = table.task(key, rows, tasks.load_genes, options, content)
+            self.graph[key] = table.task(key, rows, tasks.load_genes, options, content, self._for_cpu)
         return TaskRef(key)
 
     def _band(self, i: int) -> TaskRef:

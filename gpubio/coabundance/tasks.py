@@ -1,7 +1,7 @@
 """What workers do to find correlated pairs: ready a block of genes, search a tile, and merge a band of tiles."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -55,8 +55,8 @@ class Outline(NamedTuple):
     counts: NDArray[np.int64]  # of its pairs: in all, or with `top` for each row
 
 
-def load_genes(chunk: Chunk, options: PairOptions, key: str = "") -> GeneBlock:
-    """Equal keys must mean equal rows: a GPU keeps them under it."""
+def load_genes(chunk: Chunk, options: PairOptions, key: str = "", for_cpu: bool = True) -> GeneBlock:
+    """`key` and `for_cpu` are as for `Block`."""
     if len(chunk.rows) > MAX_ROWS:
         raise InputError(f"{chunk.name}: there are over {MAX_ROWS:,} rows. Compute them first.")
     spreads = []
@@ -72,8 +72,8 @@ def load_genes(chunk: Chunk, options: PairOptions, key: str = "") -> GeneBlock:
     if not len(chunk.rows):
         return GeneBlock(None, None)
     width = chunk.width if chunk.scaling.order is None else len(chunk.scaling.order)
-    block = Block.of(make_rows(pieces(), len(chunk.rows), width), options.threshold)
-    return GeneBlock(replace(block, key=key.encode()) if key else block, np.concatenate(spreads) if spreads else None)
+    block = Block(make_rows(pieces(), len(chunk.rows), width), options.threshold, key, for_cpu)
+    return GeneBlock(block, np.concatenate(spreads) if spreads else None)
 
 
 def search_tile(device: "Device | None", rows: GeneBlock, columns: GeneBlock | None, options: PairOptions) -> Tile:

@@ -35,6 +35,11 @@ class Placement:
         names = workers.split(",") if isinstance(workers, str) else workers or ()
         self.__dict__.update(device=device, workers=tuple(filter(None, (str(name).strip() for name in names))))
 
+    @property
+    def uses_cpu(self) -> bool:
+        """Even for the stages that have GPU kernels."""
+        return self.device in ("auto", "cpu")
+
 
 class Submitted:
     """A client pickles a graph just before it submits it, which is when a plain ``compute()`` prepares the cluster."""

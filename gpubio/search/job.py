@@ -95,7 +95,7 @@ class Job:
 
     @property
     def is_for_gpus(self) -> bool:
-        return self.placement.device not in ("auto", "cpu")
+        return not self.placement.uses_cpu
 
     @property
     def is_read(self) -> bool:

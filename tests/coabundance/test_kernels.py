@@ -19,7 +19,7 @@ from tests.coabundance.samples import assert_pairs, community, expected_pairs, m
 
 
 def block(table, threshold):
-    return pairs.Block.of(make_rows(np.array_split(table, min(3, len(table))), *table.shape), threshold)
+    return pairs.Block(make_rows(np.array_split(table, min(3, len(table))), *table.shape), threshold)
 
 
 def find(rows, columns, threshold, absolute=False):

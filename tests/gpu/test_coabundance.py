@@ -10,7 +10,7 @@ from tests.coabundance.samples import as_text, assert_pairs, community, expected
 
 
 def on_both(device, tables, threshold, absolute=False):
-    blocks = [cpu.Block.of(make_rows([table], *table.shape), threshold) for table in tables]
+    blocks = [cpu.Block(make_rows([table], *table.shape), threshold, for_cpu=False) for table in tables]
     found = pairs.find_pairs(device, [(block.key, block.rows) for block in blocks], blocks[0].floor, absolute)
     expected = cpu.find_pairs(blocks[0], blocks[1] if len(blocks) > 1 else None, absolute)
     assert [part.tobytes() for part in found] == [part.tobytes() for part in expected]
@@ -61,7 +61,7 @@ def test_without_doubles_the_device_screens_and_the_cpu_settles(gpu, limit, samp
 @pytest.mark.parametrize("sizes", [[270], [20, 700]], ids=["within", "between"])
 def test_the_best_pairs_are_the_cpus(exact_device, sizes, k, threshold, absolute):
     tables = np.split(mixed(sum(sizes), 9).round(), sizes[:-1])  # with many ties
-    blocks = [cpu.Block.of(make_rows([table], *table.shape), threshold) for table in tables]
+    blocks = [cpu.Block(make_rows([table], *table.shape), threshold) for table in tables]
     found = pairs.find_best(exact_device, [(each.key, each.rows) for each in blocks], blocks[0].floor, absolute, k)
     expected = cpu.find_best(blocks[0], blocks[1] if len(blocks) > 1 else None, absolute, k)
     assert [part.tobytes() for part in found] == [part.tobytes() for part in expected]

@@ -59,8 +59,11 @@ def check(device, profiles, sequences, jobs):
     assert_same_bits(scores, cpu_scores)
 
     some = jobs[np.arange(len(jobs)) != 1]
-    owned = np.concatenate([job[ROW] + np.arange(job[LENGTH] + 1) for job in some])
-    assert_same_bits(gpu.decode(some, rows)[owned], cpu.decode(some, cpu_rows)[owned])
+    own = some[gpu.divide(some)[0]]
+    owned = np.concatenate([job[ROW] + np.arange(job[LENGTH] + 1) for job in own])
+    assert_same_bits(device.download(gpu.decode(own, rows)[1])[owned], cpu.decode(own, cpu_rows)[owned])
+    for found, expected in zip(gpu.regions(some, rows), cpu.regions(some, cpu_rows), strict=True):
+        np.testing.assert_array_equal(found, expected, strict=True)
 
     assert_same_envelopes(gpu, cpu, some if sampled else some[-1:])
     return assert_same_alignments(gpu.align(jobs, True), cpu.align(jobs, True))

@@ -17,7 +17,7 @@ FIELDS = ("", "1", "-", "N", "NA", "1.", "1e", "1e-", "1e-5", '"', '"1', '"1"', 
 
 
 def block(table, threshold):
-    return pairs.Block.of(make_rows([table], *table.shape), threshold)
+    return pairs.Block(make_rows([table], *table.shape), threshold)
 
 
 def compare(table, other):

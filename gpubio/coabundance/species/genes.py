@@ -1,7 +1,7 @@
 """The forms in which the tasks of a search for species hold genes, and compare them."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -84,7 +84,7 @@ class Setting:
         pieces = sparse.dense_pieces(rows, chosen)
         if self.options.method == "spearman":
             pieces = _ranked(pieces)
-        return replace(Block.of(make_rows(pieces, len(chosen), self.samples), threshold), key=repr(key).encode())
+        return Block(make_rows(pieces, len(chosen), self.samples), threshold, repr(key))
 
     def blocks(self, rows: Sparse, threshold: float, key: object) -> list[Block]:
         """All the rows, of which there may be more than a block holds."""

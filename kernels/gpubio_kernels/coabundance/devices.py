@@ -26,5 +26,5 @@ def find_best(device: "Device | None", a: Block, b: Block | None, absolute: bool
     return gpu.find_best(device.proven_for("coabundance"), _sides(a, b), a.floor, absolute, k)
 
 
-def _sides(a: Block, b: Block | None) -> list[tuple[bytes, Rows]]:
+def _sides(a: Block, b: Block | None) -> list[tuple[str, Rows]]:
     return [(block.key, block.rows) for block in (a, b) if block is not None]

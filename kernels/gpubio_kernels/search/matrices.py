@@ -23,6 +23,11 @@ Jobs = NDArray[np.int64]
 # begun by there, and that have ended, and the probability that the residue lies in one. Row 0 is zero.
 BEGUN, ENDED, INSIDE = range(3)
 
+# Columns of a table of regions or envelopes. FIRST and LAST count from 1. SAMPLED is 1 if the region may hold
+# several domains, which random tracebacks must then tell apart.
+JOB, REGION, FIRST, LAST, SAMPLED, SPAN_COLUMNS = range(6)
+Spans = NDArray[np.int64]
+
 # A column of an alignment is 16 bits: the residue's code; above it, its posterior probability in tenths, rounded;
 # whether it is a match at odds above 1; and the state. A deletion has its state alone.
 CODE_MASK, POSTERIOR_SHIFT, FAVOURED, STATE_SHIFT = 0xFF, 8, 1 << 12, 13
@@ -54,10 +59,10 @@ class MatrixWork(Protocol):
     residues_at_once: ClassVar[int]  # in the jobs of one call of `forward`
 
     def forward(self, jobs: Jobs) -> tuple[Floats, Any]:
-        """Each job's multi-hit Forward score in nats, and whatever `decode` needs of the pass."""
+        """Each job's multi-hit Forward score in nats, and whatever `regions` needs of the pass."""
 
-    def decode(self, jobs: Jobs, forward_rows: Any) -> Floats:
-        """Run Backward for some of the jobs given to `forward`. Returns their decodings, as (rows, 3)."""
+    def regions(self, jobs: Jobs, forward_rows: Any) -> tuple[Spans, Floats]:
+        """Decode some of the jobs given to `forward`. Returns their regions in order, and their expected domains."""
 
     def split(self, jobs: Jobs, seed: int, null2: Floats) -> NDArray[np.int64]:
         """The envelopes in these regions, as `cpu.ensemble.split_regions` defines them."""

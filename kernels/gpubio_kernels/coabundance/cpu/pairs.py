@@ -3,8 +3,6 @@
 import math
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,30 +32,46 @@ from gpubio_kernels.jit import kernel
 _BATCH = 1 << 22  # pairs
 
 
-@dataclass(frozen=True)
 class Block:
-    """Rows that are ready to be compared at one threshold, on any device."""
+    """Rows to be compared at one threshold, on any device."""
 
-    rows: Rows
-    heads: Heads
-    plan: Plan
-    floor: float
-    key: bytes = field(default_factory=lambda: os.urandom(16))  # under which a GPU keeps the rows
+    def __init__(self, rows: Rows, threshold: float, key: str = "", for_cpu: bool = True) -> None:
+        """A GPU keeps the rows under `key`, so equal keys must mean equal rows.
 
-    @classmethod
-    def of(cls, rows: Rows, threshold: float) -> "Block":
-        heads, floor = make_heads(rows), floor_of(threshold)
-        return cls(rows, heads, make_plan(rows, heads, np.full(len(rows.offsets), floor)), floor)
+        Unless they are `for_cpu`, what only its screen needs is not made until it asks.
+        """
+        self.rows, self.floor, self.key = rows, floor_of(threshold), key or os.urandom(16).hex()
+        self._screening: tuple[Heads, Plan] | None = None
+        self._peaks: NDArray[np.int16] | None = None
+        if for_cpu:
+            self.screening()
 
     def __len__(self) -> int:
         return len(self.rows.offsets)
 
     def __sizeof__(self) -> int:
-        return sum(getattr(part, "nbytes", 0) for part in (*self.rows, *self.heads, *self.plan, *self.plan.narrow))
+        screening = (*self.heads, *self.plan, *self.plan.narrow) if self._screening else ()
+        return sum(getattr(part, "nbytes", 0) for part in (*self.rows, *screening))
 
-    @cached_property
+    def screening(self) -> tuple[Heads, Plan]:
+        if self._screening is None:
+            heads = make_heads(self.rows)
+            self._screening = heads, make_plan(self.rows, heads, np.full(len(self), self.floor))
+        return self._screening
+
+    @property
+    def heads(self) -> Heads:
+        return self.screening()[0]
+
+    @property
+    def plan(self) -> Plan:
+        return self.screening()[1]
+
+    @property
     def peaks(self) -> NDArray[np.int16]:
-        return peaks_of(self.rows, self.plan.lanes)
+        if self._peaks is None:
+            self._peaks = peaks_of(self.rows, self.plan.lanes)
+        return self._peaks
 
     def screening_cost(self) -> float:
         """About how many cycles it takes to screen a pair of such rows."""

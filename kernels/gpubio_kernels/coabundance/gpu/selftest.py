@@ -15,7 +15,7 @@ def checks(device: Device) -> Iterator[tuple[str, bool]]:
     rng = np.random.default_rng(0)
     species = rng.lognormal(1, 1, (12, 260)) * (rng.random((12, 260)) < np.linspace(0.1, 1.2, 12)[:, None])
     table = rng.poisson(species[rng.integers(12, size=200)] * rng.uniform(0.1, 3, (200, 1))).astype(np.float64)
-    block = cpu.Block.of(make_rows([table], *table.shape), 0.1)
+    block = cpu.Block(make_rows([table], *table.shape), 0.1)
     sides, wanted = [(block.key, block.rows)], cpu.find_pairs(block, None, True)
     found = gpu.find_pairs(device, sides, block.floor, True)
     yield "screen", same_bits(found[:2], wanted[:2])

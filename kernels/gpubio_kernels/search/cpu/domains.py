@@ -10,17 +10,21 @@ from gpubio_kernels.search import scores
 from gpubio_kernels.search.arrays import FilterSettings, Pairs, ProfileSet, Sequences
 from gpubio_kernels.search.cpu import scoring
 from gpubio_kernels.search.cpu.bias import Baselines
-from gpubio_kernels.search.cpu.regions import FIRST, JOB, LAST, REGION, SAMPLED, Spans, find_regions
 from gpubio_kernels.search.hits import DOMAIN, HIT, DomainSettings, Hits
 from gpubio_kernels.search.matrices import (
-    BEGUN,
+    FIRST,
+    JOB,
+    LAST,
     LENGTH,
     PROFILE,
+    REGION,
     ROW,
+    SAMPLED,
     START,
     Alignments,
     Jobs,
     MatrixWork,
+    Spans,
     make_jobs,
     row_count,
 )
@@ -56,15 +60,14 @@ def find_hits(
     For a profile that is not `regular`, an alignment may take a step that the profile forbids.
     """
     for passed, jobs, forward, rows in pass_forward(profiles, sequences, pairs, filters, work):
-        decodings, null2 = work.decode(jobs, rows), np.zeros(row_count(jobs), np.float32)
-        regions = find_regions(jobs, decodings)
+        (regions, expected), null2 = work.regions(jobs, rows), np.zeros(row_count(jobs), np.float32)
         envelopes = _envelopes(work, jobs, regions, settings.seed, null2)
         order, stretches = _stretches(jobs, envelopes)
         summaries, odds, columns = work.align(stretches, settings.alignments)
 
         hits = np.zeros(len(jobs), HIT)
         hits["profile"], hits["sequence"] = passed
-        hits["expected"] = decodings[jobs[:, ROW] + jobs[:, LENGTH], BEGUN]
+        hits["expected"] = expected
         back = np.argsort(order)
         aligned = summaries["hmm_from"][back] > 0
         _count(hits, regions, envelopes, aligned)

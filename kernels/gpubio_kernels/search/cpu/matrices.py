@@ -12,7 +12,8 @@ from gpubio_kernels.search.cpu.backward import decode_jobs
 from gpubio_kernels.search.cpu.batches import RECORD, WIDE
 from gpubio_kernels.search.cpu.ensemble import split_regions
 from gpubio_kernels.search.cpu.forward import score_jobs
-from gpubio_kernels.search.matrices import ALIGNMENT, LENGTH, PROFILE, Alignments, Jobs, row_count
+from gpubio_kernels.search.cpu.regions import find_regions
+from gpubio_kernels.search.matrices import ALIGNMENT, BEGUN, LENGTH, PROFILE, ROW, Alignments, Jobs, Spans, row_count
 from gpubio_kernels.search.scores import Floats
 from gpubio_kernels.vector import aligned_empty
 
@@ -29,6 +30,10 @@ class CpuMatrixWork:
         records, scores = aligned_empty(row_count(jobs) * RECORD, np.float32), np.empty(len(jobs), np.float32)
         score_jobs(WIDE, batches.tables(self.profiles), self.sequences.residues, jobs, self._row(), records, scores)
         return scores, records
+
+    def regions(self, jobs: Jobs, forward_rows: Any) -> tuple[Spans, Floats]:
+        decodings = self.decode(jobs, forward_rows)
+        return find_regions(jobs, decodings), decodings[jobs[:, ROW] + jobs[:, LENGTH], BEGUN]
 
     def decode(self, jobs: Jobs, forward_rows: Any) -> Floats:
         records = aligned_empty((jobs[:, LENGTH].max(initial=0) + 2) * RECORD * len(WIDE) // 4, np.float32)

@@ -1,17 +1,25 @@
 """Regions: the stretches of a sequence that probably hold one domain or more."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gpubio_kernels import vector as v
 from gpubio_kernels.jit import kernel
-from gpubio_kernels.search.matrices import BEGUN, ENDED, INSIDE, LENGTH, ROW, Jobs
+from gpubio_kernels.search.matrices import (
+    BEGUN,
+    ENDED,
+    FIRST,
+    INSIDE,
+    JOB,
+    LAST,
+    LENGTH,
+    REGION,
+    ROW,
+    SAMPLED,
+    SPAN_COLUMNS,
+    Jobs,
+    Spans,
+)
 from gpubio_kernels.search.scores import Floats
-
-# Columns of a table of regions or envelopes. FIRST and LAST count from 1. SAMPLED is 1 if the region may hold
-# several domains, which random tracebacks must then tell apart.
-JOB, REGION, FIRST, LAST, SAMPLED, SPAN_COLUMNS = range(6)
-Spans = NDArray[np.int64]
 
 _TRIGGER, _EDGE, _SECOND_DOMAIN = np.float32(0.25), np.float32(0.1), np.float32(0.2)
 

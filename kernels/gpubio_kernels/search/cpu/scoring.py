@@ -9,8 +9,7 @@ from gpubio_kernels import vector as v
 from gpubio_kernels.jit import kernel, routine
 from gpubio_kernels.search import scores
 from gpubio_kernels.search.arrays import ProfileSet
-from gpubio_kernels.search.cpu.regions import FIRST, JOB, LAST, SAMPLED, Spans
-from gpubio_kernels.search.matrices import LENGTH, PROFILE, ROW, START, Jobs
+from gpubio_kernels.search.matrices import FIRST, JOB, LAST, LENGTH, PROFILE, ROW, SAMPLED, START, Jobs, Spans
 from gpubio_kernels.search.scores import Floats
 
 _NULL2_PRIOR = math.log(1 / 256)

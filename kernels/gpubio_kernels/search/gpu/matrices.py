@@ -14,14 +14,28 @@ from gpubio_kernels.search.cpu.matrices import CpuMatrixWork
 from gpubio_kernels.search.cpu.traces import first_state
 from gpubio_kernels.search.gpu.filters import counted, read_counted
 from gpubio_kernels.search.gpu.layout import WARP, logf, owners_and_nodes, scattered
-from gpubio_kernels.search.matrices import ALIGNMENT, LENGTH, PROFILE, ROW, Alignments, Jobs, make_jobs, row_count
+from gpubio_kernels.search.matrices import (
+    ALIGNMENT,
+    FIRST,
+    JOB,
+    LENGTH,
+    PROFILE,
+    REGION,
+    ROW,
+    SPAN_COLUMNS,
+    Alignments,
+    Jobs,
+    Spans,
+    make_jobs,
+    row_count,
+)
 from gpubio_kernels.search.scores import Floats
 
 _FORWARD, _DECODE, _MATRIX, _SAMPLE, _ALIGN = (
     Kernel("search/gpu/domains.cu", name, FLUSH_DENORMALS=1)
     for name in ("forward_rows", "decode", "forward_matrix", "sample", "align")
 )
-_CLUSTER = Kernel("search/gpu/clusters.cu", "cluster")
+_REGIONS, _CLUSTER = Kernel("search/gpu/regions.cu", "find_regions"), Kernel("search/gpu/clusters.cu", "cluster")
 
 # As in quads.cuh, teams.cuh and segments.cuh.
 _TEAM = {"cuda": WARP, "opencl": 1}
@@ -71,13 +85,25 @@ class GpuMatrixWork:
         scores[own] = self._device.download(found)
         return scores, (ahead, giant_rows)
 
-    def decode(self, jobs: Jobs, forward_rows: Any) -> Floats:
-        (own, giants), found = self.divide(jobs), self._device.zeros((row_count(jobs), 3), np.float32)
-        self._launch(_DECODE, jobs[own], forward_rows[0], self._records(jobs), found)
-        of_giants = self._cpu.decode(jobs[giants], forward_rows[1]) if len(giants) else np.empty((0, 3), np.float32)
-        decodings, rows = self._device.download(found), residue_rows(jobs[giants], first=0)
-        decodings[rows] = of_giants[rows]
-        return decodings
+    def regions(self, jobs: Jobs, forward_rows: Any) -> tuple[Spans, Floats]:
+        device, (own, giants), expected = self._device, self.divide(jobs), np.empty(len(jobs), np.float32)
+        table, decodings = self.decode(jobs[own], forward_rows)
+        listed, sums = counted(device, 2 * int(jobs[own, LENGTH].sum()), np.int32), device.empty(len(own), np.float32)
+        device.launch_threads(_REGIONS, len(own), table, len(own), decodings, listed, sums, block=WARP)
+        of_giants = np.empty((0, SPAN_COLUMNS), np.int64)
+        if len(giants):
+            of_giants, expected[giants] = self._cpu.regions(jobs[giants], forward_rows[1])
+            of_giants[:, JOB] = giants[of_giants[:, JOB]]
+        rows, expected[own] = read_counted(device, listed).reshape(-1, 4), device.download(sums)
+        spans = np.concatenate([np.column_stack([own[rows[:, 0]], rows]), of_giants])
+        spans = spans[np.lexsort((spans[:, FIRST], spans[:, JOB]))]
+        spans[:, REGION] = np.arange(len(spans))
+        return spans, expected
+
+    def decode(self, jobs: Jobs, forward_rows: Any) -> tuple[DeviceArray, DeviceArray]:
+        """The table of these jobs, of which none is a giant, and their decodings."""
+        decodings = self._device.empty((row_count(jobs), 3), np.float32)
+        return self._launch(_DECODE, jobs, forward_rows[0], self._records(jobs), decodings)[0], decodings
 
     def split(self, jobs: Jobs, seed: int, null2: Floats) -> NDArray[np.int64]:
         device, (own, left) = self._device, self.divide(jobs)
@@ -162,10 +188,10 @@ class GpuMatrixWork:
         return inputs
 
 
-def residue_rows(jobs: Jobs, first: int = 1) -> NDArray[np.int64]:
-    """Each job's rows in a per-row array, from `first` to its length."""
-    sizes = jobs[:, LENGTH] + 1 - first
-    return np.arange(sizes.sum()) + np.repeat(jobs[:, ROW] + first - _starts(sizes)[:-1], sizes)
+def residue_rows(jobs: Jobs) -> NDArray[np.int64]:
+    """The rows of each job's residues in a per-row array."""
+    sizes = jobs[:, LENGTH]
+    return np.arange(sizes.sum()) + np.repeat(jobs[:, ROW] + 1 - _starts(sizes)[:-1], sizes)
 
 
 def _starts(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
