@@ -115,23 +115,41 @@ def common_lengths(rows: Sequences, columns: Sequences | None) -> NDArray[np.int
     return np.tril(out, -1) if columns is None else out
 
 
+@inline
+def _next_word(bits: Vec, mask: Pointer, carry: Vec) -> tuple[Vec, Vec]:
+    """Hyyrö's bit-parallel recurrence, for one letter of the row. Returns the bits, and the carry to the next word."""
+    matched = bits & v.load(mask, _COMMON_LANES)
+    summed = bits + carry + matched
+    return (summed & _MASK) | (bits ^ matched), summed >> _WORD
+
+
+@inline
+def _zero_bits(bits: Vec) -> Vec:
+    bits ^= _MASK
+    bits -= bits >> 1 & 0x55555555
+    bits = (bits & 0x33333333) + (bits >> 2 & 0x33333333)
+    return ((bits + (bits >> 4)) & 0x0F0F0F0F) * 0x01010101 >> 24
+
+
 @routine
 def _count_common(row: Pointer, length: int, masks: Pointer, words: int, carries: Pointer) -> Vec:
-    """Hyyrö's bit-parallel recurrence, a word of the columns at a time. Each zero bit is a common letter."""
-    count = zero = v.splat(np.uint32(0), _COMMON_LANES)
+    """Each zero bit is a common letter. A word waits for its own last step, so two go down the row together."""
+    zero, stride = v.splat(np.uint32(0), _COMMON_LANES), _CODES * _COMMON_LANES
+    bits = zero + _MASK
     for i in range(length):
-        v.store(carries + i * _COMMON_LANES, zero)
-    for word in range(words):
-        bits, table = zero + _MASK, masks + word * _CODES * _COMMON_LANES
+        carry = zero
+        if words & 1:
+            bits, carry = _next_word(bits, masks + row[i] * _COMMON_LANES, zero)
+        v.store(carries + i * _COMMON_LANES, carry)
+    count = _zero_bits(bits)
+    for word in range(words & 1, words, 2):
+        low = high = zero + _MASK
         for i in range(length):
-            matched = bits & v.load(table + row[i] * _COMMON_LANES, _COMMON_LANES)
-            summed = bits + v.load(carries + i * _COMMON_LANES, _COMMON_LANES) + matched
-            v.store(carries + i * _COMMON_LANES, summed >> _WORD)
-            bits = (summed & _MASK) | (bits ^ matched)
-        bits ^= _MASK
-        bits -= bits >> 1 & 0x55555555
-        bits = (bits & 0x33333333) + (bits >> 2 & 0x33333333)
-        count += ((bits + (bits >> 4)) & 0x0F0F0F0F) * 0x01010101 >> 24
+            mask, own = masks + (word * stride + row[i] * _COMMON_LANES), carries + i * _COMMON_LANES
+            low, carry = _next_word(low, mask, v.load(own, _COMMON_LANES))
+            high, carry = _next_word(high, mask + stride, carry)
+            v.store(own, carry)
+        count += _zero_bits(low) + _zero_bits(high)
     return count
 
 
