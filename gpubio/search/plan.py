@@ -35,6 +35,9 @@ MOST_HITS = 20_000  # of a task, if it has one for each sequence, or as many as 
 MOST_SHARED_RESIDUES = 48 << 20
 # A job on GPUs alone has tasks of this size, so that even the few pairs that reach the domain stage fill a card.
 GPU_CELLS = 1e12
+# Long sequences can hold repeats, whose domains take many times as long as the filters. Several tasks share those of
+# a span, if one of its chunks has a mean length over this.
+LONG_SEQUENCES, SHARES = 1000, 5
 FAN_IN = 16
 _LAZY_NODES, _LAZY_RESIDUES, _LAZY_SEQUENCES = 8192, 4 << 20, 10_000  # what an input of unknown size is cut as
 
@@ -59,8 +62,7 @@ def plan_search(job: Job, details: Details, threads: int, token: str) -> Plan:
 
     for g, group in enumerate(groups):
         size, prepared = int(nodes[group.start : group.stop].sum()), TaskRef((f"prepare-profiles-{token}", g))
-        # The longest sequences come first: a task with many of their domains should not be the last to finish.
-        for s, span in enumerate(reversed(spans)):
+        for s, span in enumerate(spans):
             if (targets := TaskRef((f"read-sequences-{token}", 0 if shared else g, s))).key not in graph:
                 graph[targets.key] = Task(targets.key, digitise, _read_sequences(job, span, token), inputs, details)
             if prepared.key not in graph:
@@ -73,15 +75,18 @@ def plan_search(job: Job, details: Details, threads: int, token: str) -> Plan:
             by_hits = min(hits_at_most / MOST_HITS, MOST_TASKS // len(groups) // len(spans))
             parts = max(1, round(size * cost / cells_each), math.ceil(max(pairs / MOST_PAIRS, by_hits)))
             cells, memory = size * cost / parts, 600 * size + 4 * cost
+            has_long = (costs[span.start : span.stop] > LONG_SEQUENCES * counts[span.start : span.stop]).any()
+            shares = SHARES if has_long and cut is _cut and cells > 2 * FEWEST_CELLS else 1
             for part in range(parts):
-                filtered, defined = (f"filter-{token}", g, s, part), (f"domains-{token}", g, s, part)
+                filtered = f"filter-{token}", g, s, part
                 work = Work("filter", cells, placement, memory + (32 << 20), gpu=True, unit="cells")
                 own = targets, (part, parts), f"{token}-{s}", job.mode == "hmmscan" and g == 0
                 graph[filtered] = work_task(filtered, work, tasks.filter_chunk, prepared, *own, inputs, details)
-                work = Work("domains", cells, placement, memory + (160 << 20), gpu=not job.options.exact)
-                survivors = TaskRef(filtered)
-                graph[defined] = work_task(defined, work, tasks.define_domains, prepared, survivors, inputs, details)
-                chunks.append(defined)
+                work = Work("domains", cells / shares, placement, memory + (160 << 20), gpu=not job.options.exact)
+                for index in range(shares):
+                    chunks.append(key := (f"domains-{token}", g, s, part * shares + index))
+                    survivors = TaskRef(filtered), (index, shares)
+                    graph[key] = work_task(key, work, tasks.define_domains, prepared, *survivors, inputs, details)
     return Plan(graph, inputs, chunks)
 
 

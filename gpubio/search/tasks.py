@@ -13,7 +13,7 @@ from gpubio.io.profiles import hmmfile
 from gpubio.io.profiles.parsing import read_profile
 from gpubio.io.profiles.pressed import read_bytes
 from gpubio.io.profiles.profile import Annotation, ProfileHeader
-from gpubio.io.sequences.chunks import even_runs
+from gpubio.io.sequences.chunks import even_cuts, even_runs
 from gpubio.search.hits import HitChunk, merge
 from gpubio.search.inputs import Inputs, Numbers
 from gpubio.search.options import Details
@@ -30,6 +30,7 @@ from gpubio_kernels.text.strings import Strings, offsets_of
 
 _LONGEST_FOR_PYHMMER = 100_000  # residues
 _SCREENED_NODES = 1 << 15  # at once
+_LEAST_SHARE = 30_000_000  # cells of the domain stage; small shares would leave lanes empty
 
 
 @dataclass(frozen=True)
@@ -138,12 +139,19 @@ def filter_chunk(
 
 
 def define_domains(
-    device: Any, group: Group | None, survivors: Survivors, inputs: Inputs, details: Details
+    device: Any, group: Group | None, survivors: Survivors, share: tuple[int, int], inputs: Inputs, details: Details
 ) -> HitChunk:
-    parts = [survivors.counts]
+    """For one of so many shares of the survivors, which have about equally many cells. The first has their counts."""
+    index, count = share
+    parts = [HitChunk(inputs.scans) if index else survivors.counts]
     if group and len(survivors.targets):
-        found = _find_hits(device, group, survivors, inputs, details)
-        parts += [_for_every_copy(hits, group, survivors.targets, inputs, details) for hits in found]
+        pairs, lengths = survivors.pairs, survivors.targets.residues.lengths[survivors.pairs.sequence]
+        order = np.lexsort((lengths, pairs.profile))
+        cells = (lengths * group.tables.lengths[pairs.profile])[order]
+        if index < (count := min(count, 1 + int(cells.sum()) // _LEAST_SHARE)):
+            own = survivors._replace(pairs=pairs.take(order[slice(*even_cuts(cells, count)[index : index + 2])]))
+            found = _find_hits(device, group, own, inputs, details)
+            parts += [_for_every_copy(hits, group, survivors.targets, inputs, details) for hits in found]
     return merge(parts)
 
 

@@ -130,6 +130,22 @@ def test_only_what_is_printed_is_kept(tmp_path, monkeypatch, outputs, kept):
     assert (len(chunk.alignments) > 0, len(chunk.counted) > 0, len(chunk.positions) == 2) == kept
 
 
+def test_the_domains_of_long_sequences_are_shared_out_and_give_the_same_report(tmp_path, monkeypatch):
+    pieces = samples.relatives(0, samples.REAL[0], 48, 0.3)
+    search = {f"s{at}": "".join(pieces[at : at + 12 + at % 5]) for at in range(0, 36, 3)}
+    gpubio.hmmsearch(samples.REAL, search).write(report=tmp_path / "whole")
+    found, real = [], tasks.define_domains
+    monkeypatch.setattr(tasks, "define_domains", lambda *given: found.append(real(*given)) or found[-1])
+    monkeypatch.setattr(tasks, "_LEAST_SHARE", 1000)
+    monkeypatch.setattr(plan, "FEWEST_CELLS", 1e6)
+    monkeypatch.setattr(plan, "_cut", lambda nodes, *_: ([range(len(nodes))], [range(1)], 1e12))
+
+    gpubio.hmmsearch(samples.REAL, search).write(report=tmp_path / "shared")
+
+    assert sum(len(chunk.hits) > 0 for chunk in found) == plan.SHARES
+    assert undated((tmp_path / "shared").read_text()) == undated((tmp_path / "whole").read_text())
+
+
 def test_chunks_are_not_resumed_by_a_search_that_is_cut_otherwise_or_may_have_other_data(profile_file, sequence_file):
     def identity(sequences, device):
         return gpubio.hmmsearch(profile_file, sequences, device=device)._job.identity
