@@ -121,7 +121,19 @@ def test_bounds_hold_at_every_length(case, monkeypatch):
     assert not (forward_bounds(*case[2:]) < forward_scores(*case[2:])).any()
 
 
-def test_the_viterbi_bound_holds_and_is_close():
+def test_a_few_long_sequences_are_left_to_viterbi_and_the_many_short_ones_get_a_bound():
+    rng, profiles = np.random.default_rng(0), profile_set([samples.built_profile(60)], PROTEIN)
+    lengths = np.array([4000, 3000, *[200] * (2 * viterbi_bound.LANES), 20])
+    sequences = samples.digital(["".join(rng.choice(list("PGSTNQ"), length)) for length in lengths])
+    pairs = samples.every_pair(profiles, sequences)
+
+    bounded = viterbi_bounds(profiles, sequences, pairs) < scores.VITERBI_OVERFLOW
+
+    assert bounded.tolist() == (sequences.lengths[pairs.sequence] == 200).tolist()
+
+
+def test_the_viterbi_bound_holds_and_is_close(monkeypatch):
+    monkeypatch.setattr(viterbi_bound, "_LEAST_FILL", 0.0)
     bounds, exact = viterbi_bounds(*near_thresholds()), viterbi.viterbi(*near_thresholds())
     bounded = bounds < scores.VITERBI_OVERFLOW
     assert (bounds >= exact).all()
