@@ -78,12 +78,13 @@ class Check:
         self.run("short jobs", 60, "-m", "benchmarks.gpu", "jobs", *options, "--scale", 0.1)
         if self.emulate:
             return
-        self.tests("cuda" if first.startswith("cuda") else "opencl", first, 130)
+        self.tests("cuda" if first.startswith("cuda") else "opencl", first, 100)
         self.run("long jobs", 140, "-m", "benchmarks.gpu", "jobs", *options)
+        self.run("threads", 60, "-m", "benchmarks.gpu", "threads", *options, "--scale", 0.2)
         if first.startswith("cuda") and (second := self.output("survey('opencl')")):
-            self.self_tests(second, 50)
+            self.self_tests(second, 40)
             self.run("OpenCL kernels", 30, "-m", "benchmarks.gpu", "kernels", *options, "--device", second)
-            self.tests("opencl", second, 50)
+            self.tests("opencl", second, 30)
 
     def self_tests(self, label, seconds):
         """Side by side, since on a fresh machine most of their time goes to compiling. So do the CPU's kernels."""

@@ -59,6 +59,7 @@ def plan_search(job: Job, details: Details, threads: int, token: str) -> Plan:
     groups, spans, cells_each = cut(nodes, costs, 1 + FORWARD_COST * filters.viterbi, threads)
     spans = [range(len(costs))] if share else spans
     shared = not isinstance(getattr(job.sequences, "content", None), str) or costs.sum() <= MOST_SHARED_RESIDUES
+    may_share = cut is _cut and SHARES * nodes.sum() * float(costs.sum()) / cells_each < MOST_TASKS
 
     for g, group in enumerate(groups):
         size, prepared = int(nodes[group.start : group.stop].sum()), TaskRef((f"prepare-profiles-{token}", g))
@@ -76,7 +77,7 @@ def plan_search(job: Job, details: Details, threads: int, token: str) -> Plan:
             parts = max(1, round(size * cost / cells_each), math.ceil(max(pairs / MOST_PAIRS, by_hits)))
             cells, memory = size * cost / parts, 600 * size + 4 * cost
             has_long = (costs[span.start : span.stop] > LONG_SEQUENCES * counts[span.start : span.stop]).any()
-            shares = SHARES if has_long and cut is _cut and cells > 2 * FEWEST_CELLS else 1
+            shares = SHARES if has_long and may_share and cells > 2 * FEWEST_CELLS else 1
             for part in range(parts):
                 filtered = f"filter-{token}", g, s, part
                 work = Work("filter", cells, placement, memory + (32 << 20), gpu=True, unit="cells")
@@ -84,7 +85,9 @@ def plan_search(job: Job, details: Details, threads: int, token: str) -> Plan:
                 graph[filtered] = work_task(filtered, work, tasks.filter_chunk, prepared, *own, inputs, details)
                 work = Work("domains", cells / shares, placement, memory + (160 << 20), gpu=not job.options.exact)
                 for index in range(shares):
-                    chunks.append(key := (f"domains-{token}", g, s, part * shares + index))
+                    # A resumed job finds chunks by their keys, so each key says all that its chunk covers.
+                    covered = group.start, group.stop, span.start, span.stop, part, parts, index, shares
+                    chunks.append(key := (f"domains-{token}", *covered))
                     survivors = TaskRef(filtered), (index, shares)
                     graph[key] = work_task(key, work, tasks.define_domains, prepared, *survivors, inputs, details)
     return Plan(graph, inputs, chunks)
@@ -93,7 +96,7 @@ def plan_search(job: Job, details: Details, threads: int, token: str) -> Plan:
 def merged(graph: Graph, chunks: list[Key], most: int, token: str) -> list[Key]:
     """Add tasks that merge neighbours among the `chunks` of hits, until there are no more than `most`."""
     while len(chunks) > most:
-        step, name = min(FAN_IN, math.ceil(len(chunks) / most)), f"merge-{token}"
+        step, name = min(FAN_IN, math.ceil(len(chunks) / most)), f"merge-{digest(token, chunks)}"
         keys = [(name, len(chunks), start) for start in range(0, len(chunks), step)]
         for key in keys:
             graph[key] = Task(key, hits.merge, List(*map(TaskRef, chunks[key[2] : key[2] + step])))

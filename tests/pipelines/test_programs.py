@@ -156,9 +156,15 @@ def test_results_are_not_written_over_their_inputs():
         "q.faa": gpubio.hmmalign(gpubio.hmmbuild("family.sto"), "q.faa"),
         "c.fna": gpubio.call_genes("c.fna"),
     }
-    for path, result in results.items():
+    computed = [(path, result.compute()) for path, result in results.items()]
+    computed += [
+        ("s.faa", gpubio.hmmalign("p.hmm", gpubio.read_sequences("s.faa")).compute()),
+        ("family.sto", gpubio.hmmbuild("family.sto", alignments=True).compute().alignments[0]),
+        ("s.faa", gpubio.jackhmmer("q.faa", "s.faa", rounds=1).compute().rounds[0][0].alignment),
+    ]
+    for path, result in computed:
         with pytest.raises(gpubio.UsageError, match="would overwrite an input"):
-            result.compute().write(path)
+            result.write(path)
 
 
 def test_jackhmmer_resumes_after_its_finished_rounds(cli, monkeypatch):

@@ -155,8 +155,9 @@ def test_chunks_are_not_resumed_by_a_search_that_is_cut_otherwise_or_may_have_ot
     assert identity(foreign, "cpu") != identity(foreign, "cpu")
 
 
+@pytest.mark.parametrize("cut_otherwise", [False, True])  # as by another version
 def test_a_search_that_was_stopped_resumes_on_other_threads(
-    cli, tmp_path, profile_file, sequence_file, many_chunks, filtered, monkeypatch
+    cli, tmp_path, profile_file, sequence_file, many_chunks, filtered, monkeypatch, cut_otherwise
 ):
     monkeypatch.setattr(plan, "TASKS_PER_THREAD", 16)
     command = ["hmmsearch", "-o", tmp_path / "report", profile_file, sequence_file]
@@ -175,10 +176,11 @@ def test_a_search_that_was_stopped_resumes_on_other_threads(
         assert cli(*command, "--threads", 1).status == 130
     assert [path.name for path in tmp_path.iterdir()] == [".report.resume"]
     filtered.clear()
+    monkeypatch.setattr(plan, "TASKS_PER_THREAD", 64 if cut_otherwise else 16)
 
     assert cli(*command, "--threads", 3).status == 0
 
-    assert 0 < len(filtered) < everything / 2
+    assert len(filtered) > everything if cut_otherwise else 0 < len(filtered) < everything / 2
     assert (tmp_path / "report").read_text() == expected
     assert [path.name for path in tmp_path.iterdir()] == ["report"]
 

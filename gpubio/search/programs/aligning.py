@@ -26,6 +26,7 @@ from gpubio.search.programs.alignments import (
     letters_of,
     posterior_digits,
     rows_of,
+    spare_inputs,
 )
 from gpubio.search.programs.inputs import AlignmentText, PlainSequence, plain_sequences, read_alignment_texts
 
@@ -64,11 +65,11 @@ def hmmalign(
     >>> dict(gpubio.hmmalign(gpubio.hmmbuild(family).compute(), {"d": "SSMKVLWGHEFP"}).compute())
     {'d': 'ssMKVLW--GHEFP'}
     """
-    placement, paths = Placement("cpu", workers), [*paths_in(profile), *paths_in(sequences), *paths_in(mapali)]
+    placement = Placement("cpu", workers)
     if any(hasattr(each, "__dask_graph__") for each in (profile, sequences, mapali)):
-        return _after(profile, sequences, mapali, trim, placement, paths)
+        return _after(profile, sequences, mapali, trim, placement)
     targets = chunked(sequences)  # type: ignore[arg-type]
-    record, nodes, alphabet, mask, mapped, batches = _checked(profile, targets, _first_alignment(mapali), trim)
+    record, nodes, alphabet, mask, mapped, batches, paths = _checked(profile, targets, _first_alignment(mapali), trim)
     token = digest(record, trim, placement)
     given, tasks = DataNode(f"profile-{token}", record), list[Task]()
     for batch in batches:
@@ -77,8 +78,10 @@ def hmmalign(
         own = (f"hmmalign-{digest(token, batch)}", len(tasks))
         tasks.append(work_task(own, work, _aligned, given.ref(), DataNode(None, batch), trim))
     given_rows = [(row.name, row.letters.tobytes()) for row in mapped]
-    key = f"alignment-{digest([task.key for task in tasks], given_rows, paths)}"
-    stacked = Task(key, _stacked, List(DataNode(None, mapped), *(task.ref() for task in tasks)), mask, paths)
+    key = f"alignment-{digest([task.key for task in tasks], given_rows, paths, paths_in(mapali))}"
+    stacked = Task(
+        key, _stacked, List(DataNode(None, mapped), *(task.ref() for task in tasks)), mask, paths, paths_in(mapali)
+    )
     names = distinct_names([row.name for row in mapped] + [each.name for batch in batches for each in batch])
     return _PlannedAlignment(graph_of([given, *tasks, stacked]), key, names, alphabet)
 
@@ -98,11 +101,10 @@ class _CheckedInputs(NamedTuple):
     mask: str | None
     mapped: list[Row]
     batches: list[list[PlainSequence]]
+    paths: tuple[str, ...]  # of the profile and the sequences
 
 
-def _after(
-    profile: Any, sequences: Any, mapali: Any, trim: bool, placement: Placement, paths: list[str]
-) -> Lazy[ProfileAlignment]:
+def _after(profile: Any, sequences: Any, mapali: Any, trim: bool, placement: Placement) -> Lazy[ProfileAlignment]:
     """The batches are not known yet, so each thread gets a share of them."""
     graph, inputs, token, count = Graph(), list[Any](), os.urandom(16).hex(), parallelism()
     for source, read in ((profile, read_profiles), (sequences, _in_memory), (mapali, _first_alignment)):
@@ -117,8 +119,10 @@ def _after(
         work_task((f"hmmalign-{token}", at), work, _aligned_share, checked.ref(), at, count, trim)
         for at in range(count)
     ]
-    mapped, mask = (Task(None, getattr, checked.ref(), name) for name in ("mapped", "mask"))
-    stacked = Task(f"alignment-{token}", _stacked, List(mapped, *(task.ref() for task in tasks)), mask, paths)
+    mapped, mask, paths = (Task(None, getattr, checked.ref(), name) for name in ("mapped", "mask", "paths"))
+    stacked = Task(
+        f"alignment-{token}", _stacked, List(mapped, *(task.ref() for task in tasks)), mask, paths, paths_in(mapali)
+    )
     return Lazy(graph | graph_of([checked, *tasks, stacked]), stacked.key)
 
 
@@ -145,8 +149,8 @@ def _checked(
     if not hmm.alphabet.is_amino() and (found := targets.summary["first_non_nucleotide"]):
         raise InputError(f"{targets.name}: {found}, which is not a nucleotide, but {library.name} is for DNA or RNA.")
     batches = list(_batches(plain_sequences(targets), hmm.M))
-    alphabet = library.headers[0].alphabet
-    return _CheckedInputs(hmmfile.binary(hmm), hmm.M, alphabet, hmm.model_mask, mapped, batches)  # type: ignore[attr-defined]
+    alphabet, paths = library.headers[0].alphabet, library.paths + targets.paths
+    return _CheckedInputs(hmmfile.binary(hmm), hmm.M, alphabet, hmm.model_mask, mapped, batches, paths)  # type: ignore[attr-defined]
 
 
 def _batches(sequences: Iterator[PlainSequence], nodes: int) -> Iterator[list[PlainSequence]]:
@@ -204,5 +208,7 @@ def _mapped_rows(hmm: "HMM", text: AlignmentText, trim: bool) -> list[Row]:
     return list(map(_trimmed, rows) if trim else rows)
 
 
-def _stacked(parts: list[list[Row]], mask: str | None, paths: list[str]) -> ProfileAlignment:
-    return ProfileAlignment(list(chain.from_iterable(parts)), mask=mask, inputs=paths)
+def _stacked(parts: list[list[Row]], mask: str | None, *paths: tuple[str, ...]) -> ProfileAlignment:
+    alignment = ProfileAlignment(list(chain.from_iterable(parts)), mask=mask)
+    spare_inputs([alignment], list(chain(*paths)))
+    return alignment

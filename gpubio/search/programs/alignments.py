@@ -1,7 +1,7 @@
 """Multiple alignments in which each column is a profile's node, or an insertion between two."""
 
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -79,9 +79,9 @@ class ProfileAlignment(Mapping[str, str]):
         tags: Mapping[str, str | None] | None = None,
         mask: str | None = None,
         plain: bool = False,
-        inputs: Sequence[str] = (),
     ) -> None:
-        self._rows, self._tags, self._mask, self._plain, self._inputs = rows, tags or {}, mask, plain, inputs
+        self._rows, self._tags, self._mask, self._plain = rows, tags or {}, mask, plain
+        self._inputs: Sequence[str] = ()
         self._by_name = dict(zip(distinct_names([row.name for row in rows]), rows, strict=True))
 
     def __len__(self) -> int:
@@ -188,3 +188,9 @@ def _mean_posteriors(probabilities: NDArray[np.float32]) -> Letters:
     with np.errstate(invalid="ignore"):
         means = np.nansum(probabilities, axis=0, dtype=np.float64) / np.isfinite(probabilities).sum(axis=0)
     return posterior_digits(means.astype(np.float32))
+
+
+def spare_inputs(alignments: Iterable[ProfileAlignment], paths: Sequence[str]) -> None:
+    """Have them refuse to be written over the files that they were made of."""
+    for alignment in alignments:
+        alignment._inputs = paths

@@ -18,7 +18,7 @@ from gpubio.graph.tokens import digest
 from gpubio.graph.work import Placement, Work
 from gpubio.io.files.output import check_outputs, open_output
 from gpubio.io.files.paths import PathLike, paths_in
-from gpubio.search.programs.alignments import DELETED, ProfileAlignment, Row, letters_of, rows_of
+from gpubio.search.programs.alignments import DELETED, ProfileAlignment, Row, letters_of, rows_of, spare_inputs
 from gpubio.search.programs.inputs import AlignmentText, read_alignment_texts, stem_of
 
 if TYPE_CHECKING:
@@ -135,6 +135,7 @@ class BuiltProfiles(Sequence["HMM"]):
     def __init__(self, built: list[_Built], inputs: Sequence[str] = ()) -> None:
         self._built, self._inputs = built, inputs
         self.alignments = [each.alignment for each in built if each.alignment is not None]
+        spare_inputs(self.alignments, inputs)
 
     def __len__(self) -> int:
         return len(self._built)

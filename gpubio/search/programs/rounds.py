@@ -21,7 +21,7 @@ from gpubio.io.files.output import check_outputs, is_stream
 from gpubio.io.files.paths import PathLike
 from gpubio.search.formats import frames
 from gpubio.search.options import Options, ReportStyle
-from gpubio.search.programs.alignments import PADDING, ProfileAlignment, Row, letters_of
+from gpubio.search.programs.alignments import PADDING, ProfileAlignment, Row, letters_of, spare_inputs
 from gpubio.search.programs.building import profile_text
 from gpubio.search.programs.inputs import PlainSequence
 from gpubio.search.programs.outputs import check_tables, table_text, write_all
@@ -156,6 +156,7 @@ class IteratedResults(_IteratedOutputs):
 
     def __init__(self, rounds: list[list[Round]], most: int, query_file: str, paths: Sequence[str]) -> None:
         self.rounds, self._most, self._query_file, self._paths = rounds, most, query_file, paths
+        spare_inputs((each.alignment for own in rounds for each in own), paths)
 
     def __repr__(self) -> str:
         converged = sum(own[-1].converged for own in self.rounds)

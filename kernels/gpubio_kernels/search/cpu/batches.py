@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,23 +49,15 @@ def tables(profiles: ProfileSet) -> Tables:
     return Tables(stripes.first, steps, stripes.by_row(profiles.odds, 0), crossings)
 
 
-def matrix_vectors(layout: Tables, jobs: Jobs) -> NDArray[np.int64]:
-    return (jobs[:, LENGTH] + 2) * np.diff(layout.first)[jobs[:, PROFILE]]
-
-
-def room_for(vectors: int) -> AbstractContextManager[Any]:
-    """To be held while a matrix of one job is."""
-    return _one_large_job if 4 * vectors > _LARGE_CELLS else nullcontext()
-
-
 def by_size(layout: Tables, jobs: Jobs) -> Iterator[tuple[NDArray[np.intp], Lanes, int, int]]:
     """Split jobs that need whole matrices. Yields the jobs, their lanes, and a matrix's most rows and vectors."""
-    rows, vectors = jobs[:, LENGTH] + 2, matrix_vectors(layout, jobs)
-    large = 4 * vectors > _LARGE_CELLS
-    for chosen, lanes in (np.flatnonzero(~large), WIDE), (np.flatnonzero(large), NARROW):
-        if len(chosen):
-            with room_for(most := int(vectors[chosen].max())):
-                yield chosen, lanes, int(rows[chosen].max()), most
+    rows, vectors = jobs[:, LENGTH] + 2, np.diff(layout.first)[jobs[:, PROFILE]]
+    large = rows * vectors * 4 > _LARGE_CELLS
+    if len(chosen := np.flatnonzero(~large)):
+        yield chosen, WIDE, int(rows[chosen].max()), int((rows * vectors)[chosen].max())
+    if len(chosen := np.flatnonzero(large)):
+        with _one_large_job:
+            yield chosen, NARROW, int(rows[chosen].max()), int((rows * vectors)[chosen].max())
 
 
 class Model(NamedTuple):

@@ -41,27 +41,29 @@ def split_regions(
 
     Each residue's null2 score, averaged over the samples, is written to its job's row of `null2`, which must be 0.
     """
-    if not len(jobs):
-        return np.empty((0, 3), np.int64)
-    layout, nodes, rows = batches.tables(profiles), profiles.lengths.max() + 8, int(jobs[:, LENGTH].max()) + 2
-    vectors = int(batches.matrix_vectors(layout, jobs).max())
-    # Room for the worst case, a domain at every residue. Only the pages that are written take memory.
-    most = SAMPLES * rows
-    space = _Workspace(
-        v.aligned(np.zeros((nodes, _LETTERS), np.float32)),
-        v.aligned_empty(4 * _LETTERS, np.float32),
-        np.ones(nodes, np.float32),
-        np.empty((most + 4 * rows) * SEGMENT, np.int32),
-        np.empty(4 * most, np.int32),
-        np.zeros(max(nodes, rows), np.int32),
-        np.empty(traces.memo_size(rows), np.uint32),
-        np.empty(rows + vectors // traces.EXIT_RUN),
-        np.empty(rows, np.int64),
-    )
-    records, out = v.aligned_empty(rows * RECORD, np.float32), np.empty((4 * jobs[:, LENGTH].sum(), 3), np.int64)
-    inputs = layout, profiles.meanings, sequences.residues, jobs, traces.first_state(seed)
-    with batches.room_for(vectors):
-        return out[: _split(*inputs, v.aligned_empty(12 * vectors, np.float32), records, space, null2, out)].copy()
+    layout, nodes, found = batches.tables(profiles), profiles.lengths.max() + 8, [np.empty((0, 3), np.int64)]
+    for chosen, _, rows, vectors in batches.by_size(layout, jobs):
+        # Room for the worst case, a domain at every residue. Only the pages that are written take memory.
+        most = SAMPLES * rows
+        space = _Workspace(
+            v.aligned(np.zeros((nodes, _LETTERS), np.float32)),
+            v.aligned_empty(4 * _LETTERS, np.float32),
+            np.ones(nodes, np.float32),
+            np.empty((most + 4 * rows) * SEGMENT, np.int32),
+            np.empty(4 * most, np.int32),
+            np.zeros(max(nodes, rows), np.int32),
+            np.empty(traces.memo_size(rows), np.uint32),
+            np.empty(rows + vectors // traces.EXIT_RUN),
+            np.empty(rows, np.int64),
+        )
+        matrix, records = v.aligned_empty(12 * vectors, np.float32), v.aligned_empty(rows * RECORD, np.float32)
+        out = np.empty((4 * jobs[chosen, LENGTH].sum(), 3), np.int64)
+        inputs = (layout, profiles.meanings, sequences.residues, jobs[chosen], traces.first_state(seed))
+        out = out[: _split(*inputs, matrix, records, space, null2, out)].copy()
+        out[:, 0] = chosen[out[:, 0]]
+        found.append(out)
+        del matrix
+    return np.concatenate(found)
 
 
 @inline
