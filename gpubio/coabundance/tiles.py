@@ -18,7 +18,7 @@ from gpubio_kernels.coabundance.arrays import MAX_ROWS
 _SAMPLED_ROWS = 1536
 _SMALLEST_EDGE = 1024
 _BLOCK_BYTES = 1 << 27
-_HELD_BYTES = 1_750_000_000  # of blocks at one time. Beyond that, blocks are read more than once.
+_HELD_BYTES = 1_200_000_000  # of blocks at one time. Beyond that, blocks are read more than once.
 _TILE_PAIRS = 6_000_000
 _TILE_CYCLES = 1e10
 _WORKING_BYTES_PER_PAIR = 24
