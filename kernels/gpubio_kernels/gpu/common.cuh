@@ -25,4 +25,5 @@ typedef int i32;
 #endif
 
 FUNCTION float infinity(void) { return __int_as_float(0x7f800000); }
+FUNCTION int lowest_bit(u32 bits) { return __popc((bits - 1) & ~bits); }
 FUNCTION i64 thread_number(void) { return (i64)blockIdx.x * blockDim.x + threadIdx.x; }

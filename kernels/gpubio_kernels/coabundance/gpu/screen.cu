@@ -88,5 +88,5 @@ extern "C" __global__ void list_marked(const u32 *__restrict__ marks, int rows, 
     if (row >= rows) return;
     for (u32 word = 0, place = starts[row]; place < starts[row + 1]; word++)
         for (u32 bits = marks[row * words + word]; bits; bits &= bits - 1)
-            candidates[place++] = (u32)(top + row) << 16 | (left + 32 * word + __popc((bits - 1) & ~bits));
+            candidates[place++] = (u32)(top + row) << 16 | (left + 32 * word + lowest_bit(bits));
 }

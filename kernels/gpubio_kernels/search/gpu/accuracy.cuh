@@ -90,15 +90,13 @@ typedef struct {
     i64 first_column, columns;
 } Summary;
 
-FUNCTION int column_of(Pass p, int node) { return node % p.vectors * 4 + node / p.vectors; }
-
 // Writes the columns backwards from `end[-1]`, and the summary's coordinates. One thread calls it.
 FUNCTION void trace_back(Pass p, GLOBAL const float *products, GLOBAL const Record *behind, GLOBAL const u8 *ways,
                          int row, int node, GLOBAL u16 *end, Summary *summary) {
     summary->ali_to = row, summary->hmm_to = node + 1;
     GLOBAL u16 *out = end;
     for (int state = MATCHED;; row--) {
-        const int column = column_of(p, node), letter = p.residues[row - 1];
+        const int column = place_of(p, node, 4), letter = p.residues[row - 1];
         const float product = products[((i64)row * p.vectors + column / 4) * 8 + state * 4 + column % 4];
         const int tenths = fmin(fmax(((double)(product * behind[row].factor) + 0.05) * 10, 0.0), 10.0);
         const bool favoured = state == MATCHED && odds_of(p, letter)[column] > 1;
@@ -107,12 +105,12 @@ FUNCTION void trace_back(Pass p, GLOBAL const float *products, GLOBAL const Reco
 
         GLOBAL const u8 *above = ways + (i64)(row - 1) * p.vectors * 4;
         int source = node - (state == MATCHED);
-        const int way = above[column_of(p, source)];
+        const int way = above[place_of(p, source, 4)];
         if (!(way & MATCH_OVER_INSERT) && (state == INSERTED || way & INSERT_LEADS)) {
             node = source, state = INSERTED;
             continue;
         }
-        while (state == MATCHED && source >= 0 && !(above[column_of(p, source)] & MATCH_LEADS)) source--;
+        while (state == MATCHED && source >= 0 && !(above[place_of(p, source, 4)] & MATCH_LEADS)) source--;
         if (source < 0) break;
         for (int deleted = source + 1; deleted < node; deleted++) *--out = DELETED << STATE_SHIFT;
         node = source, state = MATCHED;

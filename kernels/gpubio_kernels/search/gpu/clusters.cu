@@ -62,7 +62,7 @@ FUNCTION int take_cluster(GLOBAL const i32 *segments, GLOBAL i32 *waiting, int l
                 team_sync();
                 for (; links; links &= links - 1, open++, left--)
                     if (member() == 0) {
-                        const int place = top - __popc((links - 1) & ~links), taken = waiting[place];
+                        const int place = top - lowest_bit(links), taken = waiting[place];
                         waiting[place] = waiting[left - 1], waiting[left - 1] = joined[open] = taken;
                     }
                 team_sync();

@@ -85,6 +85,13 @@ typedef struct {
     float move, loop, chain;
 } Pass;
 
+FUNCTION int lane_of(Pass p, int node) { return (node >= p.vectors) + (node >= 2 * p.vectors) + (node >= 3 * p.vectors); }
+
+// A node's place in a table that has `stride` floats for each vector.
+FUNCTION int place_of(Pass p, int node, int stride) {
+    return (node - lane_of(p, node) * p.vectors) * stride + lane_of(p, node);
+}
+
 // shapes (profiles, 3): first vector, vectors, and whether crossings must be chained. steps (vectors, STEPS).
 // odds (letters, vectors, 4). crossings (profiles, 4): the probability of deleting all of each lane.
 // `chain` is the probability of going on to another hit: 0.5, or 0 for a single hit.

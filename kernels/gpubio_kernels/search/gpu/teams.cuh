@@ -19,7 +19,7 @@ FUNCTION int member(void) { return threadIdx.x % TEAM; }
 // The first member that has the flag, or else the last.
 FUNCTION int first_with(bool flag) {
     const u32 flags = team_ballot(flag) | 1u << (TEAM - 1);
-    return __popc((flags - 1) & ~flags);
+    return lowest_bit(flags);
 }
 
 // The sum over the members before this one.

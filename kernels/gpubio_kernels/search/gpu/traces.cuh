@@ -54,13 +54,6 @@ FUNCTION int choose(u32 drawn, const int count, float a, float b, float c, float
 
 FUNCTION bool is_first(u32 drawn, float a, float b) { return choose(drawn, 2, a, b, 0, 0) == 0; }
 
-FUNCTION int lane_of(Pass p, int node) { return (node >= p.vectors) + (node >= 2 * p.vectors) + (node >= 3 * p.vectors); }
-
-// A node's place in a table that has `stride` floats for each vector.
-FUNCTION int place_of(Pass p, int node, int stride) {
-    return (node - lane_of(p, node) * p.vectors) * stride + lane_of(p, node);
-}
-
 // Walks back along a flank until a domain ends. Returns that row, or 0.
 FUNCTION int find_end(Pass p, GLOBAL const Record *records, Generator *random, int row, bool after) {
     while (row > 0) {
