@@ -37,7 +37,8 @@ def host_share(job, data, scale):
         arguments, report = jobs.arguments(job, data, folder := Path(name), scale), folder / "report.json"
         paths = [jobs.output(job, folder, label) for label in ("cpu", "replay")]
         alone = timing.run([*timing.GPUBIO, *arguments, paths[0], "-q", "--device", "cpu"]).cpu_seconds
-        replayed = timing.run([sys.executable, "-m", "benchmarks.gpu_replay", report, *arguments, paths[1], "-q"])
+        command = [sys.executable, "-m", "benchmarks.gpu_replay", report, *arguments, paths[1], "-q"]
+        replayed = timing.run(command, OPENBLAS_NUM_THREADS="1")  # as gpubio sets it, here too late
         found, same = json.loads(report.read_text()), len({*map(jobs.contents, paths)}) == 1
     host, remark = replayed.cpu_seconds - found["set aside"], "" if same else ", DIFFERENT results"
     print(f"{job}: host share {100 * host / alone:.1f}% ({host:.2f} of {alone:.1f} CPU-seconds){remark}")

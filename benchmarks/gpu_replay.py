@@ -14,9 +14,10 @@ from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 
+import google_crc32c
 import numpy as np
 
-from gpubio.cli import run
+from gpubio.cli import main
 from gpubio.runtime import devices
 from gpubio_kernels.gpu.adapters import Adapter
 from gpubio_kernels.gpu.device import Device, Specification
@@ -26,7 +27,7 @@ thread = threading.local()
 
 
 class Replay(Device):
-    """An H100, to the launch code. Transfers cost the host a copy, as they do through pinned memory."""
+    """An H100, to the launch code. Transfers cost the host the copies that they do in `Card`, and pinning its pages."""
 
     def __init__(self, adapter):
         super().__init__(Specification(adapter.name, "cuda", 90, 132, adapter.memory, 227 << 10))
@@ -62,6 +63,14 @@ class Replay(Device):
         answer = thread.answers.popleft()
         assert answer.nbytes == values.nbytes, "the launch code asks for something else than was recorded"
         ctypes.memmove(values.ctypes.data, answer.ctypes.data, values.nbytes)
+
+    def _pin(self, block):
+        block[::4096] = 0
+        return True
+
+    def _copy_down_pinned(self, values, array):
+        with recording():
+            self._copy_down(values, array)
 
     def _launch(self, kernel, grid, block, values, shared):
         launches[kernel.name].append(int(np.prod(grid) * -(-np.prod(block) // 32)))
@@ -172,13 +181,22 @@ def search():
 
 def distances():
     from gpubio_kernels.phylo import devices as table
-    from gpubio_kernels.phylo.gpu import distances
+    from gpubio_kernels.phylo.cpu.transpose import transposed
 
-    def record(_, rows, columns, sites, formula):
-        list_sizes = np.zeros(rows.sequences * len(sites.totals) * 10 + 1, np.uint32)  # only the card uses their values
-        expect(list_sizes, table.distances(None, rows, columns, sites, formula))
+    def record(_, rows, columns, sites, formula, shape, mirrored, to_itself):
+        answers = [np.zeros(rows.sequences * len(sites.totals) * 10 + 1, np.uint32)]  # only the card uses their values
+        tile = table.distances(None, rows, columns, sites, formula)
+        if to_itself is not None:
+            np.fill_diagonal(tile, to_itself)
+        for side in [tile, transposed(tile)] if mirrored else [tile]:
+            chunk = (
+                side if side.shape == shape else np.pad(side, [(0, more) for more in np.subtract(shape, side.shape)])
+            )
+            checksum = google_crc32c.value(chunk.view(np.uint8).ravel())
+            answers += [np.uint32([checksum ^ 0xFFFFFFFF, np.isinf(tile).sum(), np.isnan(tile).sum()]), chunk]
+        expect(*answers)
 
-    replay(distances, "distances", record)
+    replay(table, "chunks", record)
 
 
 def correlation():
@@ -212,7 +230,9 @@ def alignment():
 
 if __name__ == "__main__":
     {"hmmsearch": search, "dnadist": distances, "correlate": correlation, "align": alignment}[sys.argv[2]]()
-    with devices.using(devices.Machine([Adapter("cuda", 0, "replay", 80 << 30)], open_device=Replay)):
-        status = run([*sys.argv[2:], "--device", "gpu"])
-    Path(sys.argv[1]).write_text(json.dumps({"set aside": sum(set_aside), "warps": launches}))
-    sys.exit(status)
+    report, sys.argv[1:] = Path(sys.argv[1]), [*sys.argv[2:], "--device", "gpu"]
+    try:
+        with devices.using(devices.Machine([Adapter("cuda", 0, "replay", 80 << 30)], open_device=Replay)):
+            main()
+    finally:
+        report.write_text(json.dumps({"set aside": sum(set_aside), "warps": launches}))

@@ -200,10 +200,17 @@ class Tiling:
 
     def task(self, name: str, i: int, j: int, function: Callable[..., Any], *args: Any) -> Task:
         """A task that gives ``function(tile, *args)``. The tile may lie on either side of the diagonal."""
+        return self._task(name, i, j, tasks.on_tile, function, *args)
+
+    def task_to_save(self, i: int, j: int, shape: tuple[int, int], turn: TaskRef | None) -> Task:
+        """A task that waits for its `turn`, and gives what `tasks.tile_to_save` does."""
+        return self._task("tile", i, j, tasks.tile_to_save, shape, self.grid.triangle and i != j, turn)
+
+    def _task(self, name: str, i: int, j: int, function: Callable[..., Any], *args: Any) -> Task:
         rows, columns, diagonal = len(self.grid.span(0, i)), len(self.grid.span(1, j)), self.grid.triangle and i == j
         work = self.work(self.grid.pairs(i, j), rows + columns, rows * columns)
         blocks = self.block(0, i), None if diagonal else self.block(1, j)
-        return work_task((f"{name}-{self.token}", i, j), work, tasks.on_tile, *blocks, self.scheme, function, *args)
+        return work_task((f"{name}-{self.token}", i, j), work, function, *blocks, self.scheme, *args)
 
 
 Distances = Tiling | Matrix  # in tiles, whether they are computed or read

@@ -26,6 +26,7 @@ from gpubio.phylo.columns import (
 from gpubio.phylo.joining import pairs_of
 from gpubio.phylo.options import DistanceModel
 from gpubio_kernels.phylo import devices
+from gpubio_kernels.phylo.cpu.layout import Chunk
 from gpubio_kernels.phylo.cpu.transpose import transposed
 
 if TYPE_CHECKING:
@@ -103,6 +104,21 @@ def on_tile(
     *args: Any,
 ) -> Any:
     return function(compute_tile(device, rows, columns, scheme), *args)
+
+
+def tile_to_save(
+    device: "Device | None",
+    rows: Block,
+    columns: Block | None,
+    scheme: Scheme,
+    shape: tuple[int, int],
+    mirrored: bool,
+    _turn: Any,
+) -> Tile | list[Chunk]:
+    """From a GPU, the finished chunks of `shape`: the tile's own, and if it is `mirrored`, that across the diagonal."""
+    to_itself = scheme.to_itself if columns is None else None
+    chunks = devices.chunks(device, rows, columns, scheme.sites, scheme.formula, shape, mirrored, to_itself)
+    return chunks or compute_tile(device, rows, columns, scheme)
 
 
 def whole_tile(tile: Tile) -> Tile:

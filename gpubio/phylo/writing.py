@@ -39,6 +39,7 @@ from gpubio.phylo.pairs import COLUMNS, Pairs, TilePairs, in_order, pairs_task
 from gpubio.phylo.plan import Distances, Tiling
 from gpubio.phylo.tasks import count_undefined, describe_undefined
 from gpubio.runtime.threads import cluster_threads, parallelism
+from gpubio_kernels.phylo.cpu.layout import Chunk
 from gpubio_kernels.phylo.cpu.numbers import MAX_DECIMALS, Labels, format_lines
 from gpubio_kernels.phylo.cpu.transpose import transposed_bands
 
@@ -49,6 +50,7 @@ log = logging.getLogger(__name__)
 _PHYLIP = ("phylip", "lower")
 _BY_SUFFIX = {".tsv": "tsv", ".csv": "csv", ".zarr": "zarr", ".phy": "phylip", ".phylip": "phylip"}
 _STRIP_CELLS, _STRIP_LINES = 1 << 21, 1 << 18  # of a matrix, and of a list of pairs, in one part of the text
+_CACHED_SHARE = 1 / 8  # of memory. A smaller store stays in the page cache, since a tree is likely to be made of it.
 
 
 @dataclass(frozen=True)
@@ -154,10 +156,14 @@ class _SavedMatrix:
             if output.format != "zarr" and not cluster_threads()
             else grid.blocks[0]
         )
-        for_a_tree = 4 * grid.shape[0] * grid.shape[1] < limits.memory() // 8  # then its store stays in the page cache
+        for_a_tree = 4 * grid.shape[0] * grid.shape[1] < _CACHED_SHARE * limits.memory()
         for i, j in grid:
             band = max(i, j) if output.format == "lower" else i
-            tile = tiling.task("tile", i, j, after, self._band(band - lead) if band >= lead else None)
+            turn = self._band(band - lead) if band >= lead else None
+            if isinstance(tiling, Tiling) and not cluster_threads():  # a network would have to carry both chunks
+                tile = tiling.task_to_save(i, j, self.chunk, turn)
+            else:
+                tile = tiling.task("tile", i, j, after, turn)
             place = self._token, i, j, self.chunk, grid.triangle, output.format == "zarr", for_a_tree
             self.graph |= graph_of([tile, saved.file_task(self._key(i, j), _save_tile, *place, tile.ref())])
         self._kept = saved.keep(self.graph, [self._key(i, j) for i, j in grid], self._is_intact)
@@ -229,8 +235,12 @@ def _save_tile(
     symmetric: bool,
     lasting: bool,
     keep: bool,
-    tile: NDArray[Any],
+    tile: NDArray[Any] | list[Chunk],
 ) -> tuple[int, int]:
+    if isinstance(tile, list):  # while a GPU computes, this thread has nothing better to do than to wait for the disk
+        for place, chunk in zip([(i, j), (j, i)], tile, strict=False):
+            distance_store.write_finished(data / name, *place, chunk, direct=lasting and not keep)
+        return tile[0].infinite // (twice := 1 + (symmetric and i == j)), tile[0].undefined // twice
     tile = np.ascontiguousarray(tile, np.float32)
     distance_store.write_chunk(data / name, i, j, shape, (tile[top : top + 64] for top in range(0, len(tile), 64)))
     if symmetric and i != j:

@@ -96,6 +96,12 @@ def _push(context):
     _thread.contexts = [*getattr(_thread, "contexts", ()), context]
 
 
+@mocks("cuMemHostRegister_v2", c_size_t, c_size_t, c_int)
+def _pin(address, size, flags):
+    assert not (address % 4096 or flags) and address not in _pinned
+    _pinned[address] = np.ctypeslib.as_array((ctypes.c_ubyte * size).from_address(address))
+
+
 @mocks("cuMemcpyHtoDAsync_v2", c_size_t, c_size_t, c_size_t, c_size_t)
 def _copy_up(target, source, size, stream):
     check_within(_allocations, target, size), check_within(_pinned, source, size)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from gpubio_kernels.gpu import pinned
 from gpubio_kernels.gpu.device import OutOfDeviceMemory
 from gpubio_kernels.gpu.kernel import Kernel
 from tests.gpu.emulator import Emulator
@@ -173,3 +174,29 @@ def test_resident_arrays_make_way_least_recently_used_first():
     assert built == list("abcb")
     with device.stream():
         assert device.empty(1000, np.uint8).nbytes == 1000
+
+
+def test_a_large_download_keeps_its_pinned_memory_until_its_last_view_is_dropped(device):
+    values = np.arange(pinned.LEAST_BYTES // 4 + 5, dtype=np.float32)
+    first = device.download(device.upload(values))
+    address, view = first.ctypes.data, first[7:][::2]
+    del first
+    second = device.download(device.upload(-values))
+
+    assert address % 4096 == 0
+    np.testing.assert_array_equal(view, values[7::2])
+    np.testing.assert_array_equal(second, -values)
+    del view
+    assert device.download(device.upload(values)).ctypes.data == address
+
+
+@pytest.mark.parametrize("can_pin", [True, False])
+def test_downloads_go_on_without_pinned_memory(device, monkeypatch, can_pin):
+    monkeypatch.setattr(pinned, "_MOST_BYTES", 2 * pinned.LEAST_BYTES)
+    asked = []
+    pool = pinned.PinnedPool(lambda block: asked.append(len(block)) or (can_pin and device._pin(block)))
+    monkeypatch.setattr(device, "_pinned", pool)
+    held = [device.download(device.upload(np.full(pinned.LEAST_BYTES, value, np.uint8))) for value in range(4)]
+
+    assert [np.unique(each).tolist() for each in held] == [[0], [1], [2], [3]]
+    assert len(asked) == 1 + can_pin

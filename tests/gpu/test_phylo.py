@@ -5,9 +5,13 @@ import pytest
 
 import gpubio
 from benchmarks.phylo_tiles import tile_inputs
+from gpubio.io.sequences import packing
+from gpubio.io.stores.store import read_stamp
+from gpubio.phylo import plan, writing
+from gpubio_kernels.gpu import pinned
 from gpubio_kernels.phylo import devices, reference
 from gpubio_kernels.phylo.cpu import residues
-from gpubio_kernels.phylo.cpu.layout import LOGARITHMS, Formula
+from gpubio_kernels.phylo.cpu.layout import LOGARITHMS, Formula, Sites
 from gpubio_kernels.phylo.gpu import distances
 from tests.phylo.samples import case_name, every_option, fasta, matrix, related
 
@@ -78,13 +82,14 @@ def test_proteins(exact_device, monkeypatch, sites, heaviest):
     monkeypatch.setattr(distances, "_TALLY_BYTES", 4000)
     rng = np.random.default_rng(sites)
     letters = np.where(rng.random((60, sites + 3)) < 0.3, rng.integers(27, size=(60, sites + 3)), 7).astype(np.uint8)
-    rows, columns, weights = *map(residues.Residues, np.split(letters, [35])), rng.integers(heaviest + 1, size=sites)
+    rows, columns, weights = (
+        *map(residues.Residues, np.split(letters, [35])),
+        rng.integers(heaviest + 1, size=sites, dtype=np.int32),
+    )
     poisson = Formula(LOGARITHMS, 1 - np.eye(4, dtype=np.uint8), np.array([[0.0, 1]]), np.ones(1))
     for others in (columns, None):
-        arguments = rows, others, weights.astype(np.int32), poisson
-        assert (
-            distances.residue_distances(exact_device, *arguments).tobytes() == residues.distances(*arguments).tobytes()
-        )
+        found = devices.distances(exact_device, rows, others, Sites(None, weights, None, None), poisson)
+        assert found.tobytes() == residues.distances(rows, others, weights, poisson).tobytes()
 
 
 @pytest.mark.parametrize(
@@ -99,3 +104,30 @@ def test_commands_write_the_same_on_either_device(gpu, cli, tmp_path, command):
     on_gpu = cli(*command, source, "--device", "gpu")
     assert gpu.launches["sum_planes"]
     assert (on_gpu.status, on_gpu.out) == (0, on_cpu.out)
+
+
+@pytest.mark.parametrize(("name", "count"), [("f84", 150), ("similarity", 64), ("overlap", 70), ("k80", 3)])
+def test_a_store_has_the_same_bytes_when_the_device_makes_its_chunks(gpu, cli, tmp_path, monkeypatch, name, count):
+    monkeypatch.setattr(plan, "_LARGEST_EDGE", 64)
+    monkeypatch.setattr(plan, "MAX_CHUNK_ROWS", 64)
+    monkeypatch.setattr(packing, "MAX_CHUNK_ROWS", 64)
+    monkeypatch.setattr(pinned, "LEAST_BYTES", 4096)
+    monkeypatch.setattr(writing, "_CACHED_SHARE", 0)
+    apart = {"left": "ACGT" * 5 + "-" * 60, "right": "N" * 60 + "ACGR" * 5}
+    source, stores = fasta(tmp_path / "in.fa", related(count - 2, 80, change=0.4) | apart), {}
+    for device in ("cpu", "gpu"):
+        assert not cli("dnadist", source, "--model", name, "--device", device, "-o", tmp_path / "out.zarr").status
+        chunks = {path: path.read_bytes() for path in tmp_path.glob("out.zarr/distance/c/*/*")}
+        stores[device] = chunks, read_stamp(tmp_path / "out.zarr")["summary"]
+    assert stores["gpu"] == stores["cpu"]
+    assert gpu.launches["make_chunk"] == len(chunks) == (-(-count // 64)) ** 2
+    assert name != "f84" or (stores["gpu"][1]["saturated_pairs"] and stores["gpu"][1]["pairs_without_overlap"])
+
+
+def test_a_block_goes_to_the_device_once(exact_device, monkeypatch):
+    (block,), scheme = tile_inputs(gpubio.DistanceModel(), related(40, 90))
+    upload, sent = exact_device.upload, []
+    monkeypatch.setattr(exact_device, "upload", lambda values: sent.append(values) or upload(values))
+    for _ in range(2):
+        devices.distances(exact_device, block, None, scheme.sites, scheme.formula)
+    assert sum(values is block.entries for values in sent) == 1

@@ -2,8 +2,9 @@ import io
 
 import numpy as np
 
-from gpubio_kernels.text.fasta import split_records
+from gpubio_kernels.text.fasta import count_lines, marked_lines, split_records
 from gpubio_kernels.text.nodes import Nodes, read_nodes
+from gpubio_kernels.text.packing import pack_rows
 from gpubio_kernels.text.printf import format_rows
 from gpubio_kernels.text.strings import Strings
 from gpubio_kernels.text.wrapping import wrap
@@ -49,4 +50,5 @@ def cases():
         strings.stripped(b"A").split(b" ")[0].translated(bytes(256)).first_equal(np.zeros(4, np.int64))
         format_rows("%-*s%.*s%9s", [length, strings, length // 2, strings, strings])
         for text in (b">a\n" * (length + 1), b">" + b"a" * length + b"\n", b">a\n" + b"M" * length + b"\n"):
-            split_records(text)
+            split_records(text), marked_lines(text), count_lines(text * 255)
+            pack_rows([text, b"A" * length], bytes(256), len(text), True, np.zeros((2, (len(text) + 1) // 2), np.uint8))

@@ -3,6 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gpubio_kernels.text.fasta import count_lines, marked_lines
+from gpubio_kernels.text.packing import SKIP, pack_rows
 from gpubio_kernels.text.printf import format_rows
 from gpubio_kernels.text.strings import Strings
 from gpubio_kernels.text.wrapping import wrap
@@ -89,3 +91,42 @@ def test_strings_behave_as_a_list_of_bytes(rows, random):
     assert strings.or_else(Strings.of([b"-"])).tolist() == [text or b"-" for text in texts]
     assert strings.translated(bytes.maketrans(b"a", b"b")).tolist() == [text.replace(b"a", b"b") for text in texts]
     assert strings.first_equal(np.array([group for _, group in rows], int)).tolist() == list(map(rows.index, rows))
+
+
+def random_text(size, letters):
+    return np.random.default_rng(size).choice(np.frombuffer(letters, np.uint8), size).tobytes()
+
+
+@pytest.mark.parametrize("letters", [bytes(range(128)), bytes(range(130))])
+@pytest.mark.parametrize("size", [31, 64, 65, 1000])
+def test_long_strings_are_translated_and_compared(size, letters):
+    text, table = random_text(size, letters), bytes(range(255, -1, -1))
+    assert Strings.of([text]).translated(table).tolist() == [text.translate(table)]
+    texts = [text, *(text[:at] + b"\xff" + text[at + 1 :] for at in range(size))] * 2
+    assert Strings.of(texts).first_equal(np.zeros(len(texts), int)).tolist() == [*range(size + 1)] * 2
+
+
+@pytest.mark.parametrize("letters", [b"\n", b">\n", b"a" * 90 + b">\n"])
+@pytest.mark.parametrize("size", [0, 62, 63, 64, 40_000])
+def test_lines_are_counted_and_those_with_a_mark_are_found(size, letters):
+    text, expected, start = random_text(size, letters) + b"\n", [], 0
+    for number, line in enumerate(text.split(b"\n")):
+        expected += [[start + line.find(b">"), start + len(line), number]] * (b">" in line)
+        start += len(line) + 1
+    assert count_lines(text) == text.count(b"\n")
+    assert marked_lines(text).T.tolist() == expected
+
+
+@pytest.mark.parametrize("letters", [b"AcG-", b"AcG-" * 20 + b"\n", b"Ac \n\xa0\xc1"])
+@pytest.mark.parametrize("size", [8, 64, 65, 500])
+def test_rows_are_packed_whatever_their_blanks(size, letters):
+    blanks, known = b" \n\xa0", b"AcG-\xc1"
+    codes = bytes(SKIP if byte in blanks else known.find(byte) % 256 for byte in range(256))
+    expected = (text := random_text(size, letters)).translate(codes, blanks)
+    packed = np.zeros((3, len(expected)), np.uint8)
+    for bad in (b"!", b"\xff"):
+        assert (
+            pack_rows([text, text, text.replace(text.strip(blanks)[:1], bad, 1)], codes, len(expected), False, packed)
+            == 2
+        )
+        assert packed[:2].tobytes() == 2 * expected

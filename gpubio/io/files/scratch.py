@@ -12,6 +12,7 @@ from typing import Any
 
 _LONGEST_NAME = 200  # bytes, which leaves room for a suffix
 _CACHED_PARTS = 24
+_PAGE = 4096
 _flushing = deque[tuple[Path, int, int]]()
 
 
@@ -162,26 +163,40 @@ def temporary_folder() -> Iterator[Path]:
         yield Path(tempfile.mkdtemp(dir=slot))
 
 
-def write_whole(path: Path, parts: Iterable[Any]) -> None:
-    """Write contiguous buffers and then their CRC-32C, to a file that appears only when whole.
+def write_whole(path: Path, parts: Iterable[Any], checksum: int | None = None, *, direct: bool = False) -> None:
+    """Write contiguous buffers and then their CRC-32C, if it is not given, to a file that appears only when whole.
 
+    With `direct`, the disk reads the first buffer by itself if it starts on a page, while this thread sleeps.
     Its folder is not made: a task that outlives its job must not bring the job's folder back.
     """
     import google_crc32c
     import numpy as np
 
-    unfinished, checksum = hidden_beside(path, f"{os.urandom(4).hex()}.partial"), 0
+    unfinished, summed = hidden_beside(path, f"{os.urandom(4).hex()}.partial"), 0
     try:
         with unfinished.open("wb") as stream:
             for part in parts:
                 data = np.frombuffer(part, np.uint8)
-                checksum = google_crc32c.extend(checksum, data)
+                summed = google_crc32c.extend(summed, data) if checksum is None else checksum
+                if direct and not stream.tell():
+                    data = data[stream.seek(_write_directly(unfinished, data)) :]
                 stream.write(data.data)
-            stream.write(checksum.to_bytes(4, "little"))
+            stream.write(summed.to_bytes(4, "little"))
         unfinished.replace(path)
     except BaseException:
         remove(unfinished)
         raise
+
+
+def _write_directly(path: Path, data: Any) -> int:
+    """Returns how many bytes the file system took. It refuses memory that does not suit it, and some refuse any."""
+    try:
+        with open(os.open(path, os.O_WRONLY | os.O_DIRECT), "wb", buffering=0) as file:  # noqa: PTH123
+            return file.write(data[: len(data) & -_PAGE].data)
+    except OSError as error:
+        if error.errno != errno.EINVAL:
+            raise
+        return 0
 
 
 def read_whole(path: Path, *, mapped: bool = False) -> Any:

@@ -9,6 +9,7 @@ from gpubio import limits
 from gpubio.errors import InputError
 from gpubio.io.files.source import Source
 from gpubio.io.sequences.letters import Record
+from gpubio_kernels.text.fasta import count_lines, marked_lines
 
 
 def read_fasta(source: Source) -> Iterator[Record]:
@@ -25,7 +26,7 @@ def record_blocks(source: Source) -> Iterator[tuple[int, bytes]]:
         if mark >= 0 and block[start : mark + 1].lstrip().startswith(b">"):
             if text := b"".join([*parts, memoryview(block)[:start]]):
                 yield done, text
-            parts, done = [], done + int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
+            parts, done = [], done + count_lines(text)
             block = block[start:]
         parts.append(block)
         limits.RECORD.check(sum(map(len, parts)), f"{source.name}, line {done + 1:,}: the record")
@@ -42,13 +43,9 @@ def records_in(text: bytes, done: int, source: str) -> Iterator[Record]:
 
 def _headers(block: bytes, done: int, source: str) -> tuple[list[int], list[int], list[int]]:
     """Where each header starts and ends, and its line."""
-    text = np.frombuffer(block, np.uint8)
-    marks, ends = np.flatnonzero(text == ord(">")), np.flatnonzero(text == ord("\n"))
-    rows = np.searchsorted(ends, marks)
-    is_first = np.diff(rows, prepend=-1) > 0  # a header may hold more
-    marks, rows = marks[is_first], rows[is_first]
+    text, (marks, ends, rows) = np.frombuffer(block, np.uint8), marked_lines(block)
     for at in np.flatnonzero(text[marks - 1] != ord("\n")).tolist():
         if block[block.rfind(b"\n", 0, marks[at]) + 1 : marks[at]].strip():
             cause = 'a ">" stands inside a sequence. Were files joined that lack their last line end?'
             raise InputError.at(source, done + rows[at] + 1, cause)
-    return marks.tolist(), ends[rows].tolist(), (done + rows + 1).tolist()
+    return marks.tolist(), ends.tolist(), (done + rows + 1).tolist()

@@ -12,7 +12,7 @@ from gpubio.alphabet import PROTEIN, guess_alphabet
 from gpubio.errors import InputError, UsageError
 from gpubio.io.sequences import dna
 from gpubio.io.sequences.letters import ALIGNED, ALIGNED_DNA, LAYOUT, Record, checked, is_protein, split_header
-from gpubio_kernels.phylo.cpu.packing import SKIP, pack_rows
+from gpubio_kernels.text.packing import SKIP, pack_rows
 
 Packed = NDArray[np.uint8]  # rows of codes, padded with gaps to whole 64-bit words
 MAX_CHUNK_ROWS = 256

@@ -8,7 +8,7 @@ import json
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,9 @@ from gpubio.io.files.scratch import read_whole, write_whole
 from gpubio.io.files.source import PathLike
 from gpubio.io.stores.arrays import create_array, read_rows, write_names
 from gpubio.io.stores.store import StoreFormat, damaged
+
+if TYPE_CHECKING:
+    from gpubio_kernels.phylo.cpu.layout import Chunk
 
 DISTANCES = StoreFormat("distances")
 DIMENSIONS = ("sequence_a", "sequence_b")
@@ -40,10 +43,18 @@ def write_chunk(
             yield np.ascontiguousarray(band, "<f4")
         yield np.zeros(missing * shape[1], "<f4")
 
+    write_whole(_place_for(store, row, column), parts())
+
+
+def write_finished(store: PathLike, row: int, column: int, chunk: "Chunk", *, direct: bool) -> None:
+    write_whole(_place_for(store, row, column), [chunk.values], chunk.checksum, direct=direct)
+
+
+def _place_for(store: PathLike, row: int, column: int) -> Path:
     path = chunk_path(store, row, column)
     for folder in reversed(path.parents[:3]):  # but never the store itself, which may have been removed
         folder.mkdir(exist_ok=True)
-    write_whole(path, parts())
+    return path
 
 
 def read_chunk(

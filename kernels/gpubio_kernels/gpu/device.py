@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpubio_kernels.gpu.kernel import Kernel, Parameter
+from gpubio_kernels.gpu.pinned import PinnedPool
 from gpubio_kernels.gpu.proof import failed_kernel
 
 T = TypeVar("T")
@@ -101,6 +102,7 @@ class Device(ABC):
         self._resident_bytes = 0
         self._residents_lock = threading.Lock()
         self._building: WeakValueDictionary[Hashable, threading.RLock] = WeakValueDictionary()
+        self._pinned = PinnedPool(self._pin)
 
     @contextmanager
     def stream(self) -> Iterator[None]:
@@ -152,11 +154,13 @@ class Device(ABC):
         return array
 
     def download(self, array: DeviceArray) -> np.ndarray:
+        """A large array comes in pinned memory while there is some, which is used again once the array is dropped."""
         self._require_stream()
-        values = np.empty(array.shape, array.dtype)
+        block = self._pinned.take(array.nbytes)
+        values = (np.empty(array.nbytes, np.uint8) if block is None else block).view(array.dtype).reshape(array.shape)
         if array.nbytes:
             with self._waiting():
-                self._copy_down(values, array)
+                (self._copy_down if block is None else self._copy_down_pinned)(values, array)
         return values
 
     def synchronize(self) -> None:
@@ -294,6 +298,12 @@ class Device(ABC):
     @abstractmethod
     def _copy_down(self, values: np.ndarray, array: DeviceArray) -> None:
         """Waits for the stream."""
+
+    def _pin(self, block: np.ndarray) -> bool:
+        return True
+
+    def _copy_down_pinned(self, values: np.ndarray, array: DeviceArray) -> None:
+        self._copy_down(values, array)
 
     @abstractmethod
     def _wait(self) -> None: ...

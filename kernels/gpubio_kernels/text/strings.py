@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 
 from gpubio_kernels import vector as v
 from gpubio_kernels.jit import inline, kernel
+from gpubio_kernels.vector.products import look_up
 
 Text = NDArray[np.uint8]
 Offsets = NDArray[np.int64]
+WIDTH = max(v.VECTOR_BYTES, 32)  # of the vectors that go through text
 
 
 def offsets_of(sizes: Any) -> Offsets:
@@ -140,6 +142,14 @@ def copy_bytes(source: v.Pointer, target: v.Pointer, count: int) -> None:
         target[index] = source[index]
 
 
+@inline
+def translate_ascii(table: v.Pointer, text: v.Vec) -> v.Vec:
+    """Lanes that are not ASCII get any value."""
+    low, odd = text & 31, (text & 32) != 0
+    early = v.where(odd, look_up(table + 32, low), look_up(table, low))
+    return v.where((text & 64) != 0, v.where(odd, look_up(table + 96, low), look_up(table + 64, low)), early)
+
+
 @kernel
 def _gather(data: Text, starts: Offsets, ends: Offsets, text: Text) -> None:
     at = 0
@@ -159,7 +169,14 @@ def _find(data: Text, starts: Offsets, ends: Offsets, wanted: NDArray[np.bool_],
 
 @kernel
 def _translate(text: Text, table: Text, changed: Text) -> None:
-    for index in range(len(text)):
+    done = 0
+    while done + WIDTH <= len(text):
+        some = v.load(v.pointer(text) + done, WIDTH)
+        if v.any_lane(some > 127):
+            break
+        v.store(v.pointer(changed) + done, translate_ascii(v.pointer(table), some))
+        done += WIDTH
+    for index in range(done, len(text)):
         changed[index] = table[text[index]]
 
 
@@ -168,9 +185,13 @@ def _first_equal(data: Text, starts: Offsets, ends: Offsets, groups: Offsets, sl
     """`slots` is an empty hash table, of a power of two and more than twice as many slots as there are strings."""
     for index in range(len(starts)):
         own, length, code = v.pointer(data) + starts[index], ends[index] - starts[index], np.uint64(groups[index] + 1)
-        for at in range(length):
+        for at in range(0, length - 7, 8):
+            word = v.lane(v.reinterpret(v.load(own + at, 8), np.uint64), 0)
+            code = (code ^ code >> np.uint64(29)) * np.uint64(0x2545F4914F6CDD1D) + word
+        for at in range(length & -8, length):
             code = code * np.uint64(33) + np.uint64(own[at])
-        slot = np.int64(code * np.uint64(0x61C8864680B583EB) >> np.uint64(32)) & (len(slots) - 1)
+        slot = np.int64((code ^ code >> np.uint64(29)) * np.uint64(0x61C8864680B583EB) >> np.uint64(32))
+        slot &= len(slots) - 1
         while slots[slot] >= 0:
             other = slots[slot]
             if ends[other] - starts[other] == length and groups[other] == groups[index]:

@@ -100,7 +100,7 @@ REDUCE(__reduce_min_sync, MINIMUM, int) REDUCE(__reduce_min_sync, MINIMUM, unsig
         return emulator::atomic(address, [value](T old) { return T(result); });          \
     }
 ATOMIC(atomicAdd, old + value) ATOMIC(atomicOr, old | value) ATOMIC(atomicExch, value)
-ATOMIC(atomicMax, old > value ? old : value) ATOMIC(atomicMin, old < value ? old : value)
+ATOMIC(atomicXor, old ^ value) ATOMIC(atomicMax, old > value ? old : value) ATOMIC(atomicMin, old < value ? old : value)
 #undef ATOMIC
 
 // Scalars.

@@ -21,6 +21,7 @@ from gpubio_kernels.gpu.kernel import Kernel
 _STAGING_BYTES = 16 << 20  # of pinned memory for each stream
 _NON_BLOCKING, _BLOCKING_WITHOUT_TIMING = 1, 3  # flags of a stream, and of an event
 _MOST_THREADS, _STATIC_SHARED, _DYNAMIC_SHARED = 0, 1, 8  # attributes of a function
+_registered: list[np.ndarray] = []  # host memory that the driver knows by its address, so that it must outlive a `Card`
 
 
 @contextmanager
@@ -152,6 +153,20 @@ class Card(Device):
             call("cuMemcpyDtoHAsync_v2", staged, c_size_t(array.address + start), c_size_t(size), stream.handle)
             stream.wait()
             ctypes.memmove(values.ctypes.data + start, staged, size)
+
+    def _pin(self, block: np.ndarray) -> bool:
+        try:
+            call("cuMemHostRegister_v2", c_void_p(block.ctypes.data), c_size_t(block.nbytes), 0)
+        except driver.DriverError:  # some boards cannot, and a system may limit how much
+            return False
+        _registered.append(block)
+        return True
+
+    @_translated()
+    def _copy_down_pinned(self, values: np.ndarray, array: DeviceArray) -> None:
+        stream, ends = self._thread.stream, (c_void_p(values.ctypes.data), c_size_t(array.address))
+        call("cuMemcpyDtoHAsync_v2", *ends, c_size_t(array.nbytes), stream.handle)
+        stream.wait()
 
     @_translated()
     def _wait(self) -> None:

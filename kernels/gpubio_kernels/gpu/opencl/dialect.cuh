@@ -24,6 +24,7 @@ typedef long i64;
 
 #define atomicAdd atomic_add
 #define atomicOr atomic_or
+#define atomicXor atomic_xor
 #define __popc popcount
 #define __clz clz
 #define __int_as_float(x) as_float((int)(x))

@@ -1,5 +1,7 @@
 """From packed rows to their census and to their differences from a reference."""
 
+import os
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -82,7 +84,7 @@ def find_differences(packed: NDArray[np.uint8], reference: NDArray[np.uint8], ra
 
 def concatenate(blocks: list[Differences]) -> Differences:
     sizes = np.concatenate([[0], *(np.diff(block.starts) for block in blocks)])
-    return Differences(np.cumsum(sizes), np.concatenate([block.entries for block in blocks]))
+    return Differences(np.cumsum(sizes), np.concatenate([block.entries for block in blocks]), os.urandom(16).hex())
 
 
 @kernel
@@ -109,13 +111,18 @@ def _list_differences(
 
 def letters_at(block: Differences, reference: NDArray[np.uint8], sites: NDArray[np.int64]) -> NDArray[np.uint8]:
     """Each sequence's letters at some of the varying sites, as (sequence, site), and one spare column."""
-    column = np.full(len(reference), len(sites), np.int32)
-    column[sites] = np.arange(len(sites))
     letters = np.empty((block.sequences, len(sites) + 1), np.uint8)
     letters[:, :-1] = reference[sites]
     if len(sites):
-        _scatter_letters(block.starts, block.entries, column, letters)
+        _scatter_letters(block.starts, block.entries, places_of(sites, len(reference)), letters)
     return letters
+
+
+def places_of(sites: NDArray[np.int64], varying: int) -> NDArray[np.int32]:
+    """Each varying site's place among `sites`, or one past the last."""
+    places = np.full(varying, len(sites), np.int32)
+    places[sites] = np.arange(len(sites))
+    return places
 
 
 @kernel

@@ -28,6 +28,7 @@ class Differences(NamedTuple):
 
     starts: NDArray[np.int64]
     entries: NDArray[np.uint32]  # site << 4 | letter, where sites are numbered among those that vary
+    key: str = ""  # under which a GPU keeps the block, if it is given
 
     @property
     def sequences(self) -> int:
@@ -92,6 +93,15 @@ class Formula(NamedTuple):
         """
         counted = sorted((kind, a, b) for (a, b), kind in np.ndenumerate(self.kinds) if kind < self.tallies - 1)
         return np.array([*counted, (self.tallies - 1, UNKNOWN, UNKNOWN), (-1, 0, 0)], np.int64)
+
+
+class Chunk(NamedTuple):
+    """A tile as a store keeps it."""
+
+    values: NDArray[np.float32]  # padded with zeros
+    checksum: int  # their CRC-32C
+    infinite: int  # how many of them are
+    undefined: int  # and NaN
 
 
 Arrays = TypeVar("Arrays", Differences, Sites, Formula)

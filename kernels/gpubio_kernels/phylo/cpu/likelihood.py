@@ -33,19 +33,43 @@ class Partials(NamedTuple):
     facing: NDArray[np.uint8]  # (sequence of the other block, column)
 
 
+class PartialSites(NamedTuple):
+    """What a block's `Partials` are in every tile, and under any weights."""
+
+    starts: NDArray[np.int64]
+    letters: NDArray[np.int64]
+    columns: NDArray[np.int64]
+    sites: NDArray[np.int64]  # of each column
+
+    @classmethod
+    def of(cls, block: Differences) -> "PartialSites":
+        found = np.empty(len(block.entries) + 1, np.int64)
+        found = found[: _find_partial_codes(block.entries, found)]
+        site, letter = np.divmod(block.entries[found].astype(np.int64), 16)
+        distinct, column = np.unique(site, return_inverse=True)
+        return cls(np.searchsorted(found, block.starts), letter, column, distinct)
+
+    def codes(self, sites: Sites) -> NDArray[np.int64]:
+        site = self.sites[self.columns]
+        return np.stack([self.letters, sites.weights[site], sites.categories[site], self.columns], axis=1)
+
+
 def find_partials(block: Differences, other: Differences, sites: Sites) -> Partials:
-    found = np.empty(len(block.entries) + 1, np.int64)
-    found = found[: _find_partial_codes(block.entries, found)]
-    site, letter = np.divmod(block.entries[found].astype(np.int64), 16)
-    distinct, column = np.unique(site, return_inverse=True)
-    codes = np.stack([letter, sites.weights[site], sites.categories[site], column], axis=1)
-    return Partials(np.searchsorted(found, block.starts), codes, letters_at(other, sites.reference, distinct))
+    found = PartialSites.of(block)
+    return Partials(found.starts, found.codes(sites), letters_at(other, sites.reference, found.sites))
 
 
 @kernel
 def _find_partial_codes(entries: NDArray[np.uint32], found: NDArray[np.int64]) -> int:
     count = 0
-    for index in range(len(entries)):
+    for start in range(0, len(entries) - 31, 32):
+        letters = v.load(v.pointer(entries) + start, 32) & 15
+        bits = v.lane_bits((letters & (letters - 1)) != 0)
+        while bits:
+            v.pointer(found)[count] = start + v.lowest_bit(bits)
+            count += 1
+            bits &= bits - np.uint64(1)
+    for index in range(len(entries) & -32, len(entries)):
         letter = entries[index] & 15
         v.pointer(found)[count] = index
         count += letter & (letter - 1) != 0

@@ -82,10 +82,10 @@ def _cut_segments(weights: NDArray[np.int32]) -> NDArray[np.int64]:
 
 def _list_changes(rows: Differences, sites: Sites, segments: NDArray[np.int64], empty_site: int) -> _Lists:
     sizes = np.zeros(rows.sequences * (len(segments) - 1) * len(sites.totals) * _LISTS, np.int64)
-    _sort_changes(*rows, sites, segments, sizes, np.empty(0, np.uint16))
+    _sort_changes(rows.starts, rows.entries, sites, segments, sizes, np.empty(0, np.uint16))
     starts = np.concatenate([[0], np.cumsum((sizes + 7) & ~7)])
     listed = np.full(starts[-1] + 1, empty_site, np.uint16)
-    _sort_changes(*rows, sites, segments, starts[:-1].copy(), listed)
+    _sort_changes(rows.starts, rows.entries, sites, segments, starts[:-1].copy(), listed)
     return _Lists(starts, listed)
 
 

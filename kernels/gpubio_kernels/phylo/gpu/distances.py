@@ -1,7 +1,8 @@
 """A tile of distances on a GPU."""
 
 from collections.abc import Iterator
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +11,9 @@ from gpubio_kernels import vector as v
 from gpubio_kernels.gpu.device import Device, DeviceArray, OutOfDeviceMemory
 from gpubio_kernels.gpu.kernel import Kernel
 from gpubio_kernels.phylo.cpu import distances as cpu
+from gpubio_kernels.phylo.cpu.differences import places_of
 from gpubio_kernels.phylo.cpu.layout import LIKELIHOOD, UNKNOWN, Differences, Formula, Sites, with_ordinary_arrays
-from gpubio_kernels.phylo.cpu.likelihood import find_partials
+from gpubio_kernels.phylo.cpu.likelihood import PartialSites
 from gpubio_kernels.phylo.cpu.residues import Residues
 from gpubio_kernels.phylo.cpu.tallies import STRIP
 
@@ -19,6 +21,7 @@ START_PLANES = Kernel("phylo/gpu/tallies.cu", "start_planes")
 FILL_PLANES = Kernel("phylo/gpu/tallies.cu", "fill_planes")
 LIST_CHANGES = Kernel("phylo/gpu/tallies.cu", "list_changes")
 SUM_PLANES = Kernel("phylo/gpu/tallies.cu", "sum_planes")
+LETTERS_AT = Kernel("phylo/gpu/tallies.cu", "letters_at")
 SLICE_LETTERS = Kernel("phylo/gpu/residues.cu", "slice_letters")
 COUNT_EQUAL = Kernel("phylo/gpu/residues.cu", "count_equal")
 APPLY_FORMULA = Kernel("phylo/gpu/formulas.cu", "apply_formula")
@@ -33,24 +36,44 @@ _TALLY_BYTES = 1 << 27  # at a time
 _MOST_ROWS = 1 << 15  # at a time, as the height of a grid
 
 
-def distances(
+class _Block(NamedTuple):
+    """`Differences` on the device."""
+
+    sequences: int
+    arrays: list[DeviceArray]
+    partials: PartialSites
+
+
+def tile(device: Device, rows: Differences | Residues, columns: Any, sites: Sites, formula: Formula) -> DeviceArray:
+    """As the CPU's `distances` or `residues.distances`, bit for bit. The device must have exact floats."""
+    shape, symmetric = (rows.sequences, (columns or rows).sequences), columns is None
+    if isinstance(rows, Residues):
+        return _finish(device, _count_equal(device, rows, columns, sites.weights), shape, symmetric, formula)
+    blocks = _blocks(device, rows, columns)
+    special = _likelihood_arguments(device, blocks, sites, formula) if formula.form == LIKELIHOOD else None
+    return _finish(device, _count_tallies(device, blocks, sites, formula), shape, symmetric, formula, special)
+
+
+def finished_on_host(
     device: Device, rows: Differences, columns: Differences | None, sites: Sites, formula: Formula
 ) -> NDArray[np.float32]:
-    """As the CPU's `distances`, bit for bit."""
-    others = rows if columns is None else columns
-    batches = count_tallies(device, rows, others, sites, formula)
-    if not device.specification.exact_floats:
-        return cpu.distances(rows, columns, sites, formula, _Downloaded(device, batches))
-    special = _likelihood_arguments(device, rows, others, sites, formula) if formula.form == LIKELIHOOD else None
-    return _finish(device, batches, (rows.sequences, others.sequences), columns is None, formula, special)
+    """The same for a device without exact floats, which only counts."""
+    batches = _count_tallies(device, _blocks(device, rows, columns), sites, formula)
+    return cpu.distances(rows, columns, sites, formula, _Downloaded(device, batches))
 
 
-def residue_distances(
-    device: Device, rows: Residues, columns: Residues | None, weights: NDArray[np.int32], formula: Formula
-) -> NDArray[np.float32]:
-    """As the CPU's `residues.distances`, bit for bit. The device must have exact floats."""
-    shape = rows.sequences, (columns or rows).sequences
-    return _finish(device, _count_equal(device, rows, columns, weights), shape, columns is None, formula)
+def _blocks(device: Device, rows: Differences, columns: Differences | None) -> list[_Block]:
+    """That of the rows, and of the columns."""
+
+    def upload(block: Differences) -> _Block:
+        arrays = _upload(device, block.starts, block.entries)
+        return _Block(block.sequences, arrays, PartialSites.of(with_ordinary_arrays(block)))
+
+    blocks = [
+        device.resident(("differences", each.key), partial(upload, each)) if each.key else upload(each)
+        for each in filter(None, (rows, columns))
+    ]
+    return [blocks[0], blocks[-1]]
 
 
 def _finish(
@@ -60,7 +83,7 @@ def _finish(
     symmetric: bool,
     formula: Formula,
     likelihood: list[Any] | None = None,
-) -> NDArray[np.float32]:
+) -> DeviceArray:
     out = device.empty(shape, np.float32)
     common = (formula.tallies, *_upload(device, formula.coefficients, formula.factors), len(formula.factors))
     if likelihood:
@@ -71,7 +94,7 @@ def _finish(
     for first, tallies in batches:
         place, grid = (tallies, first, shape[1], tallies.shape[-1], symmetric), (-(-shape[1] // block), len(tallies))
         device.launch(kernel, grid, block, *place, *common, formula.shape, out, *special, shared=4 * values * block)
-    return device.download(out)
+    return out
 
 
 class _Downloaded:
@@ -91,12 +114,16 @@ def _upload(device: Device, *arrays: NDArray[Any]) -> list[DeviceArray]:
     return [device.upload(values) for values in arrays]
 
 
-def _likelihood_arguments(
-    device: Device, rows: Differences, columns: Differences, sites: Sites, formula: Formula
-) -> list[Any]:
-    rows, columns, arguments = with_ordinary_arrays(rows), with_ordinary_arrays(columns), list[Any]()
-    for partials in (find_partials(rows, columns, sites), find_partials(columns, rows, sites)):
-        arguments += [*_upload(device, *partials), partials.facing.shape[1]]
+def _likelihood_arguments(device: Device, blocks: list[_Block], sites: Sites, formula: Formula) -> list[Any]:
+    arguments = list[Any]()
+    for own, other in (blocks, blocks[::-1]):
+        starts, codes, distinct = own.partials.starts, own.partials.codes(sites), own.partials.sites
+        facing = device.empty((other.sequences, len(distinct) + 1), np.uint8)
+        if len(distinct):
+            chosen = _upload(device, sites.reference[distinct], places_of(distinct, len(sites.reference)))
+            block = device.block_size(LETTERS_AT, _BLOCK)
+            device.launch(LETTERS_AT, len(facing), block, *other.arrays, *chosen, facing.shape[1], facing)
+        arguments += [*_upload(device, starts, codes), facing, facing.shape[1]]
     arguments += _upload(device, formula.classes, formula.terms, formula.rates)
     arguments += [len(formula.rates), len(formula.terms) + 1, formula.slow_rate, formula.scale, *formula.guess]
     return [*arguments, formula.plain_steps, formula.steps]
@@ -129,13 +156,12 @@ def _count_equal(device: Device, rows: Residues, columns: Residues | None, weigh
         yield first, batch
 
 
-def count_tallies(device: Device, rows: Differences, columns: Differences, sites: Sites, formula: Formula) -> Batches:
+def _count_tallies(device: Device, blocks: list[_Block], sites: Sites, formula: Formula) -> Batches:
     """Each batch is (row, category, tally, column)."""
+    rows, columns = blocks
     categories, kinds, varying = len(sites.totals), formula.tallies, len(sites.reference)
     words = -(-columns.sequences // 32)
     by_site = _upload(device, sites.reference, sites.weights, sites.categories)
-    own = _upload(device, *rows)
-    theirs = own if columns is rows else _upload(device, *columns)
 
     targets, start = formula.targets(), np.zeros((categories, kinds + 1, 1), np.int32)
     for state in range(UNKNOWN):
@@ -144,10 +170,18 @@ def count_tallies(device: Device, rows: Differences, columns: Differences, sites
     planes = device.empty((_STATES, varying + 1, words), np.uint32)
     device.launch_threads(START_PLANES, (varying + 1) * words, by_site[0], varying, words, planes)
     filled = (device.upload(targets), varying, words, kinds, planes, base)
-    device.launch(FILL_PLANES, columns.sequences, device.block_size(FILL_PLANES, _BLOCK), *theirs, *by_site, *filled)
+    device.launch(
+        FILL_PLANES, columns.sequences, device.block_size(FILL_PLANES, _BLOCK), *columns.arrays, *by_site, *filled
+    )
 
     sizes = device.zeros(rows.sequences * categories * _LISTS + 1, np.uint32)
-    listing: tuple[Any, ...] = (rows.sequences, device.block_size(LIST_CHANGES, _BLOCK), *own, *by_site, categories)
+    listing: tuple[Any, ...] = (
+        rows.sequences,
+        device.block_size(LIST_CHANGES, _BLOCK),
+        *rows.arrays,
+        *by_site,
+        categories,
+    )
     device.launch(LIST_CHANGES, *listing, 0, sizes[1:], device.empty(1, np.uint32))
     starts = np.cumsum(device.download(sizes), dtype=np.int64)
     if starts[-1] >= 1 << 31:

@@ -117,3 +117,17 @@ extern "C" __global__ void __launch_bounds__(128, 4)
         UNROLLED for (int bit = 0; bit < WARP; ++bit) out[bit * words] = start[bit * words] + sums[bit];
     }
 }
+
+// letters_at: each sequence's letters at some sites, as (sequence, place). `usual` has the reference's, and `places`
+// has each site's place, or `width` - 1, which is left unused. A block per sequence.
+extern "C" __global__ void letters_at(const i64 *__restrict__ starts, const u32 *__restrict__ entries,
+                                      const u8 *__restrict__ usual, const i32 *__restrict__ places, int width,
+                                      u8 *letters) {
+    GLOBAL u8 *own = letters + (i64)blockIdx.x * width;
+    for (int place = threadIdx.x; place < width - 1; place += blockDim.x) own[place] = usual[place];
+    __syncthreads();
+    for (i64 index = starts[blockIdx.x] + threadIdx.x; index < starts[blockIdx.x + 1]; index += blockDim.x) {
+        const int place = places[entries[index] >> 4];
+        if (place < width - 1) own[place] = entries[index] & 15;
+    }
+}

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from gpubio_kernels import vector as v
 from gpubio_kernels.jit import kernel
+from gpubio_kernels.text.strings import WIDTH, translate_ascii
 
 SKIP, REFUSE = 254, 255  # in a table of codes: for blanks, and for what is no letter
 
@@ -34,10 +35,20 @@ def _pack(
     letters, table, coded = v.pointer(text), v.pointer(codes), v.pointer(scratch)
     for row in range(len(ends) - 1):
         count, greatest, out = 0, np.uint8(0), v.pointer(packed) + row * packed.shape[1]
-        for index in range(ends[row], ends[row + 1]):
+        index = ends[row]
+        while index < ends[row + 1]:
+            if index + WIDTH < ends[row + 1]:  # a vector is good up to its first blank, or what is not ASCII
+                some = v.load(letters + index, WIDTH)
+                translated = translate_ascii(table, some)
+                v.store(coded + count, translated)
+                stops = v.lane_bits((translated == SKIP) | (some > 127))
+                good = v.lowest_bit(stops) if stops else WIDTH
+                index, count = index + good, count + good
+                if not stops:
+                    continue
             code = table[letters[index]]
             coded[count] = code
-            count += code != SKIP
+            index, count = index + 1, count + (code != SKIP)
         if count != sites:
             return row
         for site in range(sites):
