@@ -133,8 +133,7 @@ def _repeated(names: Sequence[str]) -> list[int]:
 
 def _of_each_kind(sequences: Strings, both: bool) -> tuple[list[int], list[int]]:
     """The proteins and the nucleic acids. Only the first protein is found unless that shows a fault."""
-    others = np.add.reduceat(sequences.translated(_NOT_A_BASE).data, sequences.starts, dtype=np.int32)
-    shares = others / sequences.lengths
+    shares = sequences.translated(_NOT_A_BASE).sums() / sequences.lengths
 
     def found(kind: str, likely: NDArray[np.bool_], most: int | None = None) -> list[int]:
         chosen = list[int]()

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gpubio_kernels.msa import devices
 from gpubio_kernels.msa.cpu.layout import PairScoring, Sequences, split
+from gpubio_kernels.msa.cpu.pairs import relative
 
 if TYPE_CHECKING:
     from gpubio_kernels.gpu.device import Device
@@ -40,13 +41,6 @@ def _whole(scores: NDArray[np.int32], columns: Sequences | None) -> NDArray[np.i
     return scores + scores.T if columns is None else scores
 
 
-def _relative(scores: NDArray[np.int32], rows: NDArray[np.int64], columns: NDArray[np.int64]) -> Tile:
-    """Scores over a mean of the two greatest possible ones. It leans to the greater, so that fragments join late."""
-    first, second = np.maximum(rows, 1).astype(np.float32), np.maximum(columns, 1).astype(np.float32)
-    mean = np.sqrt(np.outer(first, second)) * np.float32(0.8) + np.maximum.outer(first, second) * np.float32(0.2)
-    return np.divide(scores, mean, dtype=np.float32)
-
-
 @dataclass(frozen=True)
 class Subsequence(Measure):
     """The longest common subsequence, with the letters of each of `groups` taken as one."""
@@ -62,7 +56,7 @@ class Subsequence(Measure):
                 columns and columns._replace(codes=table[columns.codes]),
             )
         common = _whole(devices.common_lengths(device, rows, columns), columns)
-        shares = _relative(common, rows.lengths, (columns or rows).lengths)
+        shares = relative(common, rows.lengths, (columns or rows).lengths)
         return 1 - (1 - shares) * np.float32(1.25)  # unrelated sequences have much in common too
 
 
@@ -75,7 +69,7 @@ class LocalScore(Measure):
 
     def tile(self, device: "Device | None", rows: Sequences, columns: Sequences | None) -> Tile:
         own = [_summed(self.scoring.matrix.diagonal(), side) for side in (rows, columns or rows)]
-        return _relative(_whole(devices.local_scores(device, rows, columns, self.scoring), columns), *own)
+        return relative(_whole(devices.local_scores(device, rows, columns, self.scoring), columns), *own)
 
     def fits(self, sequences: Sequences) -> bool:
         return int(_summed(self.scoring.matrix.max(axis=1), sequences).max()) < 1 << 15

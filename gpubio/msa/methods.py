@@ -45,7 +45,7 @@ class Method:
         if self.local or fragmentary:
             scores = matrices.named("PFASUM43") if self.protein else matrices.nucleotide(5, -2, -4)
             local = LocalScore(PairScoring(np.pad(scores, (0, 1)).astype(np.int16), 12, 1 if self.protein else 2))
-            if local.fits(sequences) and seconds(local, lengths) <= _MOST_LOCAL_SECONDS:
+            if seconds(local, lengths) <= _MOST_LOCAL_SECONDS and local.fits(sequences):
                 return local
         measure = quick_measure(sequences, 20 if self.protein else 4)
         if self.groups and isinstance(measure, Subsequence):

@@ -14,7 +14,7 @@ from gpubio.msa.linkage import Linkage, linked
 from gpubio.msa.methods import Method
 from gpubio.phylo.trees import Tree
 from gpubio_kernels.msa.cpu.consensus import agree
-from gpubio_kernels.msa.cpu.layout import GIVEN, MERGE, Scoring
+from gpubio_kernels.msa.cpu.layout import GIVEN, MERGE, Scoring, split
 from gpubio_kernels.msa.cpu.progressive import Profile, merge_profiles, place
 from gpubio_kernels.text.strings import Strings
 
@@ -105,8 +105,16 @@ class Progressive(Aligner):
         pushes = program[program != MERGE]
         widths = self._sequences.lengths[np.maximum(pushes, 0)]
         widths[pushes == GIVEN] = [len(profile.columns) for profile in given]
+        placed = place(program, merged.paths, merged.ends, widths)
+        if not done:
+            return Subtree(steps, merged.profile, placed)
         ends = np.cumsum(widths)[pushes == GIVEN]
-        bounds = np.stack([ends - widths[pushes == GIVEN], ends], axis=1).ravel()
-        pieces = np.split(place(program, merged.paths, merged.ends, widths), bounds)
-        pieces[1::2] = [piece[subtree.columns] for piece, subtree in zip(pieces[1::2], done, strict=True)]
-        return Subtree(steps, merged.profile, np.concatenate(pieces))
+        pieces = np.split(placed, np.stack([ends - widths[pushes == GIVEN], ends], axis=1).ravel())
+        sizes = np.array([len(piece) for piece in pieces])
+        sizes[1::2] = [len(subtree.columns) for subtree in done]
+        parts = split(columns := np.empty(sizes.sum(), np.int32), sizes)
+        for part, piece in zip(parts[::2], pieces[::2], strict=True):
+            part[:] = piece
+        for part, piece, subtree in zip(parts[1::2], pieces[1::2], done, strict=True):
+            piece.take(subtree.columns, out=part, mode="clip")
+        return Subtree(steps, merged.profile, columns)

@@ -48,6 +48,7 @@ def cases():
         yield f"strings and records of {length} letters"
         strings = Strings.of([b"A" * length, b"", "é".encode() * length, b"A" * length])[np.array([3, 2, 1, 0])]
         strings.stripped(b"A").split(b" ")[0].translated(bytes(256)).first_equal(np.zeros(4, np.int64))
+        strings.sums()
         format_rows("%-*s%.*s%9s", [length, strings, length // 2, strings, strings])
         for text in (b">a\n" * (length + 1), b">" + b"a" * length + b"\n", b">a\n" + b"M" * length + b"\n"):
             split_records(text), marked_lines(text), count_lines(text * 255)

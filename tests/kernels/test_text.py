@@ -90,6 +90,7 @@ def test_strings_behave_as_a_list_of_bytes(rows, random):
     assert [side.tolist() for side in strings.split(b" ")] == [[t.partition(b" ")[at] for t in texts] for at in (0, 2)]
     assert strings.or_else(Strings.of([b"-"])).tolist() == [text or b"-" for text in texts]
     assert strings.translated(bytes.maketrans(b"a", b"b")).tolist() == [text.replace(b"a", b"b") for text in texts]
+    assert strings.sums().tolist() == list(map(sum, texts))
     assert strings.first_equal(np.array([group for _, group in rows], int)).tolist() == list(map(rows.index, rows))
 
 

@@ -120,6 +120,11 @@ class Strings:
         _translate(read_only(text), np.frombuffer(table, np.uint8), changed := np.empty_like(text))
         return Strings.between(changed, offsets_of(self.lengths))
 
+    def sums(self) -> Offsets:
+        """Of each one's bytes."""
+        _add(*self._arrays(), sums := np.empty(len(self), np.int64))
+        return sums
+
     def first_equal(self, groups: Offsets) -> Offsets:
         """For each string, the index of the first one that equals it and is in the same of the numbered `groups`."""
         slots, firsts = np.full(2 << len(self).bit_length(), -1, np.int64), np.empty(len(self), np.int64)
@@ -178,6 +183,15 @@ def _translate(text: Text, table: Text, changed: Text) -> None:
         done += WIDTH
     for index in range(done, len(text)):
         changed[index] = table[text[index]]
+
+
+@kernel
+def _add(data: Text, starts: Offsets, ends: Offsets, sums: Offsets) -> None:
+    for index in range(len(starts)):
+        own, total = v.pointer(data) + starts[index], np.int64(0)
+        for at in range(ends[index] - starts[index]):
+            total += np.int64(own[at])
+        sums[index] = total
 
 
 @kernel

@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpubio_kernels.text.strings import Strings, offsets_of
+from gpubio_kernels.vector import VECTOR_BYTES
 
-# Sums of floats depend on their grouping, so profiles are aligned eight columns at a time on every CPU.
+# Sums of floats depend on their grouping, so those along a profile go eight columns at a time on every CPU.
 LANES = 8
+WIDE = max(LANES, VECTOR_BYTES // 4)  # for all else
 
 # A profile has SLOTS floats for each column, all sums of sequence weights: one for each letter, then one for unknown
 # letters; and the weight of the residues that follow one in the column before, that start a sequence, and that end one.
@@ -28,7 +30,8 @@ GAIN = 29  # what a correct match of the column is worth
 #     HOST[i] * (OPEN[j] + CLOSE[k]) + HOST_EXTEND[i] * (EXTEND[j] + ... + EXTEND[k]).
 OPEN, CLOSE, EXTEND, HOST, HOST_EXTEND = range(30, 35)
 SUMMED = 35  # the running sum of EXTEND
-TABLE = 36  # from here, a row for each feature: its score against the column
+SOLE = 36  # the row of the table that has the column's scores as they are, as for a lone residue; or 0
+TABLE = 37  # from here, a row for each feature: its score against the column
 SIDE_ROWS = TABLE + EXTRA + 1
 MARGIN = 48  # floats in each row beyond its columns
 
@@ -50,11 +53,14 @@ class Sequences(NamedTuple):
         return np.diff(self.offsets)
 
     def take(self, chosen: NDArray[np.int64]) -> "Sequences":
-        return Sequences(self.values_of(self.codes, chosen), offsets_of(self.lengths[chosen]))
+        return Sequences(
+            self.values_of(self.codes, chosen), offsets_of(self.offsets[1:][chosen] - self.offsets[:-1][chosen])
+        )
 
     def values_of(self, values: NDArray[Any], chosen: NDArray[np.int64]) -> NDArray[Any]:
         """From a value for each residue, a new array of those of the chosen sequences."""
-        picked = Strings.between(values, self.offsets * values.itemsize)[chosen].text()
+        starts, ends = (bounds[chosen] * values.itemsize for bounds in (self.offsets[:-1], self.offsets[1:]))
+        picked = Strings(np.frombuffer(values, np.uint8), starts, ends).text()
         return np.require(picked, requirements=["O", "W"]).view(values.dtype)
 
     def put_back(self, values: NDArray[Any], order: NDArray[np.int64]) -> NDArray[Any]:

@@ -9,7 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpubio_kernels import vector as v
 from gpubio_kernels.jit import inline, kernel
+from gpubio_kernels.phylo.cpu.layout import ordinary
+from gpubio_kernels.phylo.cpu.transpose import transposed
+
+_LANES = 64
 
 
 class Edges(NamedTuple):
@@ -22,12 +27,13 @@ def spanning_edges(tile: NDArray[np.float32], rows: NDArray[np.int64], columns: 
     """The spanning tree of a tile, whose rows and columns have these numbers. Without `columns` it is symmetric."""
     numbers = rows if columns is None else np.concatenate([rows, columns])
     best, sources = np.full(len(numbers), -np.inf, np.float32), np.zeros(len(numbers), np.int64)
+    reach = np.concatenate([best, np.full(-len(best) % _LANES, np.nan, np.float32)])
     _span(
-        tile,
-        tile if columns is None else np.ascontiguousarray(tile.T),
+        ordinary(tile),
+        transposed(tile) if columns is not None else ordinary(tile),
         columns is None,
         numbers,
-        best.copy(),
+        reach,
         best,
         sources,
     )
@@ -50,21 +56,34 @@ def _span(
     sources: NDArray[np.int64],
 ) -> None:
     """Prim's algorithm. A joined node's `reach` is NaN, which loses every comparison."""
-    node, rows = 0, len(tile)
+    node, rows, reaches = 0, len(tile), v.pointer(reach)
     for _ in range(len(numbers) - 1):
         reach[node] = np.nan
         values = tile[node] if node < rows else turned[node - rows]
         start = rows if node < rows and not symmetric else 0
-        for k in range(len(values)):
-            other = start + k
-            if values[k] >= reach[other] and (values[k] > reach[other] or numbers[node] < numbers[sources[other]]):
-                reach[other], sources[other] = values[k], node
-        greatest, rank = -np.inf, 0
-        for other in range(len(numbers)):
-            if reach[other] >= greatest:
+        for first in range(0, len(values), _LANES):
+            if first + _LANES <= len(values):
+                bits = v.lane_bits(
+                    v.load(v.pointer(values) + first, _LANES) >= v.load(reaches + (start + first), _LANES)
+                )
+            else:
+                bits = (np.uint64(1) << np.uint64(len(values) - first)) - np.uint64(1)
+            while bits:
+                k, bits = first + v.lowest_bit(bits), bits & (bits - np.uint64(1))
+                other = start + k
+                if values[k] >= reach[other] and (values[k] > reach[other] or numbers[node] < numbers[sources[other]]):
+                    reach[other], sources[other] = values[k], node
+        most = v.splat(np.float32(-np.inf), _LANES)
+        for first in range(0, len(reach), _LANES):
+            most = v.maximum(v.load(reaches + first, _LANES), most)
+        greatest, rank = v.greatest(most), 1 << 62
+        for first in range(0, len(reach), _LANES):
+            bits = v.lane_bits(v.load(reaches + first, _LANES) == greatest)
+            while bits:
+                other, bits = first + v.lowest_bit(bits), bits & (bits - np.uint64(1))
                 own = _rank(numbers[other], numbers[sources[other]])
-                if reach[other] > greatest or own < rank:
-                    greatest, rank, node = reach[other], own, other
+                if own < rank:
+                    rank, node = own, other
         best[node] = greatest
 
 

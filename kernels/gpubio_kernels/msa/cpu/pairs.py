@@ -180,3 +180,21 @@ def _common(
             count = _count_common(letters, length, masks, words, masks + words * _CODES * _COMMON_LANES)
             for lane in range(used):
                 out[row, first + lane] = v.lane(count, lane)
+
+
+def relative(scores: NDArray[np.int32], rows: NDArray[np.int64], columns: NDArray[np.int64]) -> NDArray[np.float32]:
+    """Scores over a mean of the two greatest possible ones. It leans to the greater, so that fragments join late."""
+    first, second = np.maximum(rows, 1).astype(np.float32), np.maximum(columns, 1).astype(np.float32)
+    _divide(scores, first, second, out := np.empty(scores.shape, np.float32))
+    return out
+
+
+@kernel
+def _divide(
+    scores: NDArray[np.int32], rows: NDArray[np.float32], columns: NDArray[np.float32], out: NDArray[np.float32]
+) -> None:
+    for row in range(len(rows)):
+        for column in range(len(columns)):
+            a, b = rows[row], columns[column]
+            mean = np.sqrt(a * b) * np.float32(0.8) + max(a, b) * np.float32(0.2)
+            out[row, column] = np.float32(scores[row, column]) / mean

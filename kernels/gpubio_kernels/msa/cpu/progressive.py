@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from gpubio_kernels import vector as v
 from gpubio_kernels.jit import inline, kernel, routine
 from gpubio_kernels.msa.cpu.bands import INTEGERS_PER_COLUMN, find_band
+from gpubio_kernels.msa.cpu.bounds import bounded_score
+from gpubio_kernels.msa.cpu.cells import WORK_ROWS
 from gpubio_kernels.msa.cpu.layout import (
     BOTH,
     DISTANT,
@@ -26,12 +28,13 @@ from gpubio_kernels.msa.cpu.layout import (
     Scoring,
     Sequences,
 )
-from gpubio_kernels.msa.cpu.paths import WORK_ROWS, best_path, surest_path
+from gpubio_kernels.msa.cpu.paths import best_score, surest_path, trace_back
 from gpubio_kernels.msa.cpu.sides import (
     CROWDING,
     EAGERNESS,
     FRAGMENTS,
     THINNING,
+    find_sole_letters,
     lay_out,
     sum_extensions,
     tabulate,
@@ -91,22 +94,23 @@ def merge_profiles(
 
 @inline
 def _copy(source: Pointer, target: Pointer, columns: int) -> None:
-    for slot in range(0, columns * SLOTS, SLOTS):
-        v.store(target + slot, v.load(source + slot, SLOTS))
+    for slot in range(0, columns * SLOTS, LANES):
+        v.store(target + slot, v.load(source + slot, LANES))
 
 
 @routine
 def _join(left: Pointer, right: Pointer, path: Pointer, length: int, merged: Pointer) -> None:
     previous = BOTH
     for k in range(length):
-        move, column, run = path[k], v.splat(np.float32(0), SLOTS), np.float32(0)
-        if move & LEFT:
-            column, run, left = v.load(left, SLOTS), left[RUN] if previous & LEFT else run, left + SLOTS
-        if move & RIGHT:
-            column, run = column + v.load(right, SLOTS), run + right[RUN] if previous & RIGHT else run
-            right += SLOTS
-        v.store(merged + k * SLOTS, column)
-        merged[k * SLOTS + RUN], previous = run, move
+        move, column = path[k], merged + k * SLOTS
+        if move == BOTH:
+            for slot in range(0, SLOTS, LANES):
+                v.store(column + slot, v.load(left + slot, LANES) + v.load(right + slot, LANES))
+        else:
+            _copy(left if move == LEFT else right, column, 1)
+        run = left[RUN] if move & previous & LEFT else np.float32(0)
+        column[RUN], previous = run + right[RUN] if move & previous & RIGHT else run, move
+        left, right = left + (move & LEFT) * SLOTS, right + (move >> 1) * SLOTS
 
 
 @kernel
@@ -150,8 +154,9 @@ def _run(
                 totals[depth], state[_GIVENS] = given_weights[index], index + 1
             else:
                 weight = np.float32(weights[step])
+                for slot in range(length * SLOTS):
+                    top[slot] = 0
                 for k in range(length):
-                    v.store(top + k * SLOTS, v.splat(np.float32(0), SLOTS))
                     top[k * SLOTS + codes[offsets[step] + k]] = top[k * SLOTS + RUN] = weight
                 top[RUN], top[FIRST], top[(length - 1) * SLOTS + LAST], totals[depth] = 0, weight, weight, weight
             tops[depth + 1], state[_DEPTH], state[_STEP] = tops[depth] + length, depth + 1, state[_STEP] + 1
@@ -196,6 +201,7 @@ def _run(
 
         weigh(down, stride, n, costs)
         weigh(across, stride, m, costs)
+        find_sole_letters(down, stride, n, letters)
         tabulate(across, stride, m, letters, matrix, trait + letters, costs, heavy, light)
         cells, length = v.pointer(cell_space), 0
         trace = v.recast(cells + floats, np.uint8)
@@ -205,7 +211,11 @@ def _run(
             )
         if length == 0:
             sum_extensions(across, stride, m)
-            length = best_path(down, n, across, m, stride, letters, band, work, trace, thin_path)
+            if decode or size < (n + 1) * (m + 1):
+                best_score(down, n, across, m, stride, letters, band, work, trace)
+            else:
+                bounded_score(down, n, across, m, stride, letters, band, work, trace)
+            length = trace_back(n, m, band, trace, thin_path)
         length = widen(thin_path, length, kept, all_n, kept + all_n, all_m, path)
         if heavier < lighter:
             for k in range(length):

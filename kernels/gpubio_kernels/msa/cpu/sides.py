@@ -4,6 +4,8 @@ The lighter profile runs down the rows, and contributes its letters' frequencies
 columns, and contributes a table of scores for those letters.
 """
 
+from typing import Any
+
 import numpy as np
 
 from gpubio_kernels import vector as v
@@ -24,13 +26,16 @@ from gpubio_kernels.msa.cpu.layout import (
     RARITY,
     RUN,
     SLOTS,
+    SOLE,
     STRENGTH,
     SUMMED,
     TABLE,
     TRAIT,
+    WIDE,
     Costs,
 )
 from gpubio_kernels.vector import Pointer, Vec
+from gpubio_kernels.vector.interleave import interleave
 
 (
     _SCALE,
@@ -60,12 +65,17 @@ from gpubio_kernels.vector import Pointer, Vec
     CROWDING,
 ) = range(len(Costs._fields))
 _TINY = 1e-9
-_WIDE = 4 * LANES
+_SUMMED_LANES = 4 * LANES
 
 
 @inline
 def at(side: Pointer, stride: int, row: int, column: int) -> Vec:
     return v.load(side + (row * stride + column), LANES)
+
+
+@inline
+def _wide_at(side: Pointer, stride: int, row: int, column: int) -> Vec:
+    return v.load(side + (row * stride + column), WIDE)
 
 
 @inline
@@ -81,6 +91,24 @@ def _log2(x: Vec) -> Vec:
     return v.convert(bits - (127 << 23), np.float32) * 2.0**-23 + fraction * (1.0 - fraction) * 0.346
 
 
+@inline
+def _shuffled(rows: Any) -> Any:
+    """Three of these transpose eight vectors of eight lanes."""
+    first, second = interleave(rows[0], rows[4]), interleave(rows[1], rows[5])
+    third, fourth = interleave(rows[2], rows[6]), interleave(rows[3], rows[7])
+    return first[0], first[1], second[0], second[1], third[0], third[1], fourth[0], fourth[1]
+
+
+@inline
+def _transpose(slots: Pointer, share: float, side: Pointer, stride: int) -> None:
+    """Eight slots of eight columns."""
+    a, b, c, d = at(slots, SLOTS, 0, 0), at(slots, SLOTS, 1, 0), at(slots, SLOTS, 2, 0), at(slots, SLOTS, 3, 0)
+    e, f, g, h = at(slots, SLOTS, 4, 0), at(slots, SLOTS, 5, 0), at(slots, SLOTS, 6, 0), at(slots, SLOTS, 7, 0)
+    rows = _shuffled(_shuffled(_shuffled((a, b, c, d, e, f, g, h))))
+    for row in range(LANES):
+        put(side, stride, row, 0, rows[row] * share)
+
+
 @routine
 def lay_out(
     profile: Pointer, length: int, weight: float, letters: int, trait: Pointer, side: Pointer, stride: int
@@ -91,13 +119,16 @@ def lay_out(
         put(side, stride, row, 1 - LANES, zero)
         put(side, stride, row, length + 1, zero)
         put(side, stride, row, length + 1 + LANES, zero)
+    for j in range(0, length - LANES + 1, LANES):
+        for slot in range(0, SLOTS, LANES):
+            if slot <= letters or slot + LANES > RUN:
+                _transpose(profile + (j * SLOTS + slot), share, side + (slot * stride + j + 1), stride)
+    for j in range(length & -LANES, length):
+        for slot in range(SLOTS):
+            side[slot * stride + j + 1] = profile[j * SLOTS + slot] * share
     inside = 0.0
     for j in range(1, length + 1):
         column = profile + (j - 1) * SLOTS
-        for letter in range(letters + 1):
-            side[letter * stride + j] = column[letter] * share
-        side[RUN * stride + j] = column[RUN] * share
-        side[FIRST * stride + j], side[LAST * stride + j] = column[FIRST] * share, column[LAST] * share
         inside += column[FIRST] - column[LAST]
         side[INSIDE * stride + j] = min(max(inside * share, 0.0), 1.0)
     side[INSIDE * stride + length] = 0
@@ -164,14 +195,14 @@ def tabulate(
     """Log odds of each letter in each column. The more diverse the profile, the more its own frequencies count."""
     scale, shift = costs[_SCALE] * (1 + costs[_SCALE_DEEP] * other), costs[_SHIFT] + costs[_SHIFT_DEEP] * other
     evidence = costs[_TRUST] * own / (1.001 - own)
-    for j in range(0, length + 1, LANES):
-        filled, unknown = at(side, stride, FILLED, j), at(side, stride, letters, j) + _TINY
-        strength, rarity = at(side, stride, STRENGTH, j), at(side, stride, RARITY, j)
+    for j in range(0, length + 1, WIDE):
+        filled, unknown = _wide_at(side, stride, FILLED, j), _wide_at(side, stride, letters, j) + _TINY
+        strength, rarity = _wide_at(side, stride, STRENGTH, j), _wide_at(side, stride, RARITY, j)
         inverse, prior = 1.0 / (filled + _TINY), 1.0 / (filled * evidence + 1.0)
         for first in range(0, letters, 4):
             rows, a, b, c, d = odds + first * letters, unknown, unknown, unknown, unknown
             for letter in range(letters):
-                frequency = at(side, stride, letter, j)
+                frequency = _wide_at(side, stride, letter, j)
                 a, b = v.multiply_add(frequency, rows[letter], a), v.multiply_add(frequency, rows[letters + letter], b)
                 c = v.multiply_add(frequency, rows[2 * letters + letter], c)
                 d = v.multiply_add(frequency, rows[3 * letters + letter], d)
@@ -180,8 +211,8 @@ def tabulate(
             put(side, stride, TABLE + first + 2, j, c)
             put(side, stride, TABLE + first + 3, j, d)
         for letter in range(letters):
-            seen = at(side, stride, letter, j) * (np.float32(1) / background[letter]) + unknown
-            mixed = (seen + (at(side, stride, TABLE + letter, j) - seen) * prior) * inverse
+            seen = _wide_at(side, stride, letter, j) * (np.float32(1) / background[letter]) + unknown
+            mixed = (seen + (_wide_at(side, stride, TABLE + letter, j) - seen) * prior) * inverse
             put(side, stride, TABLE + letter, j, (_log2(mixed) + shift) * (strength * scale) - rarity)
         put(side, stride, TABLE + letters, j, strength * (shift * scale) - rarity)
         put(side, stride, TABLE + EXTRA, j, 0.0 - strength)
@@ -196,10 +227,34 @@ def sum_extensions(side: Pointer, stride: int, length: int) -> None:
 
 
 @routine
+def find_sole_letters(side: Pointer, stride: int, length: int, letters: int) -> None:
+    """Fill the row SOLE."""
+    zero = v.splat(np.float32(0), WIDE)
+    for j in range(0, length + 1, WIDE):
+        count, row, share = v.where(_wide_at(side, stride, RARITY, j) > 0.0, 2.0, zero), zero, zero
+        for letter in range(letters + 1):
+            frequency = _wide_at(side, stride, letter, j)
+            count, row = v.where(frequency > 0.0, count + 1.0, count), v.where(frequency > 0.0, TABLE + letter, row)
+            share = v.maximum(frequency, share)
+        excess = share * (_wide_at(side, stride, STRENGTH, j) / (_wide_at(side, stride, FILLED, j) + _TINY)) - 1.0
+        put(side, stride, SOLE, j, v.where((count == 1.0) & (excess < 1e-3) & (excess > -1e-3), row, zero))
+
+
+@inline
 def score_row(
     down: Pointer, across: Pointer, stride: int, letters: int, i: int, start: int, end: int, out: Pointer
 ) -> Pointer:
     """The scores of row `i` against the columns from `start` to `end`, in `out` or in the table itself."""
+    if down[SOLE * stride + i]:
+        return across + np.int64(down[SOLE * stride + i]) * stride
+    _sum_scores(down, across, stride, letters, i, start, end, out)
+    return out
+
+
+@routine
+def _sum_scores(
+    down: Pointer, across: Pointer, stride: int, letters: int, i: int, start: int, end: int, out: Pointer
+) -> None:
     weights, features, count = out + stride, v.recast(out + (stride + SLOTS), np.int32), 0
     factor = down[STRENGTH * stride + i] / (down[FILLED * stride + i] + np.float32(_TINY))
     for letter in range(letters + 1):
@@ -207,11 +262,8 @@ def score_row(
         count += down[letter * stride + i] > 0
     weights[count], features[count] = down[RARITY * stride + i], TABLE + EXTRA
     count += weights[count] > 0
-    if count == 1 and abs(weights[0] - 1) < 1e-3:
-        return across + features[0] * stride
-    for j in range(start, end, _WIDE):
-        summed = v.splat(np.float32(0), _WIDE)
+    for j in range(start, end, _SUMMED_LANES):
+        summed = v.splat(np.float32(0), _SUMMED_LANES)
         for k in range(count):
-            summed = v.multiply_add(v.load(across + (features[k] * stride + j), _WIDE), weights[k], summed)
+            summed = v.multiply_add(v.load(across + (features[k] * stride + j), _SUMMED_LANES), weights[k], summed)
         v.store(out + j, summed)
-    return out

@@ -13,7 +13,7 @@ from gpubio_kernels import vector as v
 from gpubio_kernels.jit import inline, routine
 from gpubio_kernels.msa.cpu.clustalw.layout import CODES, GAP
 from gpubio_kernels.vector import Pointer
-from gpubio_kernels.vector.scans import from_earlier
+from gpubio_kernels.vector.scans import greatest_up_to
 
 NEVER = -(1 << 29)
 LANES = 8
@@ -119,9 +119,7 @@ def _sweep(
             above = v.load(best + k, LANES)
             skipped = v.maximum(v.load(down + k, LANES), above - opening)
             own = v.maximum(v.shift_up(above, before, 1) + v.load(scores + (k - 1), LANES), skipped)
-            run = v.maximum(own, from_earlier(own, NEVER, 1))
-            run = v.maximum(run, from_earlier(run, NEVER, 2))
-            run = v.maximum(run, from_earlier(run, NEVER, 4))
+            run = greatest_up_to(own)
             v.store(best + k, v.maximum(v.maximum(run, carry) - opening, own))
             v.store(down + k, skipped)
             before, carry = above, v.maximum(v.splat(v.lane(run, LANES - 1), LANES), carry)

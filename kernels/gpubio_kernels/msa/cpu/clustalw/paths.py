@@ -12,7 +12,7 @@ from gpubio_kernels import vector as v
 from gpubio_kernels.jit import inline, routine
 from gpubio_kernels.msa.cpu.clustalw.halving import BOX, LANES, NEVER, push
 from gpubio_kernels.vector import Pointer, Vec
-from gpubio_kernels.vector.scans import from_earlier
+from gpubio_kernels.vector.scans import greatest_up_to
 
 SLOTS = 32  # floats for each row of scores
 # For each direction, rows indexed by the number of columns passed: the last one's opening penalty; the summed extension
@@ -82,10 +82,7 @@ def _sweep(
             )
             own = v.maximum(matched, skipped if forward else skipped - cost)
             lengths, cost = v.load(summed + k, LANES) & inside, (v.load(opens + (k + forward), LANES) + host) & inside
-            run = own + (lengths - cost if forward else lengths)
-            run = v.maximum(run, from_earlier(run, NEVER, 1))
-            run = v.maximum(run, from_earlier(run, NEVER, 2))
-            run = v.maximum(run, from_earlier(run, NEVER, 4))
+            run = greatest_up_to(own + (lengths - cost if forward else lengths))
             v.store(best + k, v.maximum(v.maximum(run, carry) - (lengths if forward else lengths + cost), own))
             v.store(down + k, skipped)
             before, carry = above, v.maximum(v.splat(v.lane(run, LANES - 1), LANES), carry)
