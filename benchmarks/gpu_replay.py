@@ -201,9 +201,19 @@ def distances():
 
 def correlation():
     from gpubio_kernels.coabundance import devices as table
+    from gpubio_kernels.coabundance.cpu.pairs import Block
+
+    twins = {}
+
+    def for_cpu(block):
+        """A twin, which leaves it to the launch code to read the block itself."""
+        if block.key not in twins:
+            twins[block.key] = twin = Block(block.parts, 0, for_cpu=False)
+            twin.floor = block.floor
+        return twins[block.key]
 
     def record(device, a, b, absolute):
-        pairs = real(None, a, b, absolute)
+        pairs = real(None, for_cpu(a), None if b is None else for_cpu(b), absolute)
 
         def strip(values, grid):
             starts = pairs.starts[values["top"] :][: 128 * grid[1] + 1]

@@ -52,6 +52,11 @@ class Scaling:
     centres: NDArray[np.float64] | None = None  # of each sample's logarithms
     order: NDArray[np.int64] | None = None  # of the samples, if it is not the table's
 
+    @property
+    def changes_nothing(self) -> bool:
+        steps = self.factors, self.pseudocount, self.centres, self.order
+        return not self.min_prevalence and all(step is None for step in steps)
+
 
 @dataclass(frozen=True)
 class Chunk:
@@ -64,10 +69,17 @@ class Chunk:
     lengths: NDArray[np.float64] | None  # of these rows, in kilobases
     scaling: Scaling
 
-    def pieces(self, cells: int = _CACHED_CELLS) -> Iterator[NDArray[np.float64]]:
-        """The rows, a few at a time, in arrays that the caller may change. A gene that is left out is all zeros."""
+    def pieces(self, cells: int = _CACHED_CELLS, as_stored: bool = False) -> Iterator[NDArray[Any]]:
+        """The rows, a few at a time, in float64 arrays that the caller may change. A gene that is left out is zeros.
+
+        With `as_stored`, rows that need no scaling are not copied, and keep their type.
+        """
         done, step = 0, max(1, cells // self.width)
+        as_stored = as_stored and self.lengths is None and self.scaling.changes_nothing
         for stored in self.stored:
+            if as_stored:
+                yield from (stored[at : at + 8 * step] for at in range(0, len(stored), 8 * step))
+                continue
             for at in range(0, len(stored), step):
                 piece = stored[at : at + step].astype(np.float64, order="C")
                 self._scale(piece, done)

@@ -15,8 +15,10 @@ from gpubio.graph.tasks import work_task
 from gpubio.graph.tokens import digest
 from gpubio.graph.work import Placement, Work
 from gpubio.io.tables.pair_files import COLUMNS
+from gpubio.runtime.threads import cluster_threads
 
-_PART_PAIRS = 1 << 20
+# Arrays stay under 32 MB, beyond which glibc takes new pages for each: a part's text, and the rows read for a GPU.
+_PART_PAIRS, _READ_BYTES = 1 << 19, 1 << 23
 
 
 def headings_of(options: PairOptions) -> list[str]:
@@ -35,6 +37,8 @@ class PairPlan:
         where = saved.data.parent.name if saved else (placement, *(table.path for table in tiling.tables))
         self.token = digest(tiling.identity, self._grid.edge, where, in_order)
         self.headings, self._for_cpu = headings_of(options), placement.uses_cpu
+        # Blocks stay on a GPU, so the host need not hold them too. But rho is finished on the host.
+        self._gpus_read = not (self._for_cpu or cluster_threads() or options.method == "rho")
         self._outlines: dict[tuple[int, int], TaskRef] = {}
         self._add_tiles(placement, *(tiling.held_blocks() if in_order else (self._grid.blocks[0], 0)))
         self._bands = [self._band(i) for i in range(self._grid.blocks[0])]
@@ -92,7 +96,12 @@ class PairPlan:
         if (key := self.key("genes", top, 0 if self.tiling.alone else axis, index)) not in self.graph:
             content = digest(table.lasting_identity(), rows, self.tiling.options.method)
             options = Task(None, after, self.tiling.options, turn)
-            self.graph[key] = table.task(key, rows, tasks.load_genes, options, content, self._for_cpu)
+            if self._gpus_read and table.path and not table.is_lazy:
+                step = max(int(_READ_BYTES / self.tiling.row_bytes[axis]), 1)
+                parts = [rows[start : start + step] for start in range(0, len(rows), step)]
+                self.graph[key] = Task(key, tasks.unread_genes, table.call, parts, options, content)
+            else:
+                self.graph[key] = table.task(key, rows, tasks.load_genes, options, content, self._for_cpu)
         return TaskRef(key)
 
     def _band(self, i: int) -> TaskRef:

@@ -1,7 +1,8 @@
 """What workers do to find correlated pairs: ready a block of genes, search a tile, and merge a band of tiles."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from gpubio.coabundance.significance import Tally, Tests, tallied
 from gpubio.errors import InputError
 from gpubio.io.tables.pair_files import NO_PAIRS, Columns, NumberedPairs
 from gpubio_kernels.coabundance import devices
-from gpubio_kernels.coabundance.arrays import MAX_ROWS, Pairs, floor_of
+from gpubio_kernels.coabundance.arrays import MAX_ROWS, Pairs, Rows, floor_of
 from gpubio_kernels.coabundance.cpu.order import Best, interleave
 from gpubio_kernels.coabundance.cpu.pairs import Block
 from gpubio_kernels.coabundance.cpu.rows import make_rows, rank
@@ -32,13 +33,13 @@ class GeneBlock:
     spreads: NDArray[np.float64] | None  # for rho: each row's standard deviation
 
     def __len__(self) -> int:
-        return len(self.block or ())
+        return 0 if self.block is None else len(self.block)
 
     def __sizeof__(self) -> int:
         return self.block.__sizeof__()
 
-    def varying(self) -> int:
-        return 0 if self.block is None else int(np.count_nonzero(np.diff(self.block.rows.starts)))
+    def varying(self, device: "Device | None") -> int:
+        return 0 if self.block is None else devices.count_varying(device, self.block)
 
 
 class Tile(NamedTuple):
@@ -62,7 +63,7 @@ def load_genes(chunk: Chunk, options: PairOptions, key: str = "", for_cpu: bool 
     spreads = []
 
     def pieces() -> Iterator[Any]:
-        for piece in chunk.pieces():
+        for piece in chunk.pieces(as_stored=options.method == "pearson"):
             if options.method == "spearman":
                 rank(piece)
             elif options.method == "rho":
@@ -76,18 +77,27 @@ def load_genes(chunk: Chunk, options: PairOptions, key: str = "", for_cpu: bool 
     return GeneBlock(block, np.concatenate(spreads) if spreads else None)
 
 
+def unread_genes(call: Callable[..., Any], parts: Sequence[range], options: PairOptions, key: str) -> GeneBlock:
+    """Rows that the host does not hold. A GPU that lacks them has the `parts` read, by their table's `call`."""
+    return GeneBlock(Block(partial(_read_parts, call, parts, options), options.threshold, key, for_cpu=False), None)
+
+
+def _read_parts(call: Callable[..., Any], parts: Sequence[range], options: PairOptions) -> Iterator[Rows]:
+    return (call(part, load_genes, options, "", False).block.rows for part in parts)
+
+
 def search_tile(device: "Device | None", rows: GeneBlock, columns: GeneBlock | None, options: PairOptions) -> Tile:
     """Without `columns`, the rows are compared with each other."""
-    other = rows if columns is None else columns
+    other, against = (rows, None) if columns is None else (columns, columns.block)
     if rows.block is None or other.block is None:
         pairs = Pairs(np.zeros(len(rows) + 1, np.int64), np.zeros(0, np.uint16), np.zeros(0, np.float32))
     elif options.top:
-        pairs = devices.find_best(device, rows.block, columns.block if columns else None, options.absolute, options.top)
+        pairs = devices.find_best(device, rows.block, against, options.absolute, options.top)
     else:
-        pairs = devices.find_pairs(device, rows.block, columns.block if columns else None, options.absolute)
+        pairs = devices.find_pairs(device, rows.block, against, options.absolute)
     if rows.spreads is not None and other.spreads is not None:
         pairs = _proportional(pairs, rows.spreads, other.spreads, options)
-    return Tile(pairs, (rows.varying(), other.varying()))
+    return Tile(pairs, (rows.varying(device), other.varying(device)))
 
 
 def _proportional(pairs: Pairs, rows: NDArray[np.float64], columns: NDArray[np.float64], options: PairOptions) -> Pairs:

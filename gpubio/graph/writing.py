@@ -20,7 +20,8 @@ from gpubio.io.files.output import (
     staged,
 )
 from gpubio.io.files.paths import PathLike
-from gpubio.io.files.scratch import partial, start_flushing
+from gpubio.io.files.scratch import partial, start_flushing, write_directly
+from gpubio.runtime.devices import gpu_is_open
 from gpubio.runtime.threads import parallelism
 
 _LARGE_PART = 1 << 20  # bytes
@@ -69,6 +70,9 @@ class _File(NamedTuple):
     def write_at(self, offset: int, data: Any) -> None:
         with self.path.open("r+b") as file:
             self.witness.stat()
+            if len(data) >= _LARGE_PART and gpu_is_open():  # then a thread can be spared to wait for the disk
+                write_directly(file, offset, data)
+                return
             file.seek(offset)
             file.write(data)
         if len(data) >= _LARGE_PART:

@@ -26,6 +26,11 @@ def gpu_names(choice: "DeviceChoice" = "auto") -> list[str]:
     return [] if choice == "cpu" else [adapter.title for adapter in this_machine(choice).usable()]
 
 
+def gpu_is_open() -> bool:
+    """Whether this process has begun to compute on one."""
+    return any(machine.is_open for machine in (_imposed, *_machines.copy().values()) if machine)
+
+
 def dedicate(label: str) -> None:
     """Make this process a worker that uses only its ``cpu``, or whose tasks wait for a device such as ``cuda:0``."""
     global _imposed
@@ -87,6 +92,10 @@ class Machine:
 
     def usable(self, work: "Work | None" = None) -> list[Adapter]:
         return [each for gpu, each in self._adapters.items() if (gpu.can_run(work) if work else gpu.state != "failed")]
+
+    @property
+    def is_open(self) -> bool:
+        return any(gpu.state == "open" for gpu in self._adapters)
 
     def each_alone(self) -> list[tuple[Adapter, "Machine"]]:
         """For each usable device, a machine that has no other."""

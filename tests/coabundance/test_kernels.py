@@ -216,3 +216,17 @@ def test_pairs_are_written_as_python_writes_them():
     names, a = ["g", "é" * 16, "x" * 300], np.arange(len(r), dtype=np.uint32) % 3
     lines = bytes(text_formatter(names, names[::-1], b"\t")(NumberedPairs(a, a, r))).decode().splitlines()
     assert lines == [f"{names[i]}\t{names[2 - i]}\t{value:.6f}" for i, value in zip(a, r.tolist(), strict=True)]
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "<u2", ">u2", "i4", "u8", "f2", "f4"])
+@pytest.mark.parametrize("samples", [5, 32, 77])
+def test_rows_of_any_type_and_order_are_those_of_their_float64_values(dtype, samples):
+    rng = np.random.default_rng(samples)
+    table = (rng.integers(60_000, size=(30, samples)) * (rng.random((30, samples)) < rng.random((30, 1)))).astype(dtype)
+    if dtype in ("i4", "f4"):
+        table[0, :2] = 2**31 - 128, -(2**31)
+    expected = make_rows([table.astype(float)], *table.shape)
+    for layout in (table, np.asfortranarray(table)):
+        assert [np.array(x).tobytes() for x in make_rows([layout], *table.shape)] == [
+            np.array(x).tobytes() for x in expected
+        ]

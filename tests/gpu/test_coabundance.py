@@ -1,8 +1,12 @@
+import weakref
+
 import numpy as np
 import pytest
 
 from gpubio import species
-from gpubio.coabundance import tiles
+from gpubio.coabundance import plan, tasks, tiles
+from gpubio.graph import writing
+from gpubio.runtime import devices
 from gpubio_kernels.coabundance.cpu import pairs as cpu
 from gpubio_kernels.coabundance.cpu.rows import make_rows
 from gpubio_kernels.coabundance.gpu import pairs
@@ -11,8 +15,8 @@ from tests.coabundance.samples import as_text, assert_pairs, community, expected
 
 def on_both(device, tables, threshold, absolute=False):
     blocks = [cpu.Block(make_rows([table], *table.shape), threshold, for_cpu=False) for table in tables]
-    found = pairs.find_pairs(device, [(block.key, block.rows) for block in blocks], blocks[0].floor, absolute)
-    expected = cpu.find_pairs(blocks[0], blocks[1] if len(blocks) > 1 else None, absolute)
+    sides = [*blocks, None][:2]
+    found, expected = pairs.find_pairs(device, *sides, absolute), cpu.find_pairs(*sides, absolute)
     assert [part.tobytes() for part in found] == [part.tobytes() for part in expected]
     return found.rows, found.columns, found.r
 
@@ -62,8 +66,8 @@ def test_without_doubles_the_device_screens_and_the_cpu_settles(gpu, limit, samp
 def test_the_best_pairs_are_the_cpus(exact_device, sizes, k, threshold, absolute):
     tables = np.split(mixed(sum(sizes), 9).round(), sizes[:-1])  # with many ties
     blocks = [cpu.Block(make_rows([table], *table.shape), threshold) for table in tables]
-    found = pairs.find_best(exact_device, [(each.key, each.rows) for each in blocks], blocks[0].floor, absolute, k)
-    expected = cpu.find_best(blocks[0], blocks[1] if len(blocks) > 1 else None, absolute, k)
+    sides = [*blocks, None][:2]
+    found, expected = pairs.find_best(exact_device, *sides, absolute, k), cpu.find_best(*sides, absolute, k)
     assert [part.tobytes() for part in found] == [part.tobytes() for part in expected]
 
 
@@ -77,3 +81,47 @@ def test_commands_give_the_same_files_on_either_device(gpu, cli, tmp_path, monke
     assert gpu.launches["screen"] >= 6
     groups = [species(counts, device=device).compute().genes for device in ("cpu", "gpu")]
     assert groups[0].equals(groups[1]) and len(groups[0]) > 100
+
+
+@pytest.mark.parametrize("options", [[], ["--top", 3], ["--method", "spearman"], ["--min-prevalence", 9]], ids=str)
+@pytest.mark.parametrize("exact", [True, False])
+def test_a_gpu_reads_each_block_once_and_the_host_holds_none(gpu, limit, cli, tmp_path, monkeypatch, options, exact):
+    def noted(chunk, *rest, load=tasks.load_genes):
+        genes = load(chunk, *rest)
+        if isinstance(chunk.rows, range):  # and not the plan's sample
+            read.extend(chunk.rows), held.append(len(alive))
+            alive[len(read)] = genes.block.rows.values
+        return genes
+
+    exact = exact and gpu.specification.exact_floats
+    limit(exact_floats=exact)
+    for module, name, value in [(tiles, "_SMALLEST_EDGE", 128), (tiles, "_HELD_BYTES", 1), (plan, "_READ_BYTES", 9000)]:
+        monkeypatch.setattr(module, name, value)
+    counts = community(300, 40)[0].astype(np.uint16)
+    counts[100:170] = 0
+    np.save(tmp_path / "t.npy", counts)
+    command, read, held, alive = (
+        ("correlate", tmp_path / "t.npy", *options, "--threads", 1, "--device"),
+        [],
+        [],
+        weakref.WeakValueDictionary(),
+    )
+    on_cpu = cli(*command, "cpu")
+    monkeypatch.setattr(tasks, "load_genes", noted)
+    on_gpu = cli(*command, "gpu")
+
+    assert on_gpu.out == on_cpu.out and on_gpu.out.count("\n") > 50
+    assert on_gpu.err.splitlines()[-2:] == on_cpu.err.splitlines()[-2:]  # how many genes are constant
+    assert not exact or (sorted(read) == list(range(300)) and len(held) > 6 and max(held) == 1)
+
+
+def test_a_large_output_is_written_past_the_cache_only_beside_a_gpu(gpu, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(writing, "_LARGE_PART", 5000)
+    offsets, write = [], writing.write_directly
+    monkeypatch.setattr(writing, "write_directly", lambda *given: offsets.append(given[1]) or write(*given))
+    monkeypatch.setattr(devices, "_machines", {})
+    np.save(tmp_path / "t.npy", community(300, 40)[0])
+    for device in ("cpu", "gpu"):
+        assert not offsets
+        cli("correlate", tmp_path / "t.npy", "--threshold", 0.3, "--device", device, "-o", tmp_path / f"{device}.tsv")
+    assert offsets and (tmp_path / "gpu.tsv").read_bytes() == (tmp_path / "cpu.tsv").read_bytes()

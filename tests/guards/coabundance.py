@@ -34,6 +34,8 @@ def cases():
         table = mixed(genes, samples, seed=genes)
         compare(table, mixed(samples % 131 + 1, samples))
         compare(np.random.default_rng(genes).normal(size=table.shape), table)
+        for dtype in (np.uint16, np.int32, np.float32):
+            block(np.abs(table).clip(max=999).astype(dtype), 0.9)
         rank(table)
     with mock.patch.object(pairs, "_BATCH", 100):
         for genes in around(16, 128):

@@ -8,11 +8,11 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 _LONGEST_NAME = 200  # bytes, which leaves room for a suffix
 _CACHED_PARTS = 24
-_PAGE = 4096
+_PAGE, _DIRECT_BYTES = 4096, 1 << 24
 _flushing = deque[tuple[Path, int, int]]()
 
 
@@ -166,7 +166,6 @@ def temporary_folder() -> Iterator[Path]:
 def write_whole(path: Path, parts: Iterable[Any], checksum: int | None = None, *, direct: bool = False) -> None:
     """Write contiguous buffers and then their CRC-32C, if it is not given, to a file that appears only when whole.
 
-    With `direct`, the disk reads the first buffer by itself if it starts on a page, while this thread sleeps.
     Its folder is not made: a task that outlives its job must not bring the job's folder back.
     """
     import google_crc32c
@@ -178,9 +177,10 @@ def write_whole(path: Path, parts: Iterable[Any], checksum: int | None = None, *
             for part in parts:
                 data = np.frombuffer(part, np.uint8)
                 summed = google_crc32c.extend(summed, data) if checksum is None else checksum
-                if direct and not stream.tell():
-                    data = data[stream.seek(_write_directly(unfinished, data)) :]
-                stream.write(data.data)
+                if direct:
+                    write_directly(stream, stream.tell(), data)
+                else:
+                    stream.write(data.data)
             stream.write(summed.to_bytes(4, "little"))
         unfinished.replace(path)
     except BaseException:
@@ -188,15 +188,35 @@ def write_whole(path: Path, parts: Iterable[Any], checksum: int | None = None, *
         raise
 
 
-def _write_directly(path: Path, data: Any) -> int:
-    """Returns how many bytes the file system took. It refuses memory that does not suit it, and some refuse any."""
+def write_directly(file: IO[bytes], offset: int, data: Any) -> None:
+    """Write into a file past the page cache, which costs a core next to nothing. But the thread waits for the disk.
+
+    Only whole pages can go that way, and only on some file systems. The rest is written as usual.
+    """
+    import numpy as np
+
+    data = np.frombuffer(data, np.uint8)
+    first = done = min(-offset % _PAGE, len(data))
+    last, pages = first + (len(data) - first & -_PAGE), None
+    if (data.ctypes.data + first) % _PAGE:
+        pages = np.empty(min(last - first, _DIRECT_BYTES) + _PAGE, np.uint8)
+        pages = pages[-pages.ctypes.data % _PAGE :]
+    file.flush()
+    flags = fcntl.fcntl(file, fcntl.F_GETFL)
     try:
-        with open(os.open(path, os.O_WRONLY | os.O_DIRECT), "wb", buffering=0) as file:  # noqa: PTH123
-            return file.write(data[: len(data) & -_PAGE].data)
+        fcntl.fcntl(file, fcntl.F_SETFL, flags | os.O_DIRECT)
+        while done < last:
+            piece = data[done : min(done + _DIRECT_BYTES, last)]
+            if pages is not None:
+                pages[: len(piece)] = piece
+            done += os.pwrite(file.fileno(), (piece if pages is None else pages[: len(piece)]).data, offset + done)
     except OSError as error:
         if error.errno != errno.EINVAL:
             raise
-        return 0
+    fcntl.fcntl(file, fcntl.F_SETFL, flags)
+    for start, end in ((0, first), (done, len(data))):
+        file.seek(offset + start)
+        file.write(data[start:end].data)
 
 
 def read_whole(path: Path, *, mapped: bool = False) -> Any:

@@ -101,7 +101,7 @@ def _cells(names: Sequence[str], separator: bytes) -> _Packed:
         return _Packed.of([text_cell(name, separator) + separator for name in names])
     text = "\n".join([*names, ""]).encode(errors="backslashreplace")
     ends, text = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1, text.replace(b"\n", separator)
-    return _Packed(np.frombuffer(text + bytes(NAME_PADDING), np.uint8), np.concatenate([[0], ends]))
+    return _Packed(np.frombuffer(text + bytes(NAME_PADDING), np.uint8).copy(), np.concatenate([[0], ends]))
 
 
 def text_formatter(rows: Sequence[Any], columns: Sequence[Any], separator: bytes, further: int = 0) -> Lines:

@@ -10,6 +10,7 @@ sums, of every `LANES`-th sample, which are then added half to half. A pair is k
 threshold, and r is then rounded to float32. A device may screen pairs as it likes, if it loses none of these.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +39,14 @@ class Rows(NamedTuple):
     samples: NDArray[np.uint16]
     values: NDArray[np.float64]
     offsets: NDArray[np.float64]  # (rows,)
+
+    @classmethod
+    def join(cls, parts: Sequence["Rows"]) -> "Rows":
+        starts = np.cumsum(np.concatenate([[0], *(np.diff(part.starts) for part in parts)]))
+        samples, values, offsets = (
+            np.concatenate(arrays) for arrays in zip(*(part[2:] for part in parts), strict=True)
+        )
+        return cls(parts[0].width, starts, samples, values, offsets)
 
 
 class Pairs(NamedTuple):

@@ -2,7 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from gpubio_kernels.coabundance.arrays import Pairs, Rows
+import numpy as np
+
+from gpubio_kernels.coabundance.arrays import Pairs
 from gpubio_kernels.coabundance.cpu import pairs as cpu
 from gpubio_kernels.coabundance.cpu.pairs import Block
 
@@ -15,7 +17,7 @@ def find_pairs(device: "Device | None", a: Block, b: Block | None, absolute: boo
         return cpu.find_pairs(a, b, absolute)
     from gpubio_kernels.coabundance.gpu import pairs as gpu
 
-    return gpu.find_pairs(device.proven_for("coabundance"), _sides(a, b), a.floor, absolute)
+    return gpu.find_pairs(device.proven_for("coabundance"), a, b, absolute)
 
 
 def find_best(device: "Device | None", a: Block, b: Block | None, absolute: bool, k: int) -> Pairs:
@@ -23,8 +25,13 @@ def find_best(device: "Device | None", a: Block, b: Block | None, absolute: bool
         return cpu.find_best(a, b, absolute, k)
     from gpubio_kernels.coabundance.gpu import pairs as gpu
 
-    return gpu.find_best(device.proven_for("coabundance"), _sides(a, b), a.floor, absolute, k)
+    return gpu.find_best(device.proven_for("coabundance"), a, b, absolute, k)
 
 
-def _sides(a: Block, b: Block | None) -> list[tuple[str, Rows]]:
-    return [(block.key, block.rows) for block in (a, b) if block is not None]
+def count_varying(device: "Device | None", block: Block) -> int:
+    """How many of its rows have cells."""
+    if device is None:
+        return int(np.count_nonzero(np.diff(block.rows.starts)))
+    from gpubio_kernels.coabundance.gpu import pairs as gpu
+
+    return gpu.resident(device.proven_for("coabundance"), block).varying

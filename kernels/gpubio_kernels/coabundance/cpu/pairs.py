@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,23 +35,36 @@ _BATCH = 1 << 22  # pairs
 class Block:
     """Rows to be compared at one threshold, on any device."""
 
-    def __init__(self, rows: Rows, threshold: float, key: str = "", for_cpu: bool = True) -> None:
+    def __init__(
+        self, rows: Rows | Callable[[], Iterator[Rows]], threshold: float, key: str = "", for_cpu: bool = True
+    ) -> None:
         """A GPU keeps the rows under `key`, so equal keys must mean equal rows.
 
-        Unless they are `for_cpu`, what only its screen needs is not made until it asks.
+        Unless they are `for_cpu`, what only its screen needs is not made until it asks. Given a function that reads
+        them in parts, the block holds no rows until then either: a GPU reads them if it lacks them.
         """
-        self.rows, self.floor, self.key = rows, floor_of(threshold), key or os.urandom(16).hex()
+        self._rows, self.floor, self.key = rows, floor_of(threshold), key or os.urandom(16).hex()
         self._screening: tuple[Heads, Plan] | None = None
         self._peaks: NDArray[np.int16] | None = None
         if for_cpu:
             self.screening()
+
+    def parts(self) -> Iterator[Rows]:
+        return iter([rows]) if isinstance(rows := self._rows, Rows) else rows()
+
+    @property
+    def rows(self) -> Rows:
+        if not isinstance(rows := self._rows, Rows):
+            self._rows = rows = Rows.join(list(rows()))
+        return rows
 
     def __len__(self) -> int:
         return len(self.rows.offsets)
 
     def __sizeof__(self) -> int:
         screening = (*self.heads, *self.plan, *self.plan.narrow) if self._screening else ()
-        return sum(getattr(part, "nbytes", 0) for part in (*self.rows, *screening))
+        rows = self._rows if isinstance(self._rows, Rows) else ()
+        return sum(getattr(part, "nbytes", 0) for part in (*rows, *screening))
 
     def screening(self) -> tuple[Heads, Plan]:
         if self._screening is None:

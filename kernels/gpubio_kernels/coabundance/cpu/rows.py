@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from gpubio_kernels import vector as v
 from gpubio_kernels.coabundance.arrays import Rows, padded
 from gpubio_kernels.jit import inline, kernel
+from gpubio_kernels.text.strings import read_only
 
 ONE = 8192  # a correlation of 1, in a sum of weights times a panel's cells
 WEIGHT_SCALE, CELL_SCALE = 2 * ONE, 32767
@@ -17,6 +18,7 @@ SAMPLE, WEIGHT, SLACK, HEAD = range(4)  # a head's fields, and their number
 _MOST_HEADS = 1024
 _LAST_TAIL = 0.04  # once so little of a row is left, more heads would hardly rule out more pairs
 _BUCKETS = 128
+_READ_AS_THEY_ARE = np.uint16, np.int32, np.float32  # float64 holds their values exactly
 
 
 class Heads(NamedTuple):
@@ -31,8 +33,8 @@ class Heads(NamedTuple):
     fields: NDArray[np.int16]  # (heads * HEAD,)
 
 
-def make_rows(pieces: Iterable[NDArray[np.float64]], count: int, width: int) -> Rows:
-    """The `count` rows that come in these C-ordered pieces. Their cells must be finite."""
+def make_rows(pieces: Iterable[NDArray[Any]], count: int, width: int) -> Rows:
+    """The `count` rows that come in these pieces, as their float64 values give them. Their cells must be finite."""
     starts, offsets, done = np.zeros(count + 1, np.int64), np.zeros(count), 0
     samples, values = np.empty(0, np.uint16), np.empty(0)
     for piece in pieces:
@@ -42,6 +44,7 @@ def make_rows(pieces: Iterable[NDArray[np.float64]], count: int, width: int) -> 
             expected = int(1.2 * used * count / done) if done else 0
             size = min(expected + 2 * len(piece) * padded(width) + used, count * padded(width))
             samples, values = _grown(samples, used, size), _grown(values, used, size)
+        piece = read_only(piece if piece.dtype in _READ_AS_THEY_ARE else piece.astype(np.float64, copy=False))
         _standardise(piece, starts[done:], samples, values, offsets[done:])
         done += len(piece)
     return Rows(width, starts, samples[: starts[-1]], values[: starts[-1]], offsets)
@@ -55,12 +58,12 @@ def _grown(array: NDArray[Any], used: int, size: int) -> NDArray[Any]:
 
 @inline
 def _extremes(row: v.Pointer, width: int) -> tuple[float, float]:
-    low = high = v.splat(row[0], 16)
-    for at in range(0, width - 15, 16):
-        cells = v.load(row + at, 16)
+    low = high = v.splat(row[0], 32)
+    for at in range(0, width - 31, 32):
+        cells = v.load(row + at, 32)
         low, high = v.minimum(low, cells), v.maximum(high, cells)
     least, greatest = v.least(low), v.greatest(high)
-    for at in range(width & -16, width):
+    for at in range(width & -32, width):
         least, greatest = min(least, row[at]), max(greatest, row[at])
     return least, greatest
 
@@ -110,9 +113,10 @@ def _standardise(piece: Any, starts: Any, all_samples: Any, all_values: Any, off
             count = width
             for at in range(width):
                 samples[at] = at
-        shrink = 1 / max(greatest - least, 1e-300)  # so that no square overflows or vanishes
+        base = np.float64(least)
+        shrink = 1 / max(np.float64(greatest) - base, 1e-300)  # so that no square overflows or vanishes
         for at in range(count):
-            values[at] = (row[samples[at]] - least) * shrink
+            values[at] = (np.float64(row[samples[at]]) - base) * shrink
         centre = _moments(values, count, 0.0)[0] / width if full else 0.0
         total, energy = _moments(values, count, centre)
         scale = 1 / np.sqrt(energy - total * total / width)

@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 
 from gpubio_kernels import vector as v
 from gpubio_kernels.jit import inline, kernel
+from gpubio_kernels.vector.products import prefetch
 
 _ZERO, _POINT, _MINUS, _PLUS, _BLANK, _QUOTE, _NEWLINE, _E, _N, _A = b'0.-+ "\neNA'
 _MOST_POWER = 64
 _TRIPLES = np.frombuffer(b"".join(b"%03d " % number for number in range(1000)), np.uint32)
 NAME_PADDING = 32
+_AHEAD = 24  # pairs
 
 
 @functools.cache
@@ -139,8 +141,15 @@ def format_pairs(a: Any, b: Any, r: Any, row_names: Any, column_names: Any, text
 
     Names are their bytes, each ending in the separator and then `NAME_PADDING` more, and where each starts.
     """
-    size = 0
+    size, last = 0, len(r) - 1
     for index in range(len(r)):
+        # A gene's partners lie anywhere among millions of names.
+        bounds = v.pointer(column_names[1]) + b[min(index + 2 * _AHEAD, last)]
+        name = v.pointer(column_names[0]) + column_names[1][b[min(index + _AHEAD, last)]]
+        prefetch(bounds)
+        prefetch(bounds + 1)
+        prefetch(name)
+        prefetch(name + (NAME_PADDING - 1))
         out = _copy_name(column_names, b[index], _copy_name(row_names, a[index], v.pointer(text) + size))
         number, negative = np.uint32(np.rint(abs(np.float64(r[index])) * 1e6)), r[index] < 0
         out[0] = _MINUS

@@ -15,17 +15,21 @@ FUNCTION float narrowed(u64 bits) {
 
 // quantise: each row as signed bytes. `values` and `offsets` are the bits of doubles.
 //
+// In      A part of a block: its cells, and where its rows start among the whole block's.
 // Out     bytes (rows, depth), zero on entry, and sketches (rows, 4). A row without cells keeps a scale of 0.
+//         The cells are also copied to their places among all.
 // Launch  A thread per row.
 extern "C" __global__ void quantise(const i64 *__restrict__ starts, const u16 *__restrict__ samples,
                                     const u64 *__restrict__ values, const u64 *__restrict__ offsets, int rows,
-                                    int depth, i8 *bytes, float *sketches) {
+                                    int depth, i8 *bytes, float *sketches, u16 *all_samples, u64 *all_values) {
     const i64 row = thread_number();
     if (row >= rows || starts[row] == starts[row + 1]) return;
     float largest = 0, error = 0;
-    for (i64 at = starts[row]; at < starts[row + 1]; at++) largest = fmaxf(largest, fabsf(narrowed(values[at])));
+    const i64 first = starts[row] - starts[0], end = starts[row + 1] - starts[0];
+    for (i64 at = first; at < end; at++) largest = fmaxf(largest, fabsf(narrowed(values[at])));
     const float scale = largest / 127, offset = narrowed(offsets[row]);
-    for (i64 at = starts[row]; at < starts[row + 1]; at++) {
+    for (i64 at = first; at < end; at++) {
+        all_samples[starts[0] + at] = samples[at], all_values[starts[0] + at] = values[at];
         const float value = narrowed(values[at]), rounded = rintf(value / scale), lost = value - rounded * scale;
         bytes[row * depth + samples[at]] = (i8)rounded;
         error += lost * lost;

@@ -16,10 +16,9 @@ def checks(device: Device) -> Iterator[tuple[str, bool]]:
     species = rng.lognormal(1, 1, (12, 260)) * (rng.random((12, 260)) < np.linspace(0.1, 1.2, 12)[:, None])
     table = rng.poisson(species[rng.integers(12, size=200)] * rng.uniform(0.1, 3, (200, 1))).astype(np.float64)
     block = cpu.Block(make_rows([table], *table.shape), 0.1)
-    sides, wanted = [(block.key, block.rows)], cpu.find_pairs(block, None, True)
-    found = gpu.find_pairs(device, sides, block.floor, True)
+    found, wanted = gpu.find_pairs(device, block, None, True), cpu.find_pairs(block, None, True)
     yield "screen", same_bits(found[:2], wanted[:2])
     yield "settle", same_bits(found.r, wanted.r)
     if device.specification.exact_floats:
-        best = gpu.find_best(device, sides, block.floor, False, 3)
+        best = gpu.find_best(device, block, None, False, 3)
         yield "keep_best", same_bits(best, cpu.find_best(block, None, False, 3))
