@@ -9,7 +9,7 @@ def warm() -> None:
 
     Their variants for very large matrices are left until one is needed.
     """
-    import zarr  # noqa: F401
+    import numcodecs  # noqa: F401
 
     hmm = next(examples.profiles())  # that of the first file
     # Two overlapping parts of the consensus need sampling to tell apart, and so reach every stage.

@@ -4,18 +4,18 @@ Tasks write and read its chunks as plain files, each one Zstandard frame with a 
 """
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from gpubio.alphabet import PROTEIN
 from gpubio.io.files.paths import PathLike
 from gpubio.io.sequences.letters import Record
 from gpubio.io.sequences.packing import Packed, chunk_rows, packed_width, unpack
+from gpubio.io.stores import arrays
 from gpubio.io.stores.arrays import create_array, read_rows, write_names
-from gpubio.io.stores.store import StoreFormat, damaged, store_folder
+from gpubio.io.stores.store import StoreFormat, store_folder
 
 if TYPE_CHECKING:
     import zarr
@@ -23,33 +23,19 @@ if TYPE_CHECKING:
 ALIGNMENT = StoreFormat("alignment")
 
 
-def _write(folder: str, array: str, index: int, values: NDArray[Any]) -> None:
-    from numcodecs import Zstd
-
-    for parent in reversed((path := Path(folder, array, "c", str(index), "0")).parents[:3]):
-        parent.mkdir(exist_ok=True)
-    path.write_bytes(Zstd(level=1, checksum=True).encode(values))
-
-
-def _read(folder: str, array: str, index: int, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
-    from numcodecs import Zstd
-
-    try:
-        content = Zstd().decode(Path(folder, array, "c", str(index), "0").read_bytes())
-        return np.frombuffer(content, dtype).reshape(shape)
-    except (OSError, ValueError, RuntimeError) as error:
-        raise damaged(folder, f"part of {array!r} cannot be read: {error}") from error
-
-
 def write_chunk(folder: str, index: int, packed: Packed, height: int) -> None:
     """Every chunk but the first is padded to the full `height`."""
     short = index and len(packed) < height
-    _write(folder, "letters", index, np.pad(packed, [(0, height - len(packed)), (0, 0)]) if short else packed)
+    arrays.write_chunk(
+        folder, "letters", index, np.pad(packed, [(0, height - len(packed)), (0, 0)]) if short else packed
+    )
 
 
 def read_chunk(folder: str, index: int, sequences: int, sites: int, alphabet: str) -> Packed:
     height = chunk_rows(sites, alphabet)
-    packed = _read(folder, "letters", index, (min(height, sequences), packed_width(sites, alphabet)), np.uint8)
+    packed = arrays.read_chunk(
+        folder, "letters", index, (min(height, sequences), packed_width(sites, alphabet)), np.uint8
+    )
     return packed[: sequences - index * height]
 
 
@@ -61,14 +47,14 @@ def write_metadata(group: "zarr.Group", folder: str, names: Sequence[str], censu
     create_array(group, "census", ["code", "site"], shape=census.shape, chunks=(1, sites), dtype="<i4")
     write_names(group, "name", "sequence", names)
     for code, counts in enumerate(census):
-        _write(folder, "census", code, counts.astype("<i4"))
+        arrays.write_chunk(folder, "census", code, counts.astype("<i4")[None])
 
 
 def read_census(folder: str, sequences: int, sites: int, alphabet: str) -> NDArray[np.integer]:
     codes = len(PROTEIN.symbols) if alphabet == "protein" else 16
     census = np.zeros((codes, sites), np.uint16 if sequences <= 0xFFFF else np.int32)
     for code in range(codes):
-        if (counts := _read(folder, "census", code, (sites,), "<i4")).any():  # or the row takes no memory
+        if (counts := arrays.read_chunk(folder, "census", code, (1, sites), "<i4")).any():  # or the row takes no memory
             census[code] = counts
     return census
 

@@ -1,15 +1,18 @@
 """The Zarr layout of a store of sequences. docs/stores.md describes it."""
 
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpubio.io.files.source import PathLike
+from gpubio.io.files.streaming import map_on_threads
 from gpubio.io.sequences.chunks import Chunk
-from gpubio.io.stores.arrays import create_array
-from gpubio.io.stores.store import StoreFormat, checksum, reading_store, verify
+from gpubio.io.stores.arrays import create_array, read_chunk, write_chunk
+from gpubio.io.stores.store import StoreFormat, checksum, damaged, reading_store, verify
 
 if TYPE_CHECKING:
     import zarr
@@ -41,25 +44,76 @@ def describe(chunks: Sequence[Chunk], window: int) -> Index:
     return np.array(rows, np.int64).reshape(-1, CHECKSUM + 1)
 
 
-def write_windows(root: "zarr.Group", windows: Iterable[list[Chunk]]) -> Index:
-    """Write each window's chunks as it comes, and return the index."""
-    residues, headers = (
-        create_array(root, name, shape=(0,), chunks=(1 << 20,), dtype="u1") for name in ("residues", "headers")
-    )
-    records = create_array(root, "records", shape=(0, 3), chunks=(1 << 14, 3), dtype="<i8")
-    index = [describe([], 0)]
-    for number, chunks in enumerate(windows):
-        index.append(describe(chunks, number))
-        whole = Chunk.join(chunks)
-        chunks.clear()
-        offsets = (whole.offsets[:-1] + residues.shape[0], whole.header_offsets[:-1] + headers.shape[0])
-        records.append(np.stack([*offsets, whole.positions], axis=1))
-        residues.append(np.frombuffer(whole.residues, np.uint8))
-        headers.append(np.frombuffer(whole.headers, np.uint8))
-        del whole
-    rows = np.concatenate(index).astype("<i8")
-    create_array(root, "chunks", data=rows, chunks=(1 << 16, CHECKSUM + 1), attributes={"checksum": checksum(rows)})
-    return rows
+class _Array(NamedTuple):
+    """One of those that grow with the sequences. Its chunks are written and read as plain files."""
+
+    name: str
+    chunk: tuple[int, ...]
+    dtype: str
+
+    def read(self, store: str, start: int, stop: int) -> NDArray[Any]:
+        step = self.chunk[0]
+        parts = [
+            read_chunk(store, self.name, top // step, self.chunk, self.dtype)[max(start - top, 0) : stop - top]
+            for top in range(start - start % step, stop, step)
+        ]
+        return np.concatenate([np.empty((0, *self.chunk[1:]), self.dtype), *parts])
+
+
+# In the order of the index's columns, which count their rows.
+_ARRAYS = (
+    _Array("records", (1 << 14, 3), "<i8"),
+    _Array("residues", (1 << 20,), "u1"),
+    _Array("headers", (1 << 20,), "u1"),
+)
+_COMPRESSING_THREADS = 2  # as many as one reader keeps busy
+
+
+class _Growing:
+    """An array that is being appended to."""
+
+    def __init__(self, array: _Array) -> None:
+        self._name, self._last, self.size = array.name, np.zeros(array.chunk, array.dtype), 0
+
+    def append(self, rows: NDArray[Any]) -> Iterator[tuple[str, int, NDArray[Any]]]:
+        """Gives the chunks that this fills, as `write_chunk` takes them."""
+        while len(rows):
+            place, used = divmod(self.size, step := len(self._last))
+            taken, rows = rows[: step - used], rows[step - used :]
+            self._last[used : used + len(taken)] = taken
+            self.size += len(taken)
+            if self.size % step == 0:
+                yield self._name, place, self._last
+                self._last = np.empty_like(self._last)
+
+    def close(self) -> Iterator[tuple[str, int, NDArray[Any]]]:
+        return self.append(np.zeros_like(self._last[: -self.size % len(self._last)]))
+
+
+def write_windows(store: str, windows: Iterable[list[Chunk]]) -> Index:
+    """Write each window's chunks as it comes, without the store's metadata, and return the index."""
+    index, (records, residues, headers) = [describe([], 0)], map(_Growing, _ARRAYS)
+
+    def filled() -> Iterator[tuple[str, int, NDArray[Any]]]:
+        for number, chunks in enumerate(windows):
+            index.append(describe(chunks, number))
+            for chunk in chunks:
+                offsets = chunk.offsets[:-1] + residues.size, chunk.header_offsets[:-1] + headers.size
+                yield from records.append(np.stack([*offsets, chunk.positions], axis=1))
+                yield from residues.append(np.frombuffer(chunk.residues, np.uint8))
+                yield from headers.append(np.frombuffer(chunk.headers, np.uint8))
+            chunks.clear()
+        yield from chain(records.close(), residues.close(), headers.close())
+
+    deque(map_on_threads(lambda each: write_chunk(store, *each), filled(), _COMPRESSING_THREADS), maxlen=0)
+    return np.concatenate(index).astype("<i8")
+
+
+def write_metadata(root: "zarr.Group", index: Index) -> None:
+    """Make arrays of the chunks that are in the group's folder."""
+    for array, size in zip(_ARRAYS, index.sum(axis=0).tolist(), strict=False):
+        create_array(root, array.name, shape=(size, *array.chunk[1:]), chunks=array.chunk, dtype=array.dtype)
+    create_array(root, "chunks", data=index, chunks=(1 << 16, CHECKSUM + 1), attributes={"checksum": checksum(index)})
 
 
 def read_index(path: PathLike) -> Index:
@@ -71,22 +125,20 @@ def read_index(path: PathLike) -> Index:
 
 def read_chunks(path: str, before: Index, rows: Index) -> Chunk:
     """Consecutive chunks as one. `rows` are their rows of the index, and `before` the sum of all earlier rows."""
-    bounds = before + np.concatenate([np.zeros_like(rows[:1]), np.cumsum(rows, axis=0)])
-    chunks = []
-    with reading_store(path) as root:
-        arrays: list[Any] = [root[name] for name in ("records", "residues", "headers")]
-        records, residues, headers = (array[bounds[0, at] : bounds[-1, at]] for at, array in enumerate(arrays))
-        for row, start, end in zip(rows, bounds - before, bounds[1:] - before, strict=False):
-            own = records[start[SEQUENCES] : end[SEQUENCES]]
-            chunk = Chunk(
-                residues[start[RESIDUES] : end[RESIDUES]].tobytes(),
-                np.append(own[:, 0] - own[0, 0], row[RESIDUES]),
-                headers[start[HEADER_BYTES] : end[HEADER_BYTES]].tobytes(),
-                np.append(own[:, 1] - own[0, 1], row[HEADER_BYTES]),
-                own[:, 2],
-            )
-            verify(
-                row[CHECKSUM], f"the chunk at residue {before[RESIDUES] + start[RESIDUES]:,}", *_checked_parts(chunk)
-            )
-            chunks.append(chunk)
+    bounds, chunks = np.concatenate([np.zeros_like(rows[:1]), np.cumsum(rows, axis=0)]), []
+    records, residues, headers = (
+        array.read(path, int(before[at]), int(before[at] + bounds[-1, at])) for at, array in enumerate(_ARRAYS)
+    )
+    for row, start, end in zip(rows, bounds, bounds[1:], strict=False):
+        own = records[start[SEQUENCES] : end[SEQUENCES]]
+        chunk = Chunk(
+            residues[start[RESIDUES] : end[RESIDUES]].tobytes(),
+            np.append(own[:, 0] - own[0, 0], row[RESIDUES]),
+            headers[start[HEADER_BYTES] : end[HEADER_BYTES]].tobytes(),
+            np.append(own[:, 1] - own[0, 1], row[HEADER_BYTES]),
+            own[:, 2],
+        )
+        if checksum(*_checked_parts(chunk)) != row[CHECKSUM]:
+            raise damaged(path, f"the checksum of the chunk at residue {before[RESIDUES] + start[RESIDUES]:,} is wrong")
+        chunks.append(chunk)
     return Chunk.join(chunks)

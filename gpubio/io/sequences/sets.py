@@ -7,12 +7,14 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpubio.display import card
 from gpubio.errors import InputError
+from gpubio.io.files.output import reporting_write_errors
 from gpubio.io.files.paths import PathLike, shown
 from gpubio.io.files.source import Source
 from gpubio.io.sequences import sequence_store
@@ -156,13 +158,18 @@ def chunked(
         held = list(each_window)
         index = np.concatenate([sequence_store.describe(chunks, number) for number, chunks in enumerate(held or [[]])])
         return ChunkedSequences(parts, index, list(chain.from_iterable(held)), paths)
-    path = temporary_store() if store is None else store
-    with create_store(path) as root:
-        index = sequence_store.write_windows(root, each_window)
-        root.attrs.update(FORMAT.stamp(_combined([summary for _, summary in parts]), provenance))
+    if store is None:  # only tasks read it, which need no metadata
+        with reporting_write_errors("the temporary folder"):
+            Path(store := temporary_store()).mkdir()
+            index = sequence_store.write_windows(store, each_window)
+    else:
+        with create_store(store) as root:
+            index = sequence_store.write_windows(os.fspath(root.store.root), each_window)  # type: ignore[attr-defined]
+            sequence_store.write_metadata(root, index)
+            root.attrs.update(FORMAT.stamp(_combined([summary for _, summary in parts]), provenance))
     if release := getattr(ctypes.CDLL(None), "malloc_trim", None):
         release(0)  # glibc would keep the windows' memory for this thread, while other threads do the work
-    return ChunkedSequences(parts, index, store_folder(path), paths)
+    return ChunkedSequences(parts, index, store_folder(store), paths)
 
 
 def _is_list_of_paths(source: Any) -> bool:

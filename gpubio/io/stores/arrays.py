@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from gpubio.io.files.source import PathLike
 from gpubio.io.stores.store import damaged, read_stamp, reading_store, store_folder
@@ -25,6 +26,35 @@ def write_names(group: "zarr.Group", name: str, dimension: str, names: Sequence[
     array[:] = np.array(names, object)
 
 
+def write_chunk(store: PathLike, name: str, index: int, values: NDArray[Any]) -> bytes:
+    """Write a whole chunk of an array that `create_array` describes, which is cut along its first axis only.
+
+    It is a plain file, so that Zarr need not be imported. Returns what was written.
+    """
+    from numcodecs import Zstd
+
+    path = _chunk_path(store, name, index, values.ndim)
+    for folder in reversed(path.parents[: values.ndim + 1]):  # but never the store itself, which may have been removed
+        folder.mkdir(exist_ok=True)
+    path.write_bytes(packed := bytes(Zstd(level=1, checksum=True).encode(values)))
+    return packed
+
+
+def read_chunk(store: PathLike, name: str, index: int, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """The reverse. A missing chunk is an error."""
+    from numcodecs import Zstd
+
+    try:
+        content = Zstd().decode(_chunk_path(store, name, index, len(shape)).read_bytes())
+        return np.frombuffer(content, dtype).reshape(shape)
+    except Exception as error:  # a damaged header can even ask for too much memory
+        raise damaged(store, f"part of {name!r} cannot be read: {error}") from error
+
+
+def _chunk_path(store: PathLike, name: str, index: int, ndim: int) -> Path:
+    return Path(store, name, "c", str(index), *["0"] * (ndim - 1))
+
+
 def read_rows(store: PathLike, name: str, start: int = 0, stop: int | None = None) -> Any:
     """Rows of one of a store's arrays, which is cut into chunks along its first axis only."""
     import zarr
@@ -34,7 +64,7 @@ def read_rows(store: PathLike, name: str, start: int = 0, stop: int | None = Non
         array = zarr.open_array(str(folder), mode="r")
         stop = array.shape[0] if stop is None else stop
         for index in range(start // array.chunks[0], -(-stop // array.chunks[0])):
-            folder.joinpath("c", str(index), *["0"] * (array.ndim - 1)).stat()
+            _chunk_path(folder.parent, name, index, array.ndim).stat()
         return array[start:stop]
     except Exception as error:  # each codec has exception classes of its own
         raise damaged(store, f"part of {name!r} cannot be read: {error}") from error

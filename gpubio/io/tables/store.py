@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 
 from gpubio.io.files.source import PathLike
 from gpubio.io.files.streaming import map_on_threads
-from gpubio.io.stores.arrays import create_array, read_rows, write_names
-from gpubio.io.stores.store import StoreFormat, create_store, damaged
+from gpubio.io.stores.arrays import create_array, read_chunk, read_rows, write_chunk, write_names
+from gpubio.io.stores.store import StoreFormat, create_store
 from gpubio.io.tables.stream import Piece, rows_per_piece
 
 TABLE = StoreFormat("table")
@@ -34,28 +34,14 @@ class StoredCells:
 
     def read(self, store: PathLike, start: int, stop: int) -> NDArray[Any]:
         """Rows that lie in one chunk."""
-        from numcodecs import Zstd
-
-        path = _chunk_path(store, start // self.step)
-        try:
-            cells = np.frombuffer(Zstd().decode(path.read_bytes()), self.dtype).reshape(self.step, self.width)
-        except Exception as error:  # a damaged header can even ask for too much memory
-            raise damaged(store, f"{path} cannot be read: {error}") from error
+        cells = read_chunk(store, "abundance", start // self.step, (self.step, self.width), self.dtype)
         return cells[start % self.step :][: stop - start]
 
     def write(self, store: PathLike, index: int, values: NDArray[Any]) -> bytes:
         """Returns what it wrote."""
-        from numcodecs import Zstd
-
-        chunk, path = np.zeros((self.step, self.width), self.dtype), _chunk_path(store, index)
+        chunk = np.zeros((self.step, self.width), self.dtype)
         chunk[: len(values)] = values
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(packed := bytes(Zstd(level=1, checksum=True).encode(chunk)))
-        return packed
-
-
-def _chunk_path(store: PathLike, index: int) -> Path:
-    return Path(store, f"abundance/c/{index}/0")
+        return write_chunk(store, "abundance", index, chunk)
 
 
 def narrowed(values: NDArray[Any]) -> NDArray[Any]:
@@ -89,6 +75,7 @@ def write_chunks(folder: PathLike, width: int, pieces: Iterable[Piece], threads:
     narrow, wide = (StoredCells(rows_per_piece(width), width, dtype) for dtype in ("<f4", "<f8"))
     genes: list[str] = []
     lengths: list[NDArray[np.float64]] = []
+    Path(folder).mkdir(exist_ok=True)
 
     def values() -> Iterator[NDArray[Any]]:
         for piece in pieces:
