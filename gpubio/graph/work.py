@@ -62,6 +62,8 @@ class Work(Submitted):
     gpu: bool = False  # whether the function can use a GPU
     cuda_only: bool = False  # whether that must be through CUDA
     unit: str = ""  # of the cost, if it is one that users know: "cells" of a DP matrix, "pairs", "residues"
+    # Only for a task that was made large to fill a GPU: about how long a core would take, since trying would cost that.
+    cpu_seconds: float = 0
     version: str = field(default_factory=lambda: gpubio.__version__, init=False, repr=False)  # of the submitter
 
 

@@ -26,6 +26,11 @@ def gpu_names(choice: "DeviceChoice" = "auto") -> list[str]:
     return [] if choice == "cpu" else [adapter.title for adapter in this_machine(choice).usable()]
 
 
+def has_card() -> bool:
+    """Whether ``auto`` has a GPU with memory of its own here, which is likely to outrun all the cores."""
+    return any(each.is_gpu and not each.shares_memory for each in this_machine().usable())
+
+
 def gpu_is_open() -> bool:
     """Whether this process has begun to compute on one."""
     return any(machine.is_open for machine in (_imposed, *_machines.copy().values()) if machine)
@@ -155,7 +160,7 @@ class Machine:
 
     def _acquire(self, work: "Work") -> Processor:
         gpu_only = self._dedicated or work.placement.device != "auto"
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + max(_PATIENCE, work.cpu_seconds)
         with self._changed:
             self._sharing.waiting.append(work)
             try:

@@ -19,6 +19,7 @@ _IDLE_FEEDERS = 8  # threads that may feed a GPU when they have nothing else to 
 _MEMORY_SHARE = 0.5  # of a GPU, for running tasks; resident data has the rest
 _SAMPLES = 5  # a speed is the median of this many tasks
 _SLOW, _SLOWEST = 20, 100  # guesses at how many times longer than a GPU an unmeasured CPU takes
+_DOUBT = 3  # how many times longer than a plan says
 
 
 @dataclass
@@ -96,7 +97,8 @@ class Sharing:
     def choose(self, work: "Work", gpu_only: bool, patient: bool = True) -> Processor | None:
         """Where to run `work`, which is in `waiting`, now; None to wait.
 
-        A `patient` task also waits for an open GPU to show its speed, or to get through a burst.
+        A `patient` task also waits for an open GPU to show its speed, or to get through a burst. One that was made
+        for a GPU waits for it to open, too.
         """
         gpus = [gpu for gpu in self.gpus if gpu.can_run(work)]
         free = [gpu for gpu in gpus if gpu.has_room(work, _IDLE_FEEDERS if gpu_only else 0)]
@@ -107,26 +109,29 @@ class Sharing:
             return free[0] if free else None
 
         on_cpu, left = self.cpu.seconds(work), self._seconds_left(work.kind)
+        if work.cpu_seconds and math.isnan(on_cpu):
+            on_cpu = _DOUBT * work.cpu_seconds
         ready = [gpu for gpu in gpus if gpu.state == "open"]
         known = [seconds for gpu in ready if (seconds := gpu.seconds(work)) >= 0]
         if known and math.isnan(on_cpu) and not self.cpu.count(work.kind) and _SLOW * min(known) <= left:
             return self.cpu  # to learn its speed
         for gpu in free:
             if gpu.state == "closed":
-                if self.cpu.history[work.kind].paces and max(left, on_cpu) > START_SECONDS:
+                if work.cpu_seconds or (self.cpu.history[work.kind].paces and max(left, on_cpu) > START_SECONDS):
                     return gpu
             elif gpu.worth_feeding(work, on_cpu, left):
                 return gpu
 
         if not known:
-            return None if ready and patient else self.cpu
+            return None if (ready or work.cpu_seconds) and patient else self.cpu
         if on_cpu <= 2 * min(known):  # waiting for a turn would take about as long
             return self.cpu
         if math.isnan(on_cpu):
             on_cpu = _SLOWEST * min(known)
         # A queue that is younger than this task would take is only a burst, and waiting for it is quicker.
+        # But of tasks that were made for a GPU, all are in sight.
         saturated = all(gpu.history[work.kind].busy_seconds >= on_cpu for gpu in ready)
-        return self.cpu if on_cpu <= left and (saturated or not patient) else None
+        return self.cpu if on_cpu <= left and (saturated or work.cpu_seconds or not patient) else None
 
     def learn(self, processor: Processor, work: "Work", seconds: float, waited: float, cold: bool) -> None:
         """Note a task that has ended but is still in `running`, and how much of its time it waited for a GPU.

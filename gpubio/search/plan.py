@@ -17,6 +17,8 @@ from gpubio.io.profiles.profile import ProfileHeader
 from gpubio.io.sequences import sequence_store
 from gpubio.io.sequences.chunks import Chunk, even_runs
 from gpubio.io.sequences.sets import ChunkedSequences
+from gpubio.runtime.devices import has_card
+from gpubio.runtime.threads import cluster_threads
 from gpubio.search import hits, tasks
 from gpubio.search.inputs import Numbers, describe, read_targets
 from gpubio.search.job import Job, LazyInput
@@ -33,8 +35,9 @@ FORWARD_COST = 100  # of a cell that reaches that filter, where SSV's costs 1
 MOST_HITS = 20_000  # of a task, if it has one for each sequence, or as many as the filters let through by chance
 # A store that is larger than this is read again for each group, so that it is never all in memory.
 MOST_SHARED_RESIDUES = 48 << 20
-# A job on GPUs alone has tasks of this size, so that even the few pairs that reach the domain stage fill a card.
+# A job for GPUs has tasks of up to this size, so that even the few pairs that reach the domain stage fill a card.
 GPU_CELLS = 1e12
+_USUAL_SECONDS, _TASKS_BESIDE_A_CARD = 0.5, 4
 # Long sequences can hold repeats, whose domains take many times as long as the filters. Several tasks share those of
 # a span, if one of its chunks has a mean length over this.
 LONG_SEQUENCES, SHARES = 1000, 5
@@ -55,11 +58,14 @@ def plan_search(job: Job, details: Details, threads: int, token: str) -> Plan:
     nodes, costs, counts = _sizes(job)
     if share := _share_after_screening(job):
         nodes = nodes * share
-    cut = _cut_for_gpus if job.is_for_gpus else _cut
-    groups, spans, cells_each = cut(nodes, costs, 1 + FORWARD_COST * filters.viterbi, threads)
+    slowness = 1 + FORWARD_COST * filters.viterbi
+    gpu_cells = _cells_for_gpus(job, float(nodes.sum()) * float(costs.sum()), slowness, threads)
+    groups, spans, cells_each = (
+        _cut_for_gpus(nodes, costs, gpu_cells) if gpu_cells else _cut(nodes, costs, slowness, threads)
+    )
     spans = [range(len(costs))] if share else spans
     shared = not isinstance(getattr(job.sequences, "content", None), str) or costs.sum() <= MOST_SHARED_RESIDUES
-    may_share = cut is _cut and SHARES * nodes.sum() * float(costs.sum()) / cells_each < MOST_TASKS
+    may_share = not gpu_cells and SHARES * nodes.sum() * float(costs.sum()) / cells_each < MOST_TASKS
 
     for g, group in enumerate(groups):
         size, prepared = int(nodes[group.start : group.stop].sum()), TaskRef((f"prepare-profiles-{token}", g))
@@ -72,18 +78,28 @@ def plan_search(job: Job, details: Details, threads: int, token: str) -> Plan:
                 graph[prepared.key] = work_task(prepared.key, work, tasks.prepare, *profiles, inputs)
 
             cost, pairs = int(costs[span.start : span.stop].sum()), len(group) * counts[span.start : span.stop].sum()
-            hits_at_most = max(pairs * filters.forward, pairs / len(group) * (cut is _cut))
+            hits_at_most = max(pairs * filters.forward, pairs / len(group) * (not gpu_cells))
             by_hits = min(hits_at_most / MOST_HITS, MOST_TASKS // len(groups) // len(spans))
             parts = max(1, round(size * cost / cells_each), math.ceil(max(pairs / MOST_PAIRS, by_hits)))
             cells, memory = size * cost / parts, 600 * size + 4 * cost
             has_long = (costs[span.start : span.stop] > LONG_SEQUENCES * counts[span.start : span.stop]).any()
             shares = SHARES if has_long and may_share and cells > 2 * FEWEST_CELLS else 1
+            seconds = cells * slowness / USUAL_CELLS * _USUAL_SECONDS / 2 if gpu_cells else 0  # for each of the stages
             for part in range(parts):
                 filtered = f"filter-{token}", g, s, part
-                work = Work("filter", cells, placement, memory + (32 << 20), gpu=True, unit="cells")
-                own = targets, (part, parts), f"{token}-{s}", job.mode == "hmmscan" and g == 0
+                work = Work(
+                    "filter", cells, placement, memory + (32 << 20), gpu=True, unit="cells", cpu_seconds=seconds
+                )
+                own = targets, (part, parts), f"{token}-{span}", job.mode == "hmmscan" and g == 0
                 graph[filtered] = work_task(filtered, work, tasks.filter_chunk, prepared, *own, inputs, details)
-                work = Work("domains", cells / shares, placement, memory + (160 << 20), gpu=not job.options.exact)
+                work = Work(
+                    "domains",
+                    cells / shares,
+                    placement,
+                    memory + (160 << 20),
+                    gpu=not job.options.exact,
+                    cpu_seconds=seconds,
+                )
                 for index in range(shares):
                     # A resumed job finds chunks by their keys, so each key says all that its chunk covers.
                     covered = group.start, group.stop, span.start, span.stop, part, parts, index, shares
@@ -147,12 +163,18 @@ def _cut(nodes: NDArray[Any], costs: Numbers, slowness: float, threads: int) -> 
     return groups, spans or [range(0)], cells_each
 
 
-def _cut_for_gpus(
-    nodes: NDArray[Any], costs: Numbers, slowness: float, threads: int
-) -> tuple[list[range], list[range], float]:
-    """As `_cut`, but a few threads share each card."""
-    cells = float(nodes.sum()) * float(costs.sum())
-    cells_each = max(min(GPU_CELLS / slowness, cells / max(2, threads // 4)), FEWEST_CELLS / slowness)
+def _cells_for_gpus(job: Job, cells: float, slowness: float, threads: int) -> float | None:
+    """Those of a task, if the job is to be cut for GPUs."""
+    if job.is_for_gpus:  # a few threads share each card
+        return max(min(GPU_CELLS / slowness, cells / max(2, threads // 4)), FEWEST_CELLS / slowness)
+    # Beside a card, tasks grow only while each core still has a few, in case the card is slow or fails.
+    each = min(GPU_CELLS / slowness, cells / (_TASKS_BESIDE_A_CARD * threads))
+    is_long = job.placement.device == "auto" and each > 2 * USUAL_CELLS / slowness and not job.options.exact
+    return each if is_long and not cluster_threads() and has_card() else None
+
+
+def _cut_for_gpus(nodes: NDArray[Any], costs: Numbers, cells_each: float) -> tuple[list[range], list[range], float]:
+    """As `_cut`."""
     groups = even_runs(nodes, MOST_NODES)
     return (
         groups,

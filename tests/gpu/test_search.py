@@ -6,7 +6,8 @@ import pytest
 import gpubio
 from gpubio.alphabet import PROTEIN
 from gpubio.runtime import devices
-from gpubio.search import examples, plan
+from gpubio.search import examples, plan, writing
+from gpubio_kernels.gpu.adapters import Adapter
 from tests.gpu.emulator import Emulator, machine_of
 from tests.gpu.search_data import hmm_of_length, proteome, read_hmms, relative, relatives
 
@@ -78,6 +79,25 @@ def test_the_cpu_and_the_gpu_together_give_the_same_report(cli, gpu, inputs, mon
 
     assert report(cli, "hmmsearch", *inputs, "--threads", 3)[0] == expected
     assert gpu.launches
+
+
+@pytest.mark.parametrize(("kind", "larger"), [({}, True), ({"shares_memory": True}, False), ({"is_gpu": False}, False)])
+def test_beside_a_card_a_long_search_has_larger_tasks_and_the_same_report(cli, inputs, monkeypatch, kind, larger):
+    def counted(*arguments):
+        made = plan.plan_search(*arguments)
+        sizes.append(len(made.chunks))
+        return made
+
+    sizes, adapter = [], Adapter("cuda", 0, "emulator", 1 << 30)._replace(**kind)
+    for name, value in (("FEWEST_CELLS", 1000), ("USUAL_CELLS", 100_000), ("_USUAL_SECONDS", 0.001)):
+        monkeypatch.setattr(plan, name, value)
+    monkeypatch.setattr(writing, "plan_search", counted)
+    monkeypatch.setattr(Emulator, "proven_for", lambda device, _: device)
+    expected, _ = report(cli, "hmmsearch", *inputs, "--threads", 1, "--device", "cpu")
+    with devices.using(machine := devices.Machine([adapter], open_device=lambda _: Emulator())):
+        assert report(cli, "hmmsearch", *inputs, "--threads", 1)[0] == expected
+
+    assert (sizes[1] < sizes[0] / 4 and machine.is_open) if larger else sizes[1] == sizes[0]
 
 
 def test_a_gpu_that_is_too_small_hands_the_search_to_the_cpu(cli, inputs):

@@ -21,15 +21,16 @@ from gpubio_kernels.gpu.device import DeviceError
 from tests.gpu.emulator import Emulator, machine_of
 
 
-def simulate(costs, threads, gpu_speeds, host_seconds=0.0, state="open", gpu_only=False, sequel=0.0):
+def simulate(costs, threads, gpu_speeds, host_seconds=0.0, state="open", gpu_only=False, sequel=0.0, guessed=0.0):
     """The job's duration and its GPUs. A CPU thread does one unit of cost a second; a GPU serves tasks in turn.
 
-    After a task, its thread is busy with other work for about `sequel` seconds.
+    After a task, its thread is busy with other work for about `sequel` seconds. The plan says that it would take a
+    core `guessed` times as long as it does.
     """
     gpus, rng = {Gpu(memory=1, state=state): speed for speed in gpu_speeds}, np.random.default_rng(0)
     sharing = Sharing(list(gpus), graphs=1)
     sharing.unstarted["kind"] = sum(costs)
-    pending, idle_at = [Work("kind", cost) for cost in costs], dict.fromkeys(gpus, 0.0)
+    pending, idle_at = [Work("kind", cost, cpu_seconds=guessed * cost) for cost in costs], dict.fromkeys(gpus, 0.0)
     now, events, order = 0.0, [], itertools.count()
     while pending or events or sharing.waiting:
         while pending and len(events) + len(sharing.waiting) < threads:
@@ -85,6 +86,20 @@ def test_a_slow_cpu_does_not_hold_up_the_end(count):
 
     # Before the CPU's speed is known, one task may be tried on it, and only in a job of 20 tasks or more.
     assert together <= max(1.02 * sum(costs) / 1000, max(costs) + 0.1 if count > 20 else 0)
+
+
+@pytest.mark.parametrize("guessed", [0.4, 1, 3])
+@pytest.mark.parametrize(("threads", "count"), [(2, 8), (16, 64), (16, 2000)])
+@pytest.mark.parametrize("speed", [200, 20, 2])
+def test_tasks_made_for_a_card_open_it_at_once_and_lose_little_to_either_alone(speed, threads, count, guessed):
+    costs = uneven(count, 15.0)
+
+    together, _ = simulate(costs, threads, [speed], state="closed", guessed=guessed)
+
+    card_alone, _ = simulate(costs, threads, [speed], state="closed", gpu_only=True)
+    cpu_alone, _ = simulate(costs, threads, [])
+    assert together <= 1.05 * card_alone
+    assert together <= cpu_alone + max(costs)
 
 
 def test_tasks_that_are_mostly_host_work_get_more_threads_to_feed_the_gpu():
