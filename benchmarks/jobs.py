@@ -32,9 +32,9 @@ def arguments(job: str, data: Path | None, folder: Path, scale: float) -> list[o
         _write(source, grown(genes(data), round(45_000 * scale**0.5), "ACGT"))
         return ["dnadist", source, "-o"]
     if job in ("correlate", "species"):
-        np.save(folder / "counts.npy", counts(round(1_100_000 * scale**0.5)))
+        np.save(folder / "counts.npy", counts(round(1_250_000 * scale**0.5)))
         return [job, folder / "counts.npy", "-o"]
-    count = 80_000 * scale if job == "align" else 2000 * scale**0.5
+    count = 100_000 * scale if job == "align" else 2000 * scale**0.5
     _write(source, grown(family(data), round(count), PROTEIN.canonical))
     return ["align", source, "--preset", "default" if job == "align" else job, "-o"]
 

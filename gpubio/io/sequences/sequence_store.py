@@ -51,13 +51,13 @@ class _Array(NamedTuple):
     chunk: tuple[int, ...]
     dtype: str
 
-    def read(self, store: str, start: int, stop: int) -> NDArray[Any]:
+    def read(self, store: str, start: int, stop: int) -> bytes:
         step = self.chunk[0]
-        parts = [
+        parts: list[Any] = [
             read_chunk(store, self.name, top // step, self.chunk, self.dtype)[max(start - top, 0) : stop - top]
             for top in range(start - start % step, stop, step)
         ]
-        return np.concatenate([np.empty((0, *self.chunk[1:]), self.dtype), *parts])
+        return b"".join(parts)
 
 
 # In the order of the index's columns, which count their rows.
@@ -125,20 +125,22 @@ def read_index(path: PathLike) -> Index:
 
 def read_chunks(path: str, before: Index, rows: Index) -> Chunk:
     """Consecutive chunks as one. `rows` are their rows of the index, and `before` the sum of all earlier rows."""
-    bounds, chunks = np.concatenate([np.zeros_like(rows[:1]), np.cumsum(rows, axis=0)]), []
-    records, residues, headers = (
+    bounds = np.concatenate([np.zeros_like(rows[:1]), np.cumsum(rows, axis=0)])
+    listed, residues, headers = (
         array.read(path, int(before[at]), int(before[at] + bounds[-1, at])) for at, array in enumerate(_ARRAYS)
     )
+    records = np.frombuffer(listed, "<i8").reshape(-1, 3)
+    offsets = np.append(records[:, 0] - before[RESIDUES], len(residues))
+    header_offsets = np.append(records[:, 1] - before[HEADER_BYTES], len(headers))
     for row, start, end in zip(rows, bounds, bounds[1:], strict=False):
-        own = records[start[SEQUENCES] : end[SEQUENCES]]
-        chunk = Chunk(
-            residues[start[RESIDUES] : end[RESIDUES]].tobytes(),
-            np.append(own[:, 0] - own[0, 0], row[RESIDUES]),
-            headers[start[HEADER_BYTES] : end[HEADER_BYTES]].tobytes(),
-            np.append(own[:, 1] - own[0, 1], row[HEADER_BYTES]),
-            own[:, 2],
+        own = slice(start[SEQUENCES], end[SEQUENCES] + 1)
+        parts = (
+            memoryview(residues)[start[RESIDUES] : end[RESIDUES]],
+            offsets[own] - start[RESIDUES],
+            memoryview(headers)[start[HEADER_BYTES] : end[HEADER_BYTES]],
+            header_offsets[own] - start[HEADER_BYTES],
+            records[start[SEQUENCES] : end[SEQUENCES], 2],
         )
-        if checksum(*_checked_parts(chunk)) != row[CHECKSUM]:
+        if checksum(*_checked_parts(Chunk(*parts))) != row[CHECKSUM]:  # type: ignore[arg-type]
             raise damaged(path, f"the checksum of the chunk at residue {before[RESIDUES] + start[RESIDUES]:,} is wrong")
-        chunks.append(chunk)
-    return Chunk.join(chunks)
+    return Chunk(residues, offsets, headers, header_offsets, records[:, 2].copy())

@@ -18,6 +18,8 @@ SAMPLE, WEIGHT, SLACK, HEAD = range(4)  # a head's fields, and their number
 _MOST_HEADS = 1024
 _LAST_TAIL = 0.04  # once so little of a row is left, more heads would hardly rule out more pairs
 _BUCKETS = 128
+_BITS = np.arange(256)[:, None] >> np.arange(8) & 1
+_SET_BITS, _BIT_COUNTS = np.argsort(-_BITS, kind="stable").astype(np.uint16), _BITS.sum(axis=1)  # of each byte
 _READ_AS_THEY_ARE = np.uint16, np.int32, np.float32  # float64 holds their values exactly
 
 
@@ -74,10 +76,10 @@ def _above(row: v.Pointer, width: int, least: float, samples: v.Pointer) -> int:
     count = 0
     for at in range(0, width - 31, 32):
         bits = v.lane_bits(v.load(row + at, 32) > least)
-        while bits:
-            samples[count] = at + v.lowest_bit(bits)
-            count += 1
-            bits &= bits - np.uint64(1)
+        for part in range(0, 32, 8):  # without a branch, which would be mispredicted for most vectors
+            byte = bits >> np.uint64(part) & np.uint64(255)
+            v.store(samples + count, v.load(v.pointer(_SET_BITS) + 8 * np.int64(byte), 8) + (at + part))
+            count += _BIT_COUNTS[byte]
     for at in range(width & -32, width):
         samples[count] = at
         count += row[at] > least
