@@ -16,6 +16,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks import jobs, timing
+from gpubio_kernels.cache import cache_root
 from gpubio_kernels.gpu.cuda import nvrtc
 from gpubio_kernels.gpu.startup import all_kernels
 
@@ -32,15 +33,22 @@ CELLS = {
 SWEEPS = ("forward_rows", "decode", "align")
 
 
+def cpu_seconds(command, **environment):
+    """Of a run that compiled no kernel. Some variants are needed only by large jobs, or only beside a GPU."""
+    cached = set(cache_root().rglob("*"))
+    seconds = timing.run(command, **environment).cpu_seconds
+    return seconds if set(cache_root().rglob("*")) <= cached else timing.run(command, **environment).cpu_seconds
+
+
 def host_share(job, data, scale):
     with tempfile.TemporaryDirectory() as name:
         arguments, report = jobs.arguments(job, data, folder := Path(name), scale), folder / "report.json"
         paths = [jobs.output(job, folder, label) for label in ("cpu", "replay")]
-        alone = timing.run([*timing.GPUBIO, *arguments, paths[0], "-q", "--device", "cpu"]).cpu_seconds
+        alone = cpu_seconds([*timing.GPUBIO, *arguments, paths[0], "-q", "--device", "cpu"])
         command = [sys.executable, "-m", "benchmarks.gpu_replay", report, *arguments, paths[1], "-q"]
-        replayed = timing.run(command, OPENBLAS_NUM_THREADS="1")  # as gpubio sets it, here too late
+        replayed = cpu_seconds(command, OPENBLAS_NUM_THREADS="1")  # as gpubio sets it, here too late
         found, same = json.loads(report.read_text()), len({*map(jobs.contents, paths)}) == 1
-    host, remark = replayed.cpu_seconds - found["set aside"], "" if same else ", DIFFERENT results"
+    host, remark = replayed - found["set aside"], "" if same else ", DIFFERENT results"
     print(f"{job}: host share {100 * host / alone:.1f}% ({host:.2f} of {alone:.1f} CPU-seconds){remark}")
     warps = [
         f"{kernel} {median(sizes):,.0f} ({len(sizes)})" for kernel, sizes in found["warps"].items() if max(sizes) > 1
@@ -105,7 +113,7 @@ def main():
     options = parser.parse_args()
     print(timing.machine())
     chosen = [job for job in jobs.JOBS if job in (options.only or jobs.JOBS)]
-    if chosen:  # so that no kernel is compiled in a timed run
+    if chosen:  # so that few runs have to be repeated
         subprocess.run(
             [*timing.GPUBIO, "doctor", "--compile", "--device", "cpu"], check=True, stdout=subprocess.DEVNULL
         )

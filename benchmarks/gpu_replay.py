@@ -27,7 +27,7 @@ thread = threading.local()
 
 
 class Replay(Device):
-    """An H100, to the launch code. Transfers cost the host the copies that they do in `Card`, and pinning its pages."""
+    """An H100, to the launch code. Transfers cost the host the copies that `Card` makes, and the pages that it pins."""
 
     def __init__(self, adapter):
         super().__init__(Specification(adapter.name, "cuda", 90, 132, adapter.memory, 227 << 10))

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpubio.coabundance.api import correlate, species
 from gpubio.io.tables.pair_files import NO_PAIRS, text_formatter
+from gpubio_kernels.coabundance.cpu.rows import READ_AS_THEY_ARE, make_rows
 
 
 def warm() -> None:
@@ -23,4 +24,6 @@ def warm() -> None:
             job.compute(scheduler="synchronous")
     finally:
         log.setLevel(level)
+    for dtype in READ_AS_THEY_ARE:
+        make_rows([table.astype(dtype)], *table.shape)
     text_formatter(["a"], ["b"], b"\t")(NO_PAIRS)

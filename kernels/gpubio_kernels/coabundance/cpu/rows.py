@@ -20,7 +20,7 @@ _LAST_TAIL = 0.04  # once so little of a row is left, more heads would hardly ru
 _BUCKETS = 128
 _BITS = np.arange(256)[:, None] >> np.arange(8) & 1
 _SET_BITS, _BIT_COUNTS = np.argsort(-_BITS, kind="stable").astype(np.uint16), _BITS.sum(axis=1)  # of each byte
-_READ_AS_THEY_ARE = np.uint16, np.int32, np.float32  # float64 holds their values exactly
+READ_AS_THEY_ARE = np.uint16, np.int32, np.float32  # float64 holds their values exactly
 
 
 class Heads(NamedTuple):
@@ -46,7 +46,7 @@ def make_rows(pieces: Iterable[NDArray[Any]], count: int, width: int) -> Rows:
             expected = int(1.2 * used * count / done) if done else 0
             size = min(expected + 2 * len(piece) * padded(width) + used, count * padded(width))
             samples, values = _grown(samples, used, size), _grown(values, used, size)
-        piece = read_only(piece if piece.dtype in _READ_AS_THEY_ARE else piece.astype(np.float64, copy=False))
+        piece = read_only(piece if piece.dtype in READ_AS_THEY_ARE else piece.astype(np.float64, copy=False))
         _standardise(piece, starts[done:], samples, values, offsets[done:])
         done += len(piece)
     return Rows(width, starts, samples[: starts[-1]], values[: starts[-1]], offsets)
