@@ -9,7 +9,7 @@ from gpubio.coabundance import tasks
 from gpubio.coabundance.options import PairOptions
 from gpubio.coabundance.significance import NO_SCORES, Tests
 from gpubio.coabundance.tiles import PairTiling
-from gpubio.graph.nodes import Graph, Key, List, Task, TaskRef, after
+from gpubio.graph.nodes import Graph, Key, List, Task, TaskRef, after, evaluate
 from gpubio.graph.resume import Checkpoint
 from gpubio.graph.tasks import work_task
 from gpubio.graph.tokens import digest
@@ -98,8 +98,11 @@ class PairPlan:
             options = Task(None, after, self.tiling.options, turn)
             if self._gpus_read and table.path and not table.is_lazy:
                 step = max(int(_READ_BYTES / self.tiling.row_bytes[axis]), 1)
-                parts = [rows[start : start + step] for start in range(0, len(rows), step)]
-                self.graph[key] = Task(key, tasks.unread_genes, table.call, parts, options, content)
+                spans, loading = [rows[at : at + step] for at in range(0, len(rows), step)], self.tiling.options
+                parts = [
+                    partial(evaluate, table.task(None, x, tasks.load_genes, loading, "", False), {}) for x in spans
+                ]
+                self.graph[key] = Task(key, tasks.unread_genes, parts, options, content)
             else:
                 self.graph[key] = table.task(key, rows, tasks.load_genes, options, content, self._for_cpu)
         return TaskRef(key)

@@ -77,13 +77,13 @@ def load_genes(chunk: Chunk, options: PairOptions, key: str = "", for_cpu: bool 
     return GeneBlock(block, np.concatenate(spreads) if spreads else None)
 
 
-def unread_genes(call: Callable[..., Any], parts: Sequence[range], options: PairOptions, key: str) -> GeneBlock:
-    """Rows that the host does not hold. A GPU that lacks them has the `parts` read, by their table's `call`."""
-    return GeneBlock(Block(partial(_read_parts, call, parts, options), options.threshold, key, for_cpu=False), None)
+def unread_genes(parts: Sequence[Callable[[], GeneBlock]], options: PairOptions, key: str) -> GeneBlock:
+    """Rows that the host does not hold. A GPU that lacks them has the `parts` read."""
+    return GeneBlock(Block(partial(_read_parts, parts), options.threshold, key, for_cpu=False), None)
 
 
-def _read_parts(call: Callable[..., Any], parts: Sequence[range], options: PairOptions) -> Iterator[Rows]:
-    return (call(part, load_genes, options, "", False).block.rows for part in parts)
+def _read_parts(parts: Sequence[Callable[[], Any]]) -> Iterator[Rows]:
+    return (read().block.rows for read in parts)
 
 
 def search_tile(device: "Device | None", rows: GeneBlock, columns: GeneBlock | None, options: PairOptions) -> Tile:

@@ -14,10 +14,9 @@ from gpubio.graph.tokens import digest
 from gpubio.graph.work import DeviceChoice, Placement
 from gpubio.io.profiles.library import ProfileInput
 from gpubio.io.sequences.sets import SequenceInput
-from gpubio.runtime.threads import parallelism
 from gpubio.search.job import Job, LazyInput, take_inputs
 from gpubio.search.options import Cutoffs, Details, Mode, Options
-from gpubio.search.plan import merged, plan_search
+from gpubio.search.plan import Hardware, merged, plan_search
 from gpubio.search.results import Search, SearchResults
 
 
@@ -139,15 +138,15 @@ def lazy_search(
     job = Job(mode, options, *take_inputs(profiles, sequences), placement)
     if options.separately and isinstance(job.sequences, LazyInput):
         raise UsageError("separately=True takes a list of files, and not sequences that are still to be computed.")
-    threads = parallelism()
+    hardware = Hardware.for_job(job)
     if not job.is_read:
         token = os.urandom(16).hex()
-        return Search(Postponed(partial(_plan, job, threads, token)), f"search-{token}", job)
-    token = digest(job.identity, placement, threads, job.paths, job.inputs and job.inputs.databases)
-    return Search(_plan(job, threads, token), f"search-{token}", job)
+        return Search(Postponed(partial(_plan, job, hardware, token)), f"search-{token}", job)
+    token = digest(job.identity, placement, *hardware, job.paths, job.inputs and job.inputs.databases)
+    return Search(_plan(job, hardware, token), f"search-{token}", job)
 
 
-def _plan(job: Job, threads: int, token: str) -> Graph:
-    graph, inputs, chunks = plan_search(job, Details(job.options.alignments, True, True), threads, token)
+def _plan(job: Job, hardware: Hardware, token: str) -> Graph:
+    graph, inputs, chunks = plan_search(job, Details(job.options.alignments, True, True), hardware, token)
     (hits,), key = merged(graph, chunks, 1, token), f"search-{token}"
     return graph | {key: Task(key, SearchResults, TaskRef(hits), inputs, job.when_read.paths)}

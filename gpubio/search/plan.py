@@ -18,7 +18,7 @@ from gpubio.io.sequences import sequence_store
 from gpubio.io.sequences.chunks import Chunk, even_runs
 from gpubio.io.sequences.sets import ChunkedSequences
 from gpubio.runtime.devices import has_card
-from gpubio.runtime.threads import cluster_threads
+from gpubio.runtime.threads import cluster_threads, parallelism
 from gpubio.search import hits, tasks
 from gpubio.search.inputs import Numbers, describe, read_targets
 from gpubio.search.job import Job, LazyInput
@@ -51,17 +51,28 @@ class Plan(NamedTuple):
     chunks: list[Key]  # of hits; those that are near in the list have the same profiles
 
 
-def plan_search(job: Job, details: Details, threads: int, token: str) -> Plan:
-    """The graph for so many `threads`. `token` tells its keys from those of any other."""
+class Hardware(NamedTuple):
+    """What a job is cut for."""
+
+    threads: int
+    with_card: bool  # beside the CPU
+
+    @classmethod
+    def for_job(cls, job: Job) -> "Hardware":
+        return cls(parallelism(), job.placement.device == "auto" and not cluster_threads() and has_card())
+
+
+def plan_search(job: Job, details: Details, hardware: Hardware, token: str) -> Plan:
+    """`token` tells its keys from those of any other."""
     job, graph, chunks = job.when_read, Graph(), list[Key]()
     inputs, filters, placement = _add_inputs(graph, job, token), job.options.filters(), job.placement
     nodes, costs, counts = _sizes(job)
     if share := _share_after_screening(job):
         nodes = nodes * share
     slowness = 1 + FORWARD_COST * filters.viterbi
-    gpu_cells = _cells_for_gpus(job, float(nodes.sum()) * float(costs.sum()), slowness, threads)
+    gpu_cells = _cells_for_gpus(job, float(nodes.sum()) * float(costs.sum()), slowness, hardware)
     groups, spans, cells_each = (
-        _cut_for_gpus(nodes, costs, gpu_cells) if gpu_cells else _cut(nodes, costs, slowness, threads)
+        _cut_for_gpus(nodes, costs, gpu_cells) if gpu_cells else _cut(nodes, costs, slowness, hardware.threads)
     )
     spans = [range(len(costs))] if share else spans
     shared = not isinstance(getattr(job.sequences, "content", None), str) or costs.sum() <= MOST_SHARED_RESIDUES
@@ -163,14 +174,13 @@ def _cut(nodes: NDArray[Any], costs: Numbers, slowness: float, threads: int) -> 
     return groups, spans or [range(0)], cells_each
 
 
-def _cells_for_gpus(job: Job, cells: float, slowness: float, threads: int) -> float | None:
+def _cells_for_gpus(job: Job, cells: float, slowness: float, hardware: Hardware) -> float | None:
     """Those of a task, if the job is to be cut for GPUs."""
     if job.is_for_gpus:  # a few threads share each card
-        return max(min(GPU_CELLS / slowness, cells / max(2, threads // 4)), FEWEST_CELLS / slowness)
+        return max(min(GPU_CELLS / slowness, cells / max(2, hardware.threads // 4)), FEWEST_CELLS / slowness)
     # Beside a card, tasks grow only while each core still has a few, in case the card is slow or fails.
-    each = min(GPU_CELLS / slowness, cells / (_TASKS_BESIDE_A_CARD * threads))
-    is_long = job.placement.device == "auto" and each > 2 * USUAL_CELLS / slowness and not job.options.exact
-    return each if is_long and not cluster_threads() and has_card() else None
+    each = min(GPU_CELLS / slowness, cells / (_TASKS_BESIDE_A_CARD * hardware.threads))
+    return each if hardware.with_card and each > 2 * USUAL_CELLS / slowness and not job.options.exact else None
 
 
 def _cut_for_gpus(nodes: NDArray[Any], costs: Numbers, cells_each: float) -> tuple[list[range], list[range], float]:

@@ -23,7 +23,7 @@ from gpubio.search.inputs import Inputs
 from gpubio.search.job import Job
 from gpubio.search.outputs import FORMATS, TABLES, File, Outputs
 from gpubio.search.pages import PAGE_BYTES, Outline, Page, Sizes, outline, paginate, scores_first
-from gpubio.search.plan import listed, merged, plan_search
+from gpubio.search.plan import Hardware, listed, merged, plan_search
 from gpubio.search.ranking import QueryTotals, Ranking, Selection, added_up, rank, totals_of
 
 MOST_SPILLED_CHUNKS = 256  # a page may need a part of each
@@ -84,8 +84,8 @@ class FinishedSearch:
 
 def search_to_files(job: Job, selections: tuple[Selection, ...], outputs: Outputs) -> None:
     """Search for no more than the outputs print. Hits wait on disk beside the first file, where a rerun finds them."""
-    details, count = outputs.details(), threads.parallelism()
-    plan = plan_search(job, details, count, token := digest(job.identity, details, count, "written"))
+    details, here = outputs.details(), Hardware.for_job(job)
+    plan = plan_search(job, details, here, token := digest(job.identity, details, *here, "written"))
     if len(plan.chunks) == 1:
         plan.graph[token] = Task(token, list, List(plan.inputs, TaskRef(plan.chunks[0])))
         inputs, chunk = Lazy[Any](plan.graph, token).compute()
@@ -93,8 +93,8 @@ def search_to_files(job: Job, selections: tuple[Selection, ...], outputs: Output
         return
     beside = next((file.path for file in outputs.files if not is_stream(file.path)), None)
     with resuming(beside, job.identity, details) as saved:
-        if (count := saved.setting("threads", count)) != threads.parallelism():
-            plan = plan_search(job, details, count, token := digest(job.identity, details, count, "written"))
+        if (first := saved.setting("hardware", here)) != here:
+            plan = plan_search(job, details, first, token := digest(job.identity, details, *first, "written"))
         keys = merged(plan.graph, plan.chunks, MOST_SPILLED_CHUNKS, token)
         last = f"hits-{(run := os.urandom(16).hex())}"
         spilled = listed(plan.graph, saved.spill(plan.graph, keys, outline), run)

@@ -1,9 +1,10 @@
 import weakref
 
+import dask.threaded
 import numpy as np
 import pytest
 
-from gpubio import species
+from gpubio import GpubioError, correlate, species
 from gpubio.coabundance import plan, tasks, tiles
 from gpubio.graph import writing
 from gpubio.runtime import devices
@@ -113,6 +114,20 @@ def test_a_gpu_reads_each_block_once_and_the_host_holds_none(gpu, limit, cli, tm
     assert on_gpu.out == on_cpu.out and on_gpu.out.count("\n") > 50
     assert on_gpu.err.splitlines()[-2:] == on_cpu.err.splitlines()[-2:]  # how many genes are constant
     assert not exact or (sorted(read) == list(range(300)) and len(held) > 6 and max(held) == 1)
+
+
+def test_a_gpu_does_not_read_a_table_that_was_replaced_after_planning(gpu, tmp_path):
+    for name, seed in (("t", 0), ("other", 1)):
+        np.save(tmp_path / f"{name}.npy", mixed(60, 20, seed=seed))
+    lazy, expected = (correlate(tmp_path / "t.npy", threshold=0.5, device=device) for device in ("gpu", "cpu"))
+    (tmp_path / "t.npy").rename(tmp_path / "kept.npy")
+    (tmp_path / "other.npy").rename(tmp_path / "t.npy")
+    (tile,) = (key for key in lazy.__dask_graph__() if key[0].startswith("correlate-"))
+    with pytest.raises(GpubioError, match="changed after the job was planned"):
+        dask.threaded.get(lazy.__dask_graph__(), tile)
+    (tmp_path / "kept.npy").rename(tmp_path / "t.npy")
+
+    assert lazy.compute().equals(expected.compute()) and gpu.launches["screen"]
 
 
 def test_a_large_output_is_written_past_the_cache_only_beside_a_gpu(gpu, cli, tmp_path, monkeypatch):

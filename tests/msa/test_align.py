@@ -1,5 +1,7 @@
 """Whole alignments through the Python API."""
 
+import random
+
 import dask
 import numpy as np
 import pytest
@@ -135,6 +137,18 @@ def test_a_repeat_that_overflows_the_probabilities_takes_the_best_path():
     rows = {"a": first + "-" * 250 + second + third, "b": first[::-1] + first[:100].ljust(250, "-") + second + third}
     result = aligned(rows | {"b": rows["b"] + evolve(1, 600, seed=9)["s0"]})
     assert result["a"].index(second + third) == result["b"].index(second + third)
+
+
+def test_a_band_round_words_is_kept_even_if_it_lacks_only_a_few_cells(tmp_path):
+    rng, letters = random.Random(1), "ACDEFGHIKLMNPQRSTVWY"
+    long, between = ("".join(rng.choices(letters, k=length)) for length in (4800, 40))
+    wordless = "".join(letters[letters.index(x) - 19] if at % 5 == 4 else x for at, x in enumerate(long[:185]))
+    (tmp_path / "guide.nwk").write_text("(long:0.01,short:0.01);")
+    family = {"long": long, "short": f"{long[:12]}W{between}{wordless}"}
+
+    result = gpubio.align(family, guide_tree=tmp_path / "guide.nwk").compute()
+
+    assert result["long"][:11] == result["short"][:11] == long[:11]
 
 
 def test_a_deep_family_of_close_neighbours_with_a_whole_and_a_sampled_tree(monkeypatch):

@@ -156,7 +156,7 @@ def test_chunks_are_not_resumed_by_a_search_that_is_cut_otherwise_or_may_have_ot
 
 
 @pytest.mark.parametrize("cut_otherwise", [False, True])  # as by another version
-def test_a_search_that_was_stopped_resumes_on_other_threads(
+def test_a_search_that_was_stopped_resumes_on_other_hardware(
     cli, tmp_path, profile_file, sequence_file, many_chunks, filtered, monkeypatch, cut_otherwise
 ):
     monkeypatch.setattr(plan, "TASKS_PER_THREAD", 16)
@@ -177,6 +177,7 @@ def test_a_search_that_was_stopped_resumes_on_other_threads(
     assert [path.name for path in tmp_path.iterdir()] == [".report.resume"]
     filtered.clear()
     monkeypatch.setattr(plan, "TASKS_PER_THREAD", 64 if cut_otherwise else 16)
+    monkeypatch.setattr(plan, "has_card", lambda: True)
 
     assert cli(*command, "--threads", 3).status == 0
 

@@ -12,7 +12,7 @@ from typing import IO, Any
 
 _LONGEST_NAME = 200  # bytes, which leaves room for a suffix
 _CACHED_PARTS = 24
-_PAGE, _DIRECT_BYTES = 4096, 1 << 24
+_PAGE, _DIRECT_BYTES = os.sysconf("SC_PAGE_SIZE"), 1 << 24
 _flushing = deque[tuple[Path, int, int]]()
 
 

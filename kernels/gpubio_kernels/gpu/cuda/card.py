@@ -1,6 +1,7 @@
 """An NVIDIA GPU, through its driver. It works in the card's primary context, as CuPy does."""
 
 import ctypes
+import logging
 import threading
 import weakref
 from collections import defaultdict
@@ -18,6 +19,7 @@ from gpubio_kernels.gpu.cuda.driver import ask, call
 from gpubio_kernels.gpu.device import Device, DeviceArray, DeviceError, Extent, OutOfDeviceMemory, Specification
 from gpubio_kernels.gpu.kernel import Kernel
 
+log = logging.getLogger(__name__)
 _STAGING_BYTES = 16 << 20  # of pinned memory for each stream
 _NON_BLOCKING, _BLOCKING_WITHOUT_TIMING = 1, 3  # flags of a stream, and of an event
 _MOST_THREADS, _STATIC_SHARED, _DYNAMIC_SHARED = 0, 1, 8  # attributes of a function
@@ -157,7 +159,8 @@ class Card(Device):
     def _pin(self, block: np.ndarray) -> bool:
         try:
             call("cuMemHostRegister_v2", c_void_p(block.ctypes.data), c_size_t(block.nbytes), 0)
-        except driver.DriverError:  # some boards cannot, and a system may limit how much
+        except driver.DriverError as error:  # some boards cannot, and a system may limit how much
+            log.info("no more memory can be pinned, so results are copied once more: %s", error)
             return False
         _registered.append(block)
         return True

@@ -2,7 +2,7 @@
 
 Cell (i, j) has used i columns of `down` and j of `across`. Between two matches, skipped rows come before skipped
 columns. Row i spans ``band[2 * i]`` to ``band[2 * i + 1]``, multiples of LANES that never fall from row to row.
-`trace` has a byte for each cell of the band. Both functions write LEFT for a column of `down` alone.
+`trace` has a byte for each cell of the band. A path has LEFT for a column of `down` alone.
 """
 
 import math

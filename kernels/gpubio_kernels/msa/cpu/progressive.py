@@ -211,7 +211,7 @@ def _run(
             )
         if length == 0:
             sum_extensions(across, stride, m)
-            if decode or size < (n + 1) * (m + 1):
+            if decode or size < (n + 1) * (m // LANES + 1) * LANES:  # bounds would undo a band round words
                 best_score(down, n, across, m, stride, letters, band, work, trace)
             else:
                 bounded_score(down, n, across, m, stride, letters, band, work, trace)

@@ -41,7 +41,7 @@ class _Block(NamedTuple):
 
     sequences: int
     arrays: list[DeviceArray]
-    partials: PartialSites
+    partials: PartialSites | None  # for the likelihood
 
 
 def tile(device: Device, rows: Differences | Residues, columns: Any, sites: Sites, formula: Formula) -> DeviceArray:
@@ -49,7 +49,7 @@ def tile(device: Device, rows: Differences | Residues, columns: Any, sites: Site
     shape, symmetric = (rows.sequences, (columns or rows).sequences), columns is None
     if isinstance(rows, Residues):
         return _finish(device, _count_equal(device, rows, columns, sites.weights), shape, symmetric, formula)
-    blocks = _blocks(device, rows, columns)
+    blocks = _blocks(device, rows, columns, formula.form == LIKELIHOOD)
     special = _likelihood_arguments(device, blocks, sites, formula) if formula.form == LIKELIHOOD else None
     return _finish(device, _count_tallies(device, blocks, sites, formula), shape, symmetric, formula, special)
 
@@ -58,19 +58,19 @@ def finished_on_host(
     device: Device, rows: Differences, columns: Differences | None, sites: Sites, formula: Formula
 ) -> NDArray[np.float32]:
     """The same for a device without exact floats, which only counts."""
-    batches = _count_tallies(device, _blocks(device, rows, columns), sites, formula)
+    batches = _count_tallies(device, _blocks(device, rows, columns, False), sites, formula)
     return cpu.distances(rows, columns, sites, formula, _Downloaded(device, batches))
 
 
-def _blocks(device: Device, rows: Differences, columns: Differences | None) -> list[_Block]:
+def _blocks(device: Device, rows: Differences, columns: Differences | None, likelihood: bool) -> list[_Block]:
     """That of the rows, and of the columns."""
 
     def upload(block: Differences) -> _Block:
         arrays = _upload(device, block.starts, block.entries)
-        return _Block(block.sequences, arrays, PartialSites.of(with_ordinary_arrays(block)))
+        return _Block(block.sequences, arrays, PartialSites.of(with_ordinary_arrays(block)) if likelihood else None)
 
     blocks = [
-        device.resident(("differences", each.key), partial(upload, each)) if each.key else upload(each)
+        device.resident(("differences", each.key, likelihood), partial(upload, each)) if each.key else upload(each)
         for each in filter(None, (rows, columns))
     ]
     return [blocks[0], blocks[-1]]
@@ -117,6 +117,7 @@ def _upload(device: Device, *arrays: NDArray[Any]) -> list[DeviceArray]:
 def _likelihood_arguments(device: Device, blocks: list[_Block], sites: Sites, formula: Formula) -> list[Any]:
     arguments = list[Any]()
     for own, other in (blocks, blocks[::-1]):
+        assert own.partials
         starts, codes, distinct = own.partials.starts, own.partials.codes(sites), own.partials.sites
         facing = device.empty((other.sequences, len(distinct) + 1), np.uint8)
         if len(distinct):
