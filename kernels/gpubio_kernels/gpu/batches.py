@@ -17,7 +17,7 @@ def in_batches(device: Device, needed: NDArray[np.int64], run: Callable[[int, in
     A batch that runs out of memory is halved and run again. If a single item does not fit, the error is raised.
     """
     card = device.specification
-    start, budget = 0, min(_MEMORY_SHARE * card.memory, card.largest_array, _MOST_BYTES)
+    start, budget = 0, min(int(_MEMORY_SHARE * card.memory), card.largest_array, _MOST_BYTES)
     while start < len(needed) - 1:
         stop = max(start + 1, int(np.searchsorted(needed, needed[start] + budget, "right")) - 1)
         try:
@@ -26,4 +26,4 @@ def in_batches(device: Device, needed: NDArray[np.int64], run: Callable[[int, in
         except OutOfDeviceMemory:
             if stop == start + 1:
                 raise
-            budget = (needed[stop] - needed[start]) / 2
+            budget = (needed[stop] - needed[start]) // 2

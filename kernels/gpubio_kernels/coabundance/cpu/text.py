@@ -11,9 +11,11 @@ from gpubio_kernels import vector as v
 from gpubio_kernels.jit import inline, kernel
 from gpubio_kernels.vector.products import prefetch
 
-_ZERO, _POINT, _MINUS, _PLUS, _BLANK, _QUOTE, _NEWLINE, _E, _N, _A = b'0.-+ "\neNA'
+_ZERO, _MINUS, _PLUS, _BLANK, _QUOTE, _NEWLINE, _E, _N, _A = b'0-+ "\neNA'
 _MOST_POWER = 64
-_TRIPLES = np.frombuffer(b"".join(b"%03d " % number for number in range(1000)), np.uint32)
+# The first five characters of a number from 0 to 1, and the other three.
+_THOUSANDTHS = np.frombuffer(b"".join(b"%d.%03d\0\0\0" % divmod(number, 1000) for number in range(1001)), np.uint64)
+_LAST_DIGITS = np.frombuffer(b"".join(b"\0\0\0\0\0%03d" % number for number in range(1000)), np.uint64)
 NAME_PADDING = 32
 _AHEAD = 24  # pairs
 
@@ -128,11 +130,13 @@ def _parse(
 
 
 @inline
-def _copy_name(names: Any, index: int, out: v.Pointer) -> v.Pointer:
-    start, size = names[1][index], names[1][index + 1] - names[1][index]
-    for at in range(0, size, NAME_PADDING):
-        v.store(out + at, v.load(v.pointer(names[0]) + (start + at), NAME_PADDING))
-    return out + size
+def _copy_name(names: v.Pointer, bounds: v.Pointer, out: v.Pointer) -> int:
+    name, size, at = names + bounds[0], bounds[1] - bounds[0], NAME_PADDING
+    v.store(out, v.load(name, NAME_PADDING))
+    while at < size:
+        v.store(out + at, v.load(name + at, NAME_PADDING))
+        at += NAME_PADDING
+    return size  # type: ignore[no-any-return]
 
 
 @kernel
@@ -141,26 +145,24 @@ def format_pairs(a: Any, b: Any, r: Any, row_names: Any, column_names: Any, text
 
     Names are their bytes, each ending in the separator and then `NAME_PADDING` more, and where each starts.
     """
-    size, last = 0, len(r) - 1
+    names, starts, out, size = v.pointer(column_names[0]), v.pointer(column_names[1]), v.pointer(text), 0
     for index in range(len(r)):
-        # A gene's partners lie anywhere among millions of names.
-        bounds = v.pointer(column_names[1]) + b[min(index + 2 * _AHEAD, last)]
-        name = v.pointer(column_names[0]) + column_names[1][b[min(index + _AHEAD, last)]]
-        prefetch(bounds)
-        prefetch(bounds + 1)
-        prefetch(name)
-        prefetch(name + (NAME_PADDING - 1))
-        out = _copy_name(column_names, b[index], _copy_name(row_names, a[index], v.pointer(text) + size))
-        number, negative = np.uint32(np.rint(abs(np.float64(r[index])) * 1e6)), r[index] < 0
-        out[0] = _MINUS
-        out += np.int64(negative)
+        if index + 2 * _AHEAD < len(r):  # a gene's partners lie anywhere among millions of names
+            bounds, name = starts + b[index + 2 * _AHEAD], names + starts[b[index + _AHEAD]]
+            prefetch(bounds)
+            prefetch(bounds + 1)
+            prefetch(name)
+            prefetch(name + (NAME_PADDING - 1))
+        size += _copy_name(v.pointer(row_names[0]), v.pointer(row_names[1]) + a[index], out + size)
+        size += _copy_name(names, starts + b[index], out + size)
+        out[size] = _MINUS
+        size += r[index] < 0
+        number = min(np.uint32(np.rint(abs(np.float64(r[index])) * 1e6)), np.uint32(10**6))
         thousands = np.uint32(number // np.uint32(1000))
-        high, low = _TRIPLES[thousands % np.uint32(1000)], _TRIPLES[number - thousands * np.uint32(1000)]
-        out[0], out[1] = _ZERO + (thousands >= 1000), _POINT
-        out[2], out[3], out[4] = high, high >> 8, high >> 16
-        out[5], out[6], out[7], out[8] = low, low >> 8, low >> 16, _NEWLINE
-        size += row_names[1][a[index] + 1] - row_names[1][a[index]] + 9 + negative
-        size += column_names[1][b[index] + 1] - column_names[1][b[index]]
+        digits = _THOUSANDTHS[thousands] | _LAST_DIGITS[number - thousands * np.uint32(1000)]
+        v.store(out + size, v.reinterpret(v.splat(digits, 1), np.uint8))
+        out[size + 8] = _NEWLINE
+        size += 9
     return size
 
 
