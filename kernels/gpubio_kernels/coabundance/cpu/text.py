@@ -136,7 +136,7 @@ def _copy_name(names: v.Pointer, bounds: v.Pointer, out: v.Pointer) -> int:
     while at < size:
         v.store(out + at, v.load(name + at, NAME_PADDING))
         at += NAME_PADDING
-    return size  # type: ignore[no-any-return]
+    return size
 
 
 @kernel
