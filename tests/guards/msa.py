@@ -54,6 +54,10 @@ def cases():
             aligned(
                 {name: row[-size:] for (name, row), size in zip(rows.items(), lengths, strict=False)}, preset, letters
             )
+    for count, length in zip(around(32, 64), around(128, 256), strict=True):
+        for letters in (PROTEIN, "ACGT"):
+            yield f"{count} close relatives of about {length} residues of {letters}, whose bands are narrowed"
+            aligned(ungapped(evolve(count, length, letters, change=0.01, indels=0.005)), "default", letters)
     for length in (1, 15, 16, 33, 1100):
         yield f"adding to, and cutting, an alignment of {length} bases"
         rows = evolve(3, length, "ACGT", change=0.01, indels=0)
