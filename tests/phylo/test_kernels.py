@@ -120,3 +120,11 @@ def test_numbers_are_read_as_float_reads_them(text):
             parse_numbers(text.encode())
     else:
         assert parse_numbers(text.encode()).tolist() == expected
+
+
+def test_long_rows_of_six_decimals_print_as_in_python():
+    rng = np.random.default_rng(0)
+    edges = np.arange(9901) / 1000 + rng.choice([-1e-6, -5e-7, 0, 5e-7], 9901)
+    values = np.concatenate([edges.clip(0), np.arange(1280) / 128, np.arange(1000) / 1e6]).astype(np.float32)
+    values[rng.integers(len(values), size=40)] = np.resize([-1, np.inf, np.nan, 123.5], 40)
+    assert format_numbers(values, b"\t", 6) == b"".join(b"\t%.6f" % value for value in values.tolist())

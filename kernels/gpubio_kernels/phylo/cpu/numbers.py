@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 from gpubio_kernels import vector as v
 from gpubio_kernels.jit import inline, kernel
 from gpubio_kernels.phylo.cpu.layout import ordinary
-from gpubio_kernels.vector import Pointer
+from gpubio_kernels.vector import Pointer, Vec
+from gpubio_kernels.vector.interleave import interleave
 
 MAX_DECIMALS = 12  # up to here, a float32 times the power of ten is exact in float64
+_LANES = 8
 _POWERS = 10 ** np.arange(19, dtype=np.uint64)
 _TRIPLES = np.frombuffer(b"".join(b"%03d " % number for number in range(1000)), np.uint32)
 _ZERO, _POINT, _MINUS, _BLANK, _TAB, _LINE_END = b"0.- \t\n"
@@ -89,6 +91,29 @@ def _put_six_decimals(out: Pointer, value: float) -> None:
     v.store(out + 5, v.load(v.recast(v.pointer(_TRIPLES) + np.int64(number - upper * thousand), np.uint8), 4))
 
 
+@inline
+def _three_digits(numbers: Vec) -> Vec:
+    """As text, in the low bytes of each lane. The products stand for divisions by 100 and by 10."""
+    hundreds = numbers * 41 >> 12
+    rest = numbers - hundreds * 100
+    tens = rest * 103 >> 10
+    return (hundreds | tens << 8 | (rest - tens * 10) << 16) | 0x303030
+
+
+@inline
+def _put_vector(out: Pointer, values: Vec, separator: int) -> None:
+    """As `_put_six_decimals` for each value, after a separator."""
+    scaled = (v.convert(values, np.float64) * 1e6 + 2.0**52) - 2.0**52  # which rounds it
+    upper = v.convert((scaled + 0.5) * 1e-3, np.int32)
+    units = upper * 8389 >> 23
+    first, last = _three_digits(upper - units * 1000), _three_digits(v.convert(scaled, np.int32) - upper * 1000)
+    words = interleave(units | (_ZERO | _POINT << 8) | first << 16, first >> 16 | last << 8)
+    for index in range(_LANES):
+        word = v.lane(v.reinterpret(words[2 * index // _LANES], np.uint64), index % (_LANES // 2))
+        out[9 * index] = separator
+        v.store(out + (9 * index + 1), v.reinterpret(v.splat(word, 1), np.uint8))
+
+
 @kernel
 def _format(
     labels: NDArray[np.uint8],
@@ -111,18 +136,26 @@ def _format(
                 out[size + index - start] = v.pointer(labels)[index]
             size += end - start
         row, full = v.pointer(values) + line * values.shape[1], len(text) - 32
-        for index in range(min(shortest + line, values.shape[1])):
-            if size > full:
-                return -1
-            out[size], value = separator, np.float64(row[index])
-            if decimals == 6 and 0 <= value < 9.9:
-                _put_six_decimals(out + size + 1, value)
-                size += 9
-            else:
-                length = _put(out + size + 1, value, decimals)
-                if length < 0:
+        count = min(shortest + line, values.shape[1])
+        for first in range(0, count, _LANES):
+            if decimals == 6 and first + _LANES <= count and size + 9 * _LANES <= full:
+                some = v.load(row + first, _LANES)
+                if v.lane_bits((some >= 0.0) & (some < 9.9)) == (1 << _LANES) - 1:
+                    _put_vector(out + size, some, separator)
+                    size += 9 * _LANES
+                    continue
+            for index in range(first, min(first + _LANES, count)):
+                if size > full:
                     return -1
-                size += 1 + length
+                out[size], value = separator, np.float64(row[index])
+                if decimals == 6 and 0 <= value < 9.9:
+                    _put_six_decimals(out + size + 1, value)
+                    size += 9
+                else:
+                    length = _put(out + size + 1, value, decimals)
+                    if length < 0:
+                        return -1
+                    size += 1 + length
         out[size] = _LINE_END
         size += 1
     return size
