@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 from collections import Counter
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -44,17 +45,18 @@ def source(tmp_path):
 @pytest.fixture
 def tiles_by_device(monkeypatch):
     """Counts tiles by the name of their device. Until `together` devices have had one, each lingers."""
-    counts, everyone, distances = Counter(), threading.Event(), table.distances
+    counts, everyone = Counter(), threading.Event()
 
-    def counted(device, *arguments):
+    def counted(kernel, device, *arguments):
         counts[device and device.specification.name] += 1
         if len(counts) >= counted.together:
             everyone.set()
         everyone.wait(0.3)
-        return distances(device, *arguments)
+        return kernel(device, *arguments)
 
     counted.counts, counted.together = counts, 1
-    monkeypatch.setattr(table, "distances", counted)
+    for name in ("distances", "chunks"):
+        monkeypatch.setattr(table, name, partial(counted, getattr(table, name)))
     return counted
 
 
