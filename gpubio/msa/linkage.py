@@ -58,7 +58,8 @@ class Linkage:
         return (2 * np.arange(SAMPLE) + 1) * count // (2 * SAMPLE)
 
     def _tile(self, device: "Device | None", rows: Numbers, columns: Numbers | None) -> Tile:
-        device = device if self.measure.suits_gpu(int(np.ptp(self.sequences.offsets[-2:]))) else None
+        start, end = self.sequences.offsets[-2:]  # of the last sequence
+        device = device if self.measure.suits_gpu(int(end - start)) else None
         return self.measure.tile(
             device, self.sequences.take(rows), None if columns is None else self.sequences.take(columns)
         )

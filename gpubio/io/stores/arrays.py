@@ -26,6 +26,13 @@ def write_names(group: "zarr.Group", name: str, dimension: str, names: Sequence[
     array[:] = np.array(names, object)
 
 
+def make_folders(chunk: Path, ndim: int) -> Path:
+    """Make the folders of a chunk's path, and return it. Never the store itself, which may have been removed."""
+    for folder in reversed(chunk.parents[: ndim + 1]):
+        folder.mkdir(exist_ok=True)
+    return chunk
+
+
 def write_chunk(store: PathLike, name: str, index: int, values: NDArray[Any]) -> bytes:
     """Write a whole chunk of an array that `create_array` describes, which is cut along its first axis only.
 
@@ -33,9 +40,7 @@ def write_chunk(store: PathLike, name: str, index: int, values: NDArray[Any]) ->
     """
     from numcodecs import Zstd
 
-    path = _chunk_path(store, name, index, values.ndim)
-    for folder in reversed(path.parents[: values.ndim + 1]):  # but never the store itself, which may have been removed
-        folder.mkdir(exist_ok=True)
+    path = make_folders(_chunk_path(store, name, index, values.ndim), values.ndim)
     path.write_bytes(packed := bytes(Zstd(level=1, checksum=True).encode(values)))
     return packed
 

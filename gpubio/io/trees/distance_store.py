@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from gpubio.io.files.scratch import read_whole, write_whole
 from gpubio.io.files.source import PathLike
-from gpubio.io.stores.arrays import create_array, read_rows, write_names
+from gpubio.io.stores.arrays import create_array, make_folders, read_rows, write_names
 from gpubio.io.stores.store import StoreFormat, damaged
 
 if TYPE_CHECKING:
@@ -51,10 +51,7 @@ def write_finished(store: PathLike, row: int, column: int, chunk: "Chunk", *, di
 
 
 def _place_for(store: PathLike, row: int, column: int) -> Path:
-    path = chunk_path(store, row, column)
-    for folder in reversed(path.parents[:3]):  # but never the store itself, which may have been removed
-        folder.mkdir(exist_ok=True)
-    return path
+    return make_folders(chunk_path(store, row, column), ndim=2)
 
 
 def read_chunk(

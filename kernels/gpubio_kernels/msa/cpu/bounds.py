@@ -13,11 +13,11 @@ from gpubio_kernels import vector as v
 from gpubio_kernels.jit import routine
 from gpubio_kernels.msa.cpu.layout import FILLED, LANES, STRENGTH, TABLE, WIDE
 from gpubio_kernels.msa.cpu.paths import best_score
+from gpubio_kernels.msa.cpu.sides import TINY, wide_at
 from gpubio_kernels.vector import Pointer
 
 _HOPED = 0.9  # of the bound on the whole path
 _ROUNDING = 0.005  # of the same: far more than all floats lose, and a lone residue's weight, which is taken as 1
-_TINY = 1e-9
 
 
 @routine
@@ -36,9 +36,9 @@ def _sum_bounds(
             v.store(columns + j, v.maximum(v.load(table + j, WIDE), v.load(columns + j, WIDE)))
         best = v.greatest(greatest)
         for i in range(0, n + 1, WIDE):
-            v.store(rows + i, v.multiply_add(v.load(down + (letter * stride + i), WIDE), best, v.load(rows + i, WIDE)))
+            v.store(rows + i, v.multiply_add(wide_at(down, stride, letter, i), best, v.load(rows + i, WIDE)))
     for i in range(0, n + 1, WIDE):
-        factors = v.load(down + (STRENGTH * stride + i), WIDE) / (v.load(down + (FILLED * stride + i), WIDE) + _TINY)
+        factors = wide_at(down, stride, STRENGTH, i) / (wide_at(down, stride, FILLED, i) + TINY)
         v.store(rows + i, v.load(rows + i, WIDE) * factors)
     for i in range(n):
         rows[i + 1] += rows[i]

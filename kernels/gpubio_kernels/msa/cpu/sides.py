@@ -64,7 +64,7 @@ from gpubio_kernels.vector.interleave import interleave
     THINNING,
     CROWDING,
 ) = range(len(Costs._fields))
-_TINY = 1e-9
+TINY = 1e-9
 _SUMMED_LANES = 4 * LANES
 
 
@@ -74,7 +74,7 @@ def at(side: Pointer, stride: int, row: int, column: int) -> Vec:
 
 
 @inline
-def _wide_at(side: Pointer, stride: int, row: int, column: int) -> Vec:
+def wide_at(side: Pointer, stride: int, row: int, column: int) -> Vec:
     return v.load(side + (row * stride + column), WIDE)
 
 
@@ -141,8 +141,8 @@ def lay_out(
         filled = known + at(side, stride, letters, j)
         pairs += known * known
         put(side, stride, FILLED, j, filled)
-        put(side, stride, TRAIT, j, summed / (filled + _TINY))
-    return max(1 - (v.total(alike) + _TINY) / (v.total(pairs) + _TINY), 0.0)
+        put(side, stride, TRAIT, j, summed / (filled + TINY))
+    return max(1 - (v.total(alike) + TINY) / (v.total(pairs) + TINY), 0.0)
 
 
 @inline
@@ -196,13 +196,13 @@ def tabulate(
     scale, shift = costs[_SCALE] * (1 + costs[_SCALE_DEEP] * other), costs[_SHIFT] + costs[_SHIFT_DEEP] * other
     evidence = costs[_TRUST] * own / (1.001 - own)
     for j in range(0, length + 1, WIDE):
-        filled, unknown = _wide_at(side, stride, FILLED, j), _wide_at(side, stride, letters, j) + _TINY
-        strength, rarity = _wide_at(side, stride, STRENGTH, j), _wide_at(side, stride, RARITY, j)
-        inverse, prior = 1.0 / (filled + _TINY), 1.0 / (filled * evidence + 1.0)
+        filled, unknown = wide_at(side, stride, FILLED, j), wide_at(side, stride, letters, j) + TINY
+        strength, rarity = wide_at(side, stride, STRENGTH, j), wide_at(side, stride, RARITY, j)
+        inverse, prior = 1.0 / (filled + TINY), 1.0 / (filled * evidence + 1.0)
         for first in range(0, letters, 4):
             rows, a, b, c, d = odds + first * letters, unknown, unknown, unknown, unknown
             for letter in range(letters):
-                frequency = _wide_at(side, stride, letter, j)
+                frequency = wide_at(side, stride, letter, j)
                 a, b = v.multiply_add(frequency, rows[letter], a), v.multiply_add(frequency, rows[letters + letter], b)
                 c = v.multiply_add(frequency, rows[2 * letters + letter], c)
                 d = v.multiply_add(frequency, rows[3 * letters + letter], d)
@@ -211,8 +211,8 @@ def tabulate(
             put(side, stride, TABLE + first + 2, j, c)
             put(side, stride, TABLE + first + 3, j, d)
         for letter in range(letters):
-            seen = _wide_at(side, stride, letter, j) * (np.float32(1) / background[letter]) + unknown
-            mixed = (seen + (_wide_at(side, stride, TABLE + letter, j) - seen) * prior) * inverse
+            seen = wide_at(side, stride, letter, j) * (np.float32(1) / background[letter]) + unknown
+            mixed = (seen + (wide_at(side, stride, TABLE + letter, j) - seen) * prior) * inverse
             put(side, stride, TABLE + letter, j, (_log2(mixed) + shift) * (strength * scale) - rarity)
         put(side, stride, TABLE + letters, j, strength * (shift * scale) - rarity)
         put(side, stride, TABLE + EXTRA, j, 0.0 - strength)
@@ -231,12 +231,12 @@ def find_sole_letters(side: Pointer, stride: int, length: int, letters: int) -> 
     """Fill the row SOLE."""
     zero = v.splat(np.float32(0), WIDE)
     for j in range(0, length + 1, WIDE):
-        count, row, share = v.where(_wide_at(side, stride, RARITY, j) > 0.0, 2.0, zero), zero, zero
+        count, row, share = v.where(wide_at(side, stride, RARITY, j) > 0.0, 2.0, zero), zero, zero
         for letter in range(letters + 1):
-            frequency = _wide_at(side, stride, letter, j)
+            frequency = wide_at(side, stride, letter, j)
             count, row = v.where(frequency > 0.0, count + 1.0, count), v.where(frequency > 0.0, TABLE + letter, row)
             share = v.maximum(frequency, share)
-        excess = share * (_wide_at(side, stride, STRENGTH, j) / (_wide_at(side, stride, FILLED, j) + _TINY)) - 1.0
+        excess = share * (wide_at(side, stride, STRENGTH, j) / (wide_at(side, stride, FILLED, j) + TINY)) - 1.0
         put(side, stride, SOLE, j, v.where((count == 1.0) & (excess < 1e-3) & (excess > -1e-3), row, zero))
 
 
@@ -256,7 +256,7 @@ def _sum_scores(
     down: Pointer, across: Pointer, stride: int, letters: int, i: int, start: int, end: int, out: Pointer
 ) -> None:
     weights, features, count = out + stride, v.recast(out + (stride + SLOTS), np.int32), 0
-    factor = down[STRENGTH * stride + i] / (down[FILLED * stride + i] + np.float32(_TINY))
+    factor = down[STRENGTH * stride + i] / (down[FILLED * stride + i] + np.float32(TINY))
     for letter in range(letters + 1):
         weights[count], features[count] = down[letter * stride + i] * factor, TABLE + letter
         count += down[letter * stride + i] > 0

@@ -30,6 +30,7 @@ from gpubio_kernels.search.matrices import (
     row_count,
 )
 from gpubio_kernels.search.scores import Floats
+from gpubio_kernels.text.strings import offsets_of
 
 _FORWARD, _DECODE, _MATRIX, _SAMPLE, _ALIGN = (
     Kernel("search/gpu/domains.cu", name, FLUSH_DENORMALS=1)
@@ -112,7 +113,8 @@ class GpuMatrixWork:
             lengths, vectors = some[:, LENGTH], self._vectors[some[:, PROFILE]]
             room = SAMPLES * (2 + lengths // _RESIDUES_PER_DOMAIN)
             sizes = (_SEGMENT + 2) * room + _SEGMENT * room // _LEAST_SUPPORT + 4 * (lengths + vectors) + SAMPLES
-            matrix_starts, work_starts = _starts((lengths * 12 + 16) * vectors + meanings.shape[1]), _starts(sizes)
+            matrix_starts = offsets_of((lengths * 12 + 16) * vectors + meanings.shape[1])
+            work_starts = offsets_of(sizes)
             records, sums = self._records(some), device.zeros(row_count(some), np.float32)
             counts = device.empty(len(some), np.int32)
             shared = device.upload(meanings.view(np.uint8)), meanings.shape[1], first_state(seed), sums
@@ -147,7 +149,7 @@ class GpuMatrixWork:
         odds, columns = device.empty((len(some), letters), np.float32), device.zeros(ends.max(initial=0), np.uint16)
         records = self._records(some), self._records(some)
         sizes = (some[:, LENGTH] + 1) * self._vectors[some[:, PROFILE]] * 9
-        starts = _starts(sizes + -sizes % 4)
+        starts = offsets_of(sizes + -sizes % 4)
 
         def run(start: int, stop: int) -> None:
             matrices, part = device.empty(starts[stop] - starts[start], np.float32), slice(start, stop)
@@ -179,7 +181,7 @@ class GpuMatrixWork:
         """
         vectors, numbers = self._vectors[jobs[:, PROFILE]], np.arange(len(jobs))
         order = np.lexsort((-jobs[:, LENGTH], jobs[:, PROFILE], -vectors))
-        rows, cells = _starts(vectors[order[::_JOBS_PER_ROW]] * _CELL), np.empty_like(numbers)
+        rows, cells = offsets_of(vectors[order[::_JOBS_PER_ROW]] * _CELL), np.empty_like(numbers)
         cells[order] = rows[numbers // _JOBS_PER_ROW] + numbers % _JOBS_PER_ROW * 4
         table = self._device.upload(np.column_stack([jobs, *np.broadcast_arrays(numbers, cells, *places)])[order])
         threads = len(jobs) * _THREADS_PER_JOB[self._device.specification.api]
@@ -191,11 +193,7 @@ class GpuMatrixWork:
 def residue_rows(jobs: Jobs) -> NDArray[np.int64]:
     """The rows of each job's residues in a per-row array."""
     sizes = jobs[:, LENGTH]
-    return np.arange(sizes.sum()) + np.repeat(jobs[:, ROW] + 1 - _starts(sizes)[:-1], sizes)
-
-
-def _starts(sizes: NDArray[np.int64]) -> NDArray[np.int64]:
-    return np.concatenate([[0], np.cumsum(sizes)])
+    return np.arange(sizes.sum()) + np.repeat(jobs[:, ROW] + 1 - offsets_of(sizes)[:-1], sizes)
 
 
 def _vectors(profiles: ProfileSet) -> NDArray[np.int64]:
@@ -204,7 +202,7 @@ def _vectors(profiles: ProfileSet) -> NDArray[np.int64]:
 
 def _upload_model(device: Device, profiles: ProfileSet) -> _Model:
     vectors = _vectors(profiles)
-    *first, count = _starts(vectors)
+    *first, count = offsets_of(vectors)
     owner, node = owners_and_nodes(profiles)
     lane, q = np.divmod(node, vectors[owner])
     columns = 4 * (np.array(first)[owner] + q) + lane
